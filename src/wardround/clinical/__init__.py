@@ -1,0 +1,1 @@
+"""Clinical variables, units and scores. Nothing here knows a database or a network."""

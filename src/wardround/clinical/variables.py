@@ -1,0 +1,74 @@
+"""The state variables: names, units, plausible values, and how long a measurement stays valid."""
+
+from dataclasses import dataclass
+from math import inf
+
+
+@dataclass(frozen=True)
+class Variable:
+    label: str
+    unit: str
+    low: float = -inf
+    high: float = inf
+    hold_hours: float | None = None
+    """How long a measurement outlasts a step without a new one. None for what is not measured directly."""
+
+
+_MONITOR, _OXYGEN, _DAY, _ROUTINE_LAB, _MONTH = 4, 12, 24, 72, 720
+
+PAPER_STATE = {
+    "gcs": Variable("Glasgow coma scale", "points", 3, 15, _DAY),
+    "heart_rate": Variable("Heart rate", "/min", 1, 250, _MONITOR),
+    "systolic_bp": Variable("Systolic pressure", "mmHg", 1, 300, _MONITOR),
+    "mean_bp": Variable("Mean pressure", "mmHg", 14, 200, _MONITOR),
+    "diastolic_bp": Variable("Diastolic pressure", "mmHg", 1, 200, _MONITOR),
+    "respiratory_rate": Variable("Respiratory rate", "/min", 1, 80, _MONITOR),
+    "temperature": Variable("Temperature", "°C", 26, 45, _DAY),
+    "fio2": Variable("FiO2", "fraction", 0.2, 1, _OXYGEN),
+    "potassium": Variable("Potassium", "mEq/L", 1, 12, _ROUTINE_LAB),
+    "sodium": Variable("Sodium", "mEq/L", 95, 178, _ROUTINE_LAB),
+    "chloride": Variable("Chloride", "mEq/L", 70, 150, _ROUTINE_LAB),
+    "glucose": Variable("Glucose", "mg/dL", 33, 1000, _DAY),
+    "magnesium": Variable("Magnesium", "mg/dL", 0.1, 10, _ROUTINE_LAB),
+    "calcium": Variable("Total calcium", "mg/dL", 4, 20, _ROUTINE_LAB),
+    "hemoglobin": Variable("Haemoglobin", "g/dL", 1, 20, _ROUTINE_LAB),
+    "wbc": Variable("White cells", "10³/µL", 0, 500, _ROUTINE_LAB),
+    "platelets": Variable("Platelets", "10³/µL", 0, 2000, _ROUTINE_LAB),
+    "ptt": Variable("Partial thromboplastin time", "s", 18.8, 150, _ROUTINE_LAB),
+    "pt": Variable("Prothrombin time", "s", 8, 150, _ROUTINE_LAB),
+    "ph": Variable("Arterial pH", "", 6.7, 8, _DAY),
+    "pao2": Variable("PaO2", "mmHg", 32, 700, _DAY),
+    "paco2": Variable("PaCO2", "mmHg", 1, 200, _DAY),
+    "base_excess": Variable("Base excess", "mEq/L", -35, 35, _DAY),
+    "bicarbonate": Variable("Bicarbonate", "mEq/L", 1, 60, _ROUTINE_LAB),
+    "lactate": Variable("Lactate", "mmol/L", 0.4, 30, _DAY),
+    "sirs": Variable("SIRS criteria", "of 4"),
+    "shock_index": Variable("Shock index", ""),
+    "pao2_fio2": Variable("PaO2/FiO2", "mmHg"),
+    "fluid_balance": Variable("Fluid balance", "mL"),
+    "spo2": Variable("SpO2", "%", 50, 100, _MONITOR),
+    "bun": Variable("Urea nitrogen", "mg/dL", 1, 250, _ROUTINE_LAB),
+    "creatinine": Variable("Creatinine", "mg/dL", 0.1, 60, _ROUTINE_LAB),
+    "ast": Variable("AST", "IU/L", 2, 20000, _ROUTINE_LAB),
+    "alt": Variable("ALT", "IU/L", 2, 10000, _ROUTINE_LAB),
+    "bilirubin": Variable("Total bilirubin", "mg/dL", 0.1, 60, _ROUTINE_LAB),
+    "inr": Variable("INR", "", 0.5, 20, _ROUTINE_LAB),
+    "input_total": Variable("Fluid given so far", "mL"),
+    "input_4h": Variable("Fluid in the last 4 h", "mL"),
+    "output_total": Variable("Urine so far", "mL"),
+    "output_4h": Variable("Urine in the last 4 h", "mL"),
+    "female": Variable("Female", ""),
+    "ventilated": Variable("Ventilated", ""),
+    "readmission": Variable("Readmitted within 30 days", ""),
+    "age": Variable("Age", "years"),
+    "weight": Variable("Weight", "kg", 20, 250, _MONTH),
+}
+
+BEYOND_PAPER = {
+    "vasopressor_rate": Variable("Vasopressor running", "mcg/kg/min"),
+    "mean_bp_min": Variable("Lowest mean pressure", "mmHg"),
+    "sofa": Variable("SOFA", "points"),
+}
+
+STATE = PAPER_STATE | BEYOND_PAPER
+MEASURED = {name: variable.hold_hours for name, variable in STATE.items() if variable.hold_hours is not None}

@@ -1,0 +1,1 @@
+"""Reading people's tables, writing outputs safely, and talking to the user."""

@@ -1,0 +1,23 @@
+"""What the user is told when something is wrong or doubtful."""
+
+import warnings
+from collections.abc import Iterable
+
+
+class WardroundError(ValueError):
+    """A mistake that the user can mend. The message names the file, the place and the remedy."""
+
+
+class WardroundWarning(UserWarning):
+    """The work goes on, but the result deserves less trust."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, WardroundWarning, stacklevel=2)
+
+
+def listed(names: Iterable[object], most: int = 12) -> str:
+    """Names for a message, cut short where there are many."""
+    words = [str(name) for name in names]
+    rest = f" and {len(words) - most} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest

@@ -1,0 +1,43 @@
+"""Checked settings, from defaults, a TOML file and single values, each overriding the one before."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from wardround.files.errors import WardroundError
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @classmethod
+    def gather(
+        cls, given: Mapping[str, Any], file: Path | None = None, defaults: Mapping[str, Any] | None = None
+    ) -> Self:
+        """A value of None in `given` means that the user did not set it."""
+        from_file = _read_toml(file) if file else {}
+        chosen = {name: value for name, value in given.items() if value is not None}
+        try:
+            return cls.model_validate({**(defaults or {}), **from_file, **chosen})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            reason = problem["msg"].removeprefix("Value error, ")
+            if not problem["loc"]:
+                raise WardroundError(f"The settings do not fit together: {reason}.") from None
+            name = problem["loc"][0]
+            place = f"{file}: setting" if name in from_file and name not in chosen else "Setting"
+            if problem["type"] == "extra_forbidden":
+                known = ", ".join(cls.model_fields)
+                raise WardroundError(f"{place} '{name}' does not exist. Choose from: {known}.") from None
+            raise WardroundError(f"{place} '{name}' cannot be {problem['input']!r}: {reason}.") from None
+
+
+def _read_toml(file: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise WardroundError(f"{file} cannot be read as TOML settings: {error}") from None
+    return {name.replace("-", "_"): value for name, value in values.items()}

@@ -1,0 +1,1 @@
+"""Transformers, batches, the training loop and model folders. Nothing here knows medicine."""

@@ -1,0 +1,1 @@
+"""Sepsis cohorts, dosing policies, the state predictor and explanations."""

@@ -1,0 +1,1 @@
+"""From records to a trajectory table of Sepsis-3 stays."""

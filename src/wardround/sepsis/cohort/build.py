@@ -1,0 +1,89 @@
+"""A cohort folder, from a database folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from wardround.clinical.variables import STATE
+from wardround.files.errors import listed, warn
+from wardround.files.outputs import stored_folder, write_csv
+from wardround.files.progress import progress_bar
+from wardround.sepsis.cohort.selection import EXCLUSIONS
+from wardround.sepsis.cohort.settings import OUTCOME_WORDS, CohortSettings
+from wardround.sepsis.cohort.steps import cohort_tables
+from wardround.sepsis.split import FEWEST_STAYS
+from wardround.sources.mimic import read_records
+from wardround.sources.mimic_layout import recognise
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Where a cohort was written, and its summary."""
+
+    path: Path
+    description: str
+    attrition: pd.DataFrame
+    """rule, removed, remaining"""
+    coverage: pd.DataFrame
+    """variable, unit, and the shares of steps where it is known and where it was freshly measured"""
+    rows: pd.DataFrame
+    """source, itemid, label, unit, fate, rows"""
+
+
+def build_cohort(folder: Path, out: Path, settings: CohortSettings) -> Cohort:
+    source = recognise(folder)
+    with stored_folder(out, "sepsis cohort") as draft:
+        parts = []
+        with read_records(source, draft.path / "scratch") as store:
+            fates = store.row_fates()
+            with progress_bar("Building steps", store.stay_count) as advance:
+                for records in store.groups():
+                    parts.append(cohort_tables(records, settings))
+                    advance(sum(len(stays) for _, stays in parts), "")
+        steps, stays = (pd.concat(tables, ignore_index=True) for tables in zip(*parts, strict=True))
+        description = _describe(source.database.name, steps, settings)
+        cohort = Cohort(out, description, _attrition(stays), _coverage(steps), fates)
+
+        steps.to_parquet(draft.path / "steps.parquet", index=False)
+        stays.to_parquet(draft.path / "stays.parquet", index=False)
+        for name in ("attrition", "coverage", "rows"):
+            write_csv(getattr(cohort, name), draft.path / f"{name}.csv")
+        draft.manifest = {
+            "database": source.database.name,
+            "description": description,
+            "retrospective": settings.window == "paper",
+            "settings": settings.model_dump(mode="json"),
+        }
+    if unknown := sorted(set(settings.exclude_stays) - set(stays["stay_id"])):
+        warn(f"These stays to exclude are not in {folder}: {listed(unknown)}.")
+    if (included := stays["included"].sum()) < FEWEST_STAYS:
+        warn(f"The cohort has {included} stays: too few to learn a policy from, but enough to try the commands.")
+    return cohort
+
+
+def _describe(database: str, steps: pd.DataFrame, settings: CohortSettings) -> str:
+    stays = steps.drop_duplicates("stay_id")
+    text = (
+        f"{database}: {len(stays):,} Sepsis-3 stays of {stays['patient_id'].nunique():,} people, "
+        f"{steps['fluid_ml'].count():,} decisions, {settings.step_hours:g} hours apart. "
+        f"Outcome: {OUTCOME_WORDS[settings.outcome]} ({stays['died'].sum():,} stays)."
+    )
+    if settings.window == "paper":
+        text += " The window is retrospective: it starts before anyone could know that the patient had sepsis."
+    return text
+
+
+def _attrition(stays: pd.DataFrame) -> pd.DataFrame:
+    removed = stays["reason"].value_counts().reindex(["all ICU stays", *EXCLUSIONS], fill_value=0)
+    table = pd.DataFrame({"removed": removed, "remaining": len(stays) - removed.cumsum()})
+    return table.rename_axis("rule").reset_index()
+
+
+def _coverage(steps: pd.DataFrame) -> pd.DataFrame:
+    fresh = steps.filter(like="measured_").mean()
+    shares = [
+        (name, variable.unit, steps[name].notna().mean(), fresh.get(f"measured_{name}"))
+        for name, variable in STATE.items()
+    ]
+    return pd.DataFrame(shares, columns=["variable", "unit", "known", "fresh"]).round(4)

@@ -1,0 +1,32 @@
+"""The choices that define a cohort."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from wardround.files.settings import Settings
+
+Outcome = Literal["hospital", "icu-48h", "90d"]
+IntubatedGcs = Literal["carry", "normal", "lowest"]
+
+OUTCOME_WORDS: dict[Outcome, str] = {
+    "hospital": "death in hospital",
+    "icu-48h": "death in the ICU or within 48 hours of leaving it",
+    "90d": "death within 90 days of ICU entry",
+}
+
+
+class CohortSettings(Settings):
+    outcome: Outcome = "hospital"
+    window: Literal["onset", "paper"] = "onset"
+    """Start once sepsis is known, or, with hindsight, 24 hours before it was suspected."""
+    step_hours: float = Field(4, ge=0.25, le=24)
+    max_steps: int = Field(20, ge=1, le=1000)
+    first_stay_only: bool = False
+    """Keep only each person's first ICU stay, septic or not."""
+    exclude_stays: tuple[int, ...] = ()
+    intubated_gcs: IntubatedGcs = "carry"
+    """The total from before intubation; 15, as mimic-code has it; or a verbal score of 1."""
+    vasopressor_dose: Literal["peak", "mean"] = "peak"
+    """A step's highest summed rate, or its time-weighted mean."""
+    split_seed: int = 0

@@ -1,0 +1,1 @@
+"""Why a policy recommended what it did."""

@@ -1,0 +1,1 @@
+"""Policies: a network, plus a goal rule that reads only the past."""

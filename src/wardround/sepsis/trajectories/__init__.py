@@ -1,0 +1,1 @@
+"""From a trajectory table to the numbers that a network reads."""

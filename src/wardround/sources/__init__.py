@@ -1,0 +1,1 @@
+"""Readers that turn a database folder into the same few record tables."""

@@ -1,0 +1,106 @@
+"""Streaming a database's raw file as typed chunks.
+
+pyarrow reads, not DuckDB: it checks a gzip's checksum, and it never guesses a type.
+"""
+
+import csv
+import gzip
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+import pyarrow.parquet as pq
+
+from wardround.files.errors import WardroundError
+
+SUFFIXES = (".parquet", ".csv", ".csv.gz")  # fastest to read first
+_BLOCK_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class RawFile:
+    path: Path
+    columns: Mapping[str, str]
+    """Our name for each column to read, and its spelling in the file."""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    rows: pa.Table
+    skipped: int
+    """Rows of other items."""
+    share_read: float
+
+
+def header(path: Path) -> dict[str, str]:
+    """The file's column names in lower case, each with its own spelling."""
+    with _blaming(path):
+        if path.suffix.lower() == ".parquet":
+            names = pq.read_schema(path).names
+        else:
+            opener = gzip.open if path.suffix.lower() == ".gz" else open
+            with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
+                names = next(csv.reader(file), [])
+    return {name.strip().lower(): name for name in names}
+
+
+def scan(file: RawFile, types: Mapping[str, pa.DataType], item_ids: list[int]) -> Iterator[Chunk]:
+    """Read the file to its end. Columns that it lacks are empty; `item_ids`, if any, choose the rows."""
+    wanted = pa.array(item_ids, pa.int64())
+    with _blaming(file.path):
+        for batch, share_read in _batches(file):
+            kept = batch
+            if item_ids:
+                kept = batch.filter(pc.is_in(_typed(file, batch, "itemid", pa.int64()), wanted))
+            rows = pa.table({name: _typed(file, kept, name, kind) for name, kind in types.items()})
+            yield Chunk(rows, len(batch) - len(kept), share_read)
+
+
+def _batches(file: RawFile) -> Iterator[tuple[pa.RecordBatch, float]]:
+    columns = list(file.columns.values())
+    if file.path.suffix.lower() == ".parquet":
+        with pq.ParquetFile(file.path) as parquet:
+            done = 0
+            for batch in parquet.iter_batches(1 << 18, columns=columns):
+                done += len(batch)
+                yield batch, done / max(parquet.metadata.num_rows, 1)
+        return
+    as_text = arrow_csv.ConvertOptions(
+        include_columns=columns,
+        column_types=dict.fromkeys(columns, pa.string()),
+        null_values=[""],
+        strings_can_be_null=True,
+    )
+    size = file.path.stat().st_size
+    with pa.OSFile(str(file.path)) as raw:
+        stream = pa.CompressedInputStream(raw, "gzip") if file.path.suffix.lower() == ".gz" else raw
+        reading = arrow_csv.ReadOptions(block_size=_BLOCK_BYTES)
+        parsing = arrow_csv.ParseOptions(newlines_in_values=True)
+        with arrow_csv.open_csv(stream, reading, parsing, as_text) as reader:
+            for batch in reader:
+                yield batch, raw.tell() / size
+
+
+def _typed(file: RawFile, batch: pa.RecordBatch, name: str, kind: pa.DataType) -> pa.Array:
+    if name not in file.columns or (column := batch[file.columns[name]]).null_count == len(batch):
+        return pa.nulls(len(batch), kind)
+    try:
+        # By way of a float, because an id column with gaps is often saved again as 123.0.
+        return (column.cast(pa.float64()) if kind == pa.int64() else column).cast(kind)
+    except pa.ArrowException as error:
+        raise WardroundError(
+            f"{file.path}, column '{file.columns[name]}': {error}. Use the file as it was downloaded."
+        ) from None
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, UnicodeDecodeError, zlib.error, csv.Error, pa.ArrowException) as error:
+        raise WardroundError(f"{path} cannot be read ({error}). Download it again.") from None

@@ -1,0 +1,1 @@
+"""Simulators, where the truth about a policy is known."""

@@ -1,0 +1,1 @@
+"""A synthetic hospital. Its numbers are invented and say nothing about real patients."""
