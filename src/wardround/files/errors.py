@@ -2,6 +2,9 @@
 
 import warnings
 from collections.abc import Iterable
+from typing import TypeVar
+
+Choice = TypeVar("Choice", bound=str)
 
 
 class WardroundError(ValueError):
@@ -14,6 +17,13 @@ class WardroundWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, WardroundWarning, stacklevel=2)
+
+
+def require_one_of(what: str, given: str, choices: Iterable[Choice]) -> Choice:
+    for choice in choices:
+        if choice == given:
+            return choice
+    raise WardroundError(f"There is no {what} '{given}'. Choose from: {listed(choices)}.")
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:

@@ -67,6 +67,13 @@ def _publish(draft: Draft, folder: Path, kind: str, earlier: list[str]) -> None:
         (draft.path / name).rename(folder / name)
 
 
+def stored_kind(folder: Path) -> str | None:
+    """What wardround stored in the folder, if anything."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return str(json.loads((folder / MANIFEST).read_text(encoding="utf-8"))["kind"])
+    return None
+
+
 def read_manifest(folder: Path, kind: str, remedy: str) -> dict[str, Any]:
     """The manifest of a stored folder of this kind; `remedy` is advice for any other folder."""
     path = folder / MANIFEST

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,10 +16,13 @@ class Settings(BaseModel):
 
     @classmethod
     def gather(
-        cls, given: Mapping[str, Any], file: Path | None = None, defaults: Mapping[str, Any] | None = None
+        cls,
+        given: Mapping[str, Any],
+        file: str | PathLike[str] | None = None,
+        defaults: Mapping[str, Any] | None = None,
     ) -> Self:
         """A value of None in `given` means that the user did not set it."""
-        from_file = _read_toml(file) if file else {}
+        from_file = _read_toml(Path(file)) if file else {}
         chosen = {name: value for name, value in given.items() if value is not None}
         try:
             return cls.model_validate({**(defaults or {}), **from_file, **chosen})

@@ -37,9 +37,7 @@ class Table:
         cell = self.cells[column].iloc[first]
         shown = "an empty cell" if pd.isna(cell) or cell == "" else f"'{cell}'"
         more = f" ({wrong.sum()} such rows)" if wrong.sum() > 1 else ""
-        raise WardroundError(
-            f"{self.name}, row {self.cells.index[first]}, column '{column}'{more}: {shown} {problem}"
-        )
+        raise WardroundError(f"{self.name}, row {self.cells.index[first]}, column '{column}'{more}: {shown} {problem}")
 
     def text(self, column: str) -> "pd.Series[str]":
         """Trimmed text, empty where there is none. The number 7.0 reads as '7'."""

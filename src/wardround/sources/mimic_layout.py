@@ -7,8 +7,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from wardround.files.errors import WardroundError, listed
+from wardround.files.outputs import stored_kind
 from wardround.sources.scanning import SUFFIXES, RawFile, header
 
+SYNTHETIC = "synthetic hospital"
 ID, NUMBER, TEXT, TIME = pa.int64(), pa.float64(), pa.string(), pa.timestamp("us")
 
 
@@ -74,7 +76,11 @@ class Database:
 MIMIC_III = Database(
     "MIMIC-III",
     lacks=frozenset({"anchor_age", "anchor_year", "specimen_id", "storetime"}),
-    own_names={"stay_id": "icustay_id", "inputevents": "inputevents_mv", "prescriptions.starttime": "startdate"},
+    own_names={
+        "stay_id": "icustay_id",
+        "inputevents": "inputevents_mv",
+        "prescriptions.starttime": "startdate",
+    },
     orders_are_dates=True,
 )
 MIMIC_IV = Database("MIMIC-IV", lacks=frozenset({"inputevents_cv", "dob", "error", "iserror", "cancelreason"}))
@@ -84,6 +90,7 @@ MIMIC_IV = Database("MIMIC-IV", lacks=frozenset({"inputevents_cv", "dob", "error
 class Source:
     database: Database
     files: Mapping[str, RawFile]
+    is_synthetic: bool
 
 
 def recognise(folder: Path) -> Source:
@@ -106,7 +113,7 @@ def recognise(folder: Path) -> Source:
                 "Use the file as it was downloaded."
             )
         files[name] = RawFile(path, {ours: spelled[theirs] for ours, theirs in wanted.items()})
-    return Source(database, files)
+    return Source(database, files, is_synthetic=stored_kind(stays.parent.parent) == SYNTHETIC)
 
 
 def _find(folder: Path, paths: list[Path], table: str, database: str) -> Path:

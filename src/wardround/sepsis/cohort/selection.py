@@ -63,8 +63,7 @@ def select(timeline: Timeline, settings: CohortSettings) -> pd.DataFrame:
 
 def _vitals_charted(timeline: Timeline, since: Floats, until: Floats) -> Floats:
     heart_rate, systolic, mean = (
-        timeline.known(name).first_time(since, until)
-        for name in ("heart_rate", "systolic_bp", "mean_bp")
+        timeline.known(name).first_time(since, until) for name in ("heart_rate", "systolic_bp", "mean_bp")
     )
     return np.maximum(heart_rate, np.fmin(systolic, mean))
 

@@ -100,7 +100,7 @@ class Drips:
 
     def _given_by(self, moment: Floats) -> npt.NDArray[np.int64]:
         last = np.searchsorted(self._times, moment, "right") - 1
-        given: npt.NDArray[np.int64] = self._given[last] + self._rates[last] * (
-            moment - self._times[last]
-        ).astype(np.int64)
+        given: npt.NDArray[np.int64] = self._given[last] + self._rates[last] * (moment - self._times[last]).astype(
+            np.int64
+        )
         return given

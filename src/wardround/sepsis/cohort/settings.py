@@ -20,8 +20,8 @@ class CohortSettings(Settings):
     outcome: Outcome = "hospital"
     window: Literal["onset", "paper"] = "onset"
     """Start once sepsis is known, or, with hindsight, 24 hours before it was suspected."""
-    step_hours: float = Field(4, ge=0.25, le=24)
-    max_steps: int = Field(20, ge=1, le=1000)
+    step_hours: float = Field(default=4, ge=0.25, le=24)
+    max_steps: int = Field(default=20, ge=1, le=1000)
     first_stay_only: bool = False
     """Keep only each person's first ICU stay, septic or not."""
     exclude_stays: tuple[int, ...] = ()

@@ -30,7 +30,7 @@ def states(timeline: Timeline, moments: Floats, settings: CohortSettings) -> pd.
         mean, held = series.mean(since, moments), series.last(since - hold_hours * HOUR, since)
         is_fresh[f"measured_{name}"] = ~np.isnan(mean)
         # Rounded, so that 102.2 °F falls in the band of 39 °C.
-        state[name] = np.round(np.where(np.isnan(mean), held, mean), 4)
+        state[name] = np.where(np.isnan(mean), held, mean).round(4)
         if name == "mean_bp":
             state["mean_bp_min"] = np.fmin(np.round(series.over(np.minimum, since, moments), 4), state[name])
 
@@ -51,7 +51,7 @@ def _volumes(timeline: Timeline, moments: Floats) -> dict[str, Floats]:
 
     def passed(volumes: Floats) -> Floats:
         # Irrigant can go in before it comes out.
-        return np.round(np.fmax(volumes, 0), 2)
+        return np.where(volumes > 0, volumes, 0).round(2)
 
     given = timeline.fluid_ml(ever, moments, bedside_only=False)
     in_icu = urine.over(np.add, ever, moments)

@@ -41,7 +41,7 @@ class Timeline:
     @staticmethod
     def clock(moments: Floats) -> npt.NDArray[np.datetime64]:
         """Moments as the dates and times of the records; NaN becomes NaT."""
-        seconds = moments - np.rint(moments / _SPACING) * _SPACING
+        seconds: Floats = moments - np.rint(moments / _SPACING) * _SPACING
         return seconds.astype("datetime64[s]").astype("datetime64[us]")
 
     def rows(self, signal: str) -> pd.DataFrame:
@@ -69,7 +69,8 @@ class Timeline:
         drip = stop > begin
         dripped = Drips(begin[drip], stop[drip], ml[drip] / (stop - begin)[drip]).given(start, end)
         pushed = Series.of(begin[~drip], ml[~drip]).over(np.add, start, end)
-        return np.round(dripped + np.nan_to_num(pushed), 2)
+        given: Floats = dripped + np.nan_to_num(pushed)
+        return given.round(2)
 
 
 def floats(column: "pd.Series[float]") -> Floats:

@@ -1,0 +1,3 @@
+from wardround.cli import main
+
+main()

@@ -1,0 +1,107 @@
+"""Results on the terminal."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+    from pathlib import Path
+
+    import pandas as pd
+
+    from wardround.sepsis.cohort.build import Cohort
+    from wardround.sepsis.explanations.explanation import Explanation
+    from wardround.sepsis.models.training import Training
+    from wardround.studies.demo import Demo
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Headers that start with '>' are set flush right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    columns = (Column(name.lstrip(">"), justify="right" if name.startswith(">") else "left") for name in headers)
+    table = Table(*columns, box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*map(str, row))
+    Console(markup=False, emoji=False, highlight=False).print(table)
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share == share else ""
+
+
+def _attrition(built: Cohort) -> None:
+    rows = built.attrition.itertuples(index=False)
+    _table(("Stays", ">Removed", ">Left"), ((rule, f"{removed:,}", f"{left:,}") for rule, removed, left in rows))
+
+
+def cohort(built: Cohort) -> None:
+    _attrition(built)
+    cells = [
+        (name, _percent(known), _percent(fresh)) for name, _, known, fresh in built.coverage.itertuples(index=False)
+    ]
+    half = len(cells) // 2
+    _table(("Variable", ">Known", ">Fresh") * 2, (a + b for a, b in zip(cells[:half], cells[half:], strict=True)))
+    print(built.description)
+    print(f"Wrote {built.path}. Its rows.csv says what became of every raw row.")
+
+
+def training(trained: Training) -> None:
+    print(trained.description)
+    print(f"Wrote {trained.path}.")
+
+
+def recommendations(table: pd.DataFrame, out: Path) -> None:
+    first = table[table["stay_id"] == table["stay_id"].iloc[0]].sort_values("step").tail(21)
+    shown = first.filter(["stay_id", "step", "action", "fluid", "vasopressor"])
+    shown = shown.assign(probability=first.filter(regex="^p_").max(axis=1).map(_percent))
+    _table(list(shown.columns), shown.itertuples(index=False))
+    print(f"Wrote {len(table):,} rows to {out}.")
+
+
+def explanation(why: Explanation, out: Path) -> None:
+    goals = [(organ, f"{now:g}", f"{goal:g}") for organ, now, goal in why.goals.itertuples(index=False)]
+    print(f"\nStay {why.stay_id}, step {why.step:g}. {why.about_model}")
+    if goals:
+        _table(("Organ", ">Score now", ">Goal"), goals)
+    top = why.variables.head(5)
+    _table(
+        ("What mattered most", ">Now", ">Moves"),
+        zip(top["label"], top["reading"], top["shift"].map(_percent), strict=True),
+    )
+    print(f"The full explanation is in {out / 'explanation.html'}.")
+    print(why.recommendation)
+
+
+def rollouts(courses: pd.DataFrame, out: Path) -> None:
+    scores = courses.filter(["saps2"]) if "saps2" in courses else courses.filter(regex="^acuity_")
+    if len(scores.columns):
+        means = scores.groupby(courses["horizon"]).mean().map("{:.1f}".format)
+        _table((">Steps ahead", *(f">Mean {name}" for name in means)), means.itertuples())
+    print("This is what followed such doses in the records, which need not be their effect.")
+    print(f"Wrote {courses['stay_id'].nunique():,} predicted courses to {out}.")
+
+
+def survival(values: pd.DataFrame) -> None:
+    rows = [
+        (
+            name,
+            f"{value:.1%} ({low:.1%} to {high:.1%})",
+            f"{gain:+.1%} ({least:+.1%} to {most:+.1%})" if place else "",
+        )
+        for place, (name, value, low, high, gain, least, most) in enumerate(values.itertuples(index=False))
+    ]
+    _table(("Synthetic hospital", "True survival (95% interval)", "Gain"), rows)
+
+
+def demo(result: Demo) -> None:
+    _attrition(result.cohort)
+    print(result.cohort.description)
+    for trained in result.trainings:
+        print(trained.description)
+    survival(result.survival)
+    print(f"Everything is in {result.path}. Here is a held-out patient with low blood pressure.")
+    explanation(result.explanation, result.path / "explanation")

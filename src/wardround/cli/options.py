@@ -1,0 +1,40 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from wardround.files.errors import WardroundError
+
+Data = Annotated[Path, Argument(help="A cohort folder, or a trajectory table as CSV, xlsx or Parquet.")]
+PolicyFolder = Annotated[Path, Argument(help="A medt, dt or bc model's folder.")]
+OutFolder = Annotated[Path, Option(help="The folder to write.")]
+OutFile = Annotated[Path, Option(help="The CSV file to write.")]
+Config = Annotated[Path | None, Option(help="A TOML file of settings. Flags override it.")]
+Device = Annotated[str, Option(help="cpu, cuda, or auto for CUDA when present.")]
+Seed = Annotated[int, Option(help="Seeds everything random.")]
+Stay = Annotated[str | None, Option(help="Only this stay.")]
+Greedy = Annotated[bool, Option("--greedy", help="Always take the most likely action, instead of drawing one.")]
+GoalValues = Annotated[
+    list[str] | None,
+    Option(metavar="ORGAN=SCORE", help="An organ's next score, such as cardiovascular=0. Repeatable."),
+]
+GoalRule = Annotated[str | None, Option(help="For the other organs: hold, improve or ramp. Default: the model's own.")]
+
+
+def parse_goals(given: list[str] | None) -> dict[str, float]:
+    goals: dict[str, float] = {}
+    for text in given or []:
+        organ, _, score = text.rpartition("=")
+        if organ in goals:
+            raise WardroundError(f"--goal names {organ} twice. Keep one.")
+        try:
+            goals[organ or text] = float(score)
+        except ValueError:
+            raise WardroundError(f"--goal {text} is not ORGAN=SCORE. Write it like cardiovascular=0.") from None
+    return goals
+
+
+def split_list(text: str | None) -> list[str] | None:
+    return None if text is None else text.replace(",", " ").split()

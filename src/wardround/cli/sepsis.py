@@ -1,0 +1,177 @@
+"""The `sepsis` commands. A flag that is left out is None, so that a TOML file or a preset can supply it."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from wardround import api
+from wardround.cli import display
+from wardround.cli.options import (
+    Config,
+    Data,
+    Device,
+    GoalRule,
+    GoalValues,
+    Greedy,
+    OutFile,
+    OutFolder,
+    PolicyFolder,
+    Seed,
+    Stay,
+    parse_goals,
+    split_list,
+)
+
+app = Typer(no_args_is_help=True, help="Cohorts, dosing policies, recommendations and explanations.")
+
+
+@app.command()
+def cohort(
+    source: Annotated[Path, Argument(help="A MIMIC-III or MIMIC-IV folder, as downloaded.")],
+    out: OutFolder,
+    outcome: Annotated[str | None, Option(help="Death by when: hospital (default), icu-48h or 90d.")] = None,
+    window: Annotated[str | None, Option(help="onset (default), or paper, which is retrospective.")] = None,
+    step_hours: Annotated[float | None, Option(help="Hours between decisions. Default: 4.")] = None,
+    max_steps: Annotated[int | None, Option(help="Decisions in a stay, at most. Default: 20.")] = None,
+    first_stay_only: Annotated[bool | None, Option("--first-stay-only", help="Only a person's first ICU stay.")] = None,
+    exclude_stays: Annotated[str | None, Option(metavar="ID,ID,...", help="Stays to leave out.")] = None,
+    intubated_gcs: Annotated[str | None, Option(help="GCS while intubated: carry (default), normal or lowest.")] = None,
+    vasopressor_dose: Annotated[str | None, Option(help="A step's peak (default) or time-weighted mean.")] = None,
+    split_seed: Annotated[int | None, Option(help="Decides who is in which split. Default: 0.")] = None,
+    config: Config = None,
+) -> None:
+    """Build a Sepsis-3 cohort from raw files."""
+    built = api.sepsis_cohort(
+        source,
+        out,
+        config=config,
+        outcome=outcome,
+        window=window,
+        step_hours=step_hours,
+        max_steps=max_steps,
+        first_stay_only=first_stay_only,
+        exclude_stays=split_list(exclude_stays),
+        intubated_gcs=intubated_gcs,
+        vasopressor_dose=vasopressor_dose,
+        split_seed=split_seed,
+    )
+    display.cohort(built)
+
+
+@app.command()
+def train(
+    data: Data,
+    model: Annotated[str, Option(help="medt, dt, bc or predictor.")],
+    out: OutFolder,
+    preset: Annotated[str, Option(help="quick, default or paper.")] = "default",
+    seed: Annotated[int | None, Option(help="Seeds weights and batches, never the split. Default: 0.")] = None,
+    split_seed: Annotated[int | None, Option(help="For a table with no split column. Default: 0.")] = None,
+    device: Device = "auto",
+    fluid_edges: Annotated[str | None, Option(metavar="A,B,C", help="In mL, such as 500,1000,2000.")] = None,
+    vasopressor_edges: Annotated[str | None, Option(metavar="A,B,C", help="In mcg/kg/min. Default: quartiles.")] = None,
+    imputation: Annotated[
+        str | None, Option(help="median (default), or neighbours, which stores patient rows.")
+    ] = None,
+    goal_rule: Annotated[str | None, Option(help="The rule to save with medt: hold, improve or ramp.")] = None,
+    epochs: Annotated[int | None, Option(help="Passes over the training stays, at most.")] = None,
+    max_updates: Annotated[int | None, Option(help="Stop after this many batches.")] = None,
+    batch_size: Annotated[int | None, Option(help="Stays in a batch.")] = None,
+    learning_rate: Annotated[float | None, Option(help="AdamW's starting rate.")] = None,
+    layers: Annotated[int | None, Option(help="Transformer blocks.")] = None,
+    width: Annotated[int | None, Option(help="Numbers in a token.")] = None,
+    heads: Annotated[int | None, Option(help="Attention heads.")] = None,
+    context: Annotated[int | None, Option(help="Steps that the network reads.")] = None,
+    config: Config = None,
+) -> None:
+    """Train a policy or the state predictor."""
+    trained = api.sepsis_train(
+        data,
+        model,
+        out,
+        preset=preset,
+        device=device,
+        config=config,
+        seed=seed,
+        split_seed=split_seed,
+        fluid_edges=split_list(fluid_edges),
+        vasopressor_edges=split_list(vasopressor_edges),
+        imputation=imputation,
+        goal_rule=goal_rule,
+        epochs=epochs,
+        max_updates=max_updates,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        layers=layers,
+        width=width,
+        heads=heads,
+        context=context,
+    )
+    display.training(trained)
+
+
+@app.command()
+def recommend(
+    model: PolicyFolder,
+    data: Data,
+    out: OutFile,
+    stay: Stay = None,
+    goal: GoalValues = None,
+    goal_rule: GoalRule = None,
+    device: Device = "auto",
+) -> None:
+    """Recommend a treatment for every row."""
+    table = api.sepsis_recommend(
+        model, data, out, stay=stay, goals=parse_goals(goal), goal_rule=goal_rule, device=device
+    )
+    display.recommendations(table, out)
+
+
+@app.command()
+def explain(
+    model: PolicyFolder,
+    data: Data,
+    stay: Annotated[str, Option(help="The stay to explain.")],
+    out: OutFolder,
+    step: Annotated[float | None, Option(help="Default: the stay's last.")] = None,
+    goal: GoalValues = None,
+    goal_rule: GoalRule = None,
+    device: Device = "auto",
+) -> None:
+    """Show which steps, goals and variables a recommendation rests on."""
+    goals = parse_goals(goal)
+    why = api.sepsis_explain(model, data, out, stay=stay, step=step, goals=goals, goal_rule=goal_rule, device=device)
+    display.explanation(why, out)
+
+
+@app.command()
+def rollout(
+    model: PolicyFolder,
+    predictor: Annotated[Path, Argument(help="A state predictor's folder.")],
+    data: Data,
+    out: OutFile,
+    stay: Stay = None,
+    steps: Annotated[int, Option(help="Steps to predict.")] = 10,
+    history: Annotated[int, Option(help="Logged rows to start from.")] = 1,
+    goal: GoalValues = None,
+    goal_rule: GoalRule = None,
+    greedy: Greedy = False,
+    seed: Seed = 0,
+    device: Device = "auto",
+) -> None:
+    """Predict each stay's course under a policy."""
+    courses = api.sepsis_rollout(
+        model,
+        predictor,
+        data,
+        out,
+        stay=stay,
+        steps=steps,
+        history=history,
+        goals=parse_goals(goal),
+        goal_rule=goal_rule,
+        greedy=greedy,
+        seed=seed,
+        device=device,
+    )
+    display.rollouts(courses, out)

@@ -1,0 +1,68 @@
+"""Batches of windows over the rows of a table, grouped by length so that none needs padding."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Self
+
+import numpy as np
+import numpy.typing as npt
+
+Indices = npt.NDArray[np.intp]
+
+# A batch of one length would be biased, since length tells of the outcome. Many lengths would be slow.
+_LENGTHS_PER_BATCH = 4
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Runs of consecutive rows."""
+
+    first: Indices
+    length: Indices
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def __getitem__(self, chosen: Indices | npt.NDArray[np.bool_]) -> Self:
+        return type(self)(self.first[chosen], self.length[chosen])
+
+    @property
+    def ends(self) -> Indices:
+        """Where each window's last row lies among `rows`."""
+        return np.cumsum(self.length, dtype=np.intp) - 1
+
+    @property
+    def positions(self) -> Indices:
+        """Each of `rows`' place in its window."""
+        return np.arange(int(self.length.sum())) - np.repeat(self.ends + 1 - self.length, self.length)
+
+    @property
+    def rows(self) -> Indices:
+        return np.repeat(self.first, self.length) + self.positions
+
+    @property
+    def groups(self) -> list[tuple[int, int]]:
+        return [(len(list(run)), length) for length, run in groupby(self.length.tolist())]
+
+    def cut(self, longest: int, random: np.random.Generator | None = None) -> Self:
+        """Pieces of at most `longest` rows that hold each row once. `random` varies where long windows are cut."""
+        shift = np.zeros(len(self), int) if random is None else random.integers(longest, size=len(self))
+        shift = np.repeat(np.where(self.length > longest, shift, 0), self.length)
+        starts = np.flatnonzero((self.positions == 0) | ((self.positions + shift) % longest == 0))
+        return type(self)(self.rows[starts], np.diff(starts, append=self.length.sum()))
+
+    def shuffled(self, batch_size: int, random: np.random.Generator) -> Iterator[Self]:
+        """Training batches that hold each window once."""
+        order = np.lexsort((random.random(len(self)), self.length))
+        run = np.arange(len(self)) // max(batch_size // _LENGTHS_PER_BATCH, 1)
+        order = order[np.argsort(random.permutation(len(self))[run], kind="stable")]
+        for start in range(0, len(self), batch_size):
+            yield self[order[start : start + batch_size]]
+
+    def in_order(self, rows_per_batch: int) -> Iterator[Self]:
+        """Batches for scoring, shortest windows first."""
+        order = np.argsort(self.length, kind="stable")
+        batch = (self.length[order].cumsum() - 1) // rows_per_batch
+        for chosen in np.split(order, np.flatnonzero(np.diff(batch)) + 1) if len(self) else []:
+            yield self[chosen]

@@ -1,0 +1,27 @@
+"""Where, and in what precision, a network runs."""
+
+from typing import Literal
+
+import torch
+
+from wardround.files.errors import require_one_of
+
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+def choose_device(name: str) -> torch.device:
+    """`auto` is CUDA when present."""
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    present = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
+    present += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    return torch.device(require_one_of("device", name, ["auto", *present]))
+
+
+def uses_bfloat16(device: torch.device, precision: Precision) -> bool:
+    """Without instructions for it, bfloat16 is emulated and slower than float32."""
+    if precision != "auto":
+        return precision == "bfloat16"
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu._is_avx512_bf16_supported())

@@ -1,0 +1,34 @@
+"""Model folders: a JSON card, arrays in safetensors, and the training history. Nothing is pickled."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from wardround.files.errors import WardroundError
+from wardround.files.outputs import Draft, read_manifest, write_csv
+
+KIND = "model"
+
+
+def write_model(draft: Draft, card: dict[str, Any], arrays: Mapping[str, Tensor], history: pd.DataFrame) -> None:
+    plain = {name: array.detach().cpu().contiguous() for name, array in arrays.items()}
+    (draft.path / "arrays.safetensors").write_bytes(save(plain))
+    write_csv(history, draft.path / "history.csv")
+    draft.manifest = {"card": card}
+
+
+@contextmanager
+def read_model(folder: Path) -> Iterator[tuple[dict[str, Any], dict[str, Tensor]]]:
+    """Yield the card and the arrays. If the block cannot build a model from them, the folder is damaged."""
+    manifest = read_manifest(folder, KIND, "Give a folder that 'train' wrote.")
+    try:
+        yield manifest["card"], load_file(folder / "arrays.safetensors")
+    except (OSError, KeyError, ValueError, RuntimeError, SafetensorError) as error:
+        cause = str(error).partition("\n")[0]
+        raise WardroundError(f"{folder} is damaged ({cause}). Restore it, or train the model again.") from None

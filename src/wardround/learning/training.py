@@ -1,0 +1,125 @@
+"""The one training loop."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from wardround.files.errors import WardroundError
+from wardround.files.progress import progress_bar
+from wardround.files.settings import Settings
+from wardround.learning.devices import Precision, uses_bfloat16
+
+Batch = TypeVar("Batch")
+Loss = Callable[[Batch], tuple[Tensor, Tensor]]
+"""A batch's summed loss, and the number of terms in that sum."""
+
+
+class Schedule(Settings):
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    epochs: int = Field(default=60, ge=1)
+    max_updates: int | None = Field(default=None, ge=1)
+    """Stop after this many batches, whatever the epoch."""
+    patience: int = Field(default=6, ge=1)
+    """Stop after this many epochs with no better validation loss."""
+    batch_size: int = Field(default=64, ge=1)
+    learning_rate: float = Field(default=1e-3, gt=0, le=1)
+    slowdown: float = Field(default=0.4, gt=0, le=1)
+    """The learning rate is multiplied by this after every second epoch with no better validation loss."""
+    weight_decay: float = Field(default=0.1, ge=0)
+    precision: Precision = "auto"
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch, and give the caller's generator back afterwards."""
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        yield
+
+
+def fit(
+    title: str,
+    network: nn.Module,
+    loss: Loss[Batch],
+    training: Callable[[np.random.Generator], Iterable[Batch]],
+    validation: Sequence[Batch],
+    schedule: Schedule,
+) -> pd.DataFrame:
+    """Train, leave the network at its best epoch, and return each epoch's losses."""
+    random = np.random.default_rng(schedule.seed)
+    optimizer = _optimizer(network, schedule)
+    history: list[tuple[int, int, float, float]] = []
+    best_loss, best_epoch, best_weights, updates = math.inf, 0, {}, 0
+
+    with progress_bar(title, schedule.epochs) as advance:
+        for epoch in range(1, schedule.epochs + 1):
+            batches = list(islice(training(random), schedule.max_updates and schedule.max_updates - updates))
+            note = f"epoch {epoch}" + (f", best validation loss {best_loss:.4f}" if history else "")
+            sums = []
+            for done, batch in enumerate(batches):
+                advance(epoch - 1 + done / len(batches), note)
+                sums.append(_update(network, loss, batch, optimizer, schedule.precision))
+            updates += len(batches)
+            validation_loss = _mean(_scored(network, loss, validation))
+            if not math.isfinite(validation_loss):
+                raise WardroundError(f"The loss became {validation_loss} in epoch {epoch}. Lower the learning rate.")
+            history.append((epoch, updates, _mean(sums), validation_loss))
+
+            if validation_loss < best_loss:
+                best_loss, best_epoch, best_weights = validation_loss, epoch, deepcopy(network.state_dict())
+            elif (epoch - best_epoch) % 2 == 0:
+                for group in optimizer.param_groups:
+                    group["lr"] *= schedule.slowdown
+            if epoch - best_epoch >= schedule.patience or updates == schedule.max_updates:
+                break
+        advance(schedule.epochs, f"kept epoch {best_epoch} of {epoch}")
+
+    network.load_state_dict(best_weights)
+    return pd.DataFrame(history, columns=["epoch", "updates", "training_loss", "validation_loss"])
+
+
+def _optimizer(network: nn.Module, schedule: Schedule) -> torch.optim.AdamW:
+    decayed = [module.weight for module in network.modules() if isinstance(module, nn.Linear)]
+    others = [weight for weight in network.parameters() if all(weight is not each for each in decayed)]
+    groups = [
+        {"params": decayed, "weight_decay": schedule.weight_decay},
+        {"params": others, "weight_decay": 0},
+    ]
+    return torch.optim.AdamW(groups, lr=schedule.learning_rate, betas=(0.9, 0.95), fused=True)
+
+
+def _update(
+    network: nn.Module,
+    loss: Loss[Batch],
+    batch: Batch,
+    optimizer: torch.optim.Optimizer,
+    precision: Precision,
+) -> tuple[Tensor, Tensor]:
+    network.train()
+    device = next(network.parameters()).device
+    with torch.autocast(device.type, torch.bfloat16, enabled=uses_bfloat16(device, precision)):
+        total, count = loss(batch)
+    optimizer.zero_grad()
+    torch.autograd.backward(total / count.clamp(min=1))
+    nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
+    optimizer.step()
+    return total.detach(), count
+
+
+def _scored(network: nn.Module, loss: Loss[Batch], batches: Sequence[Batch]) -> list[tuple[Tensor, Tensor]]:
+    network.eval()
+    with torch.no_grad():
+        return [loss(batch) for batch in batches]
+
+
+def _mean(sums: list[tuple[Tensor, Tensor]]) -> float:
+    return sum(float(total) for total, _ in sums) / max(sum(int(count) for _, count in sums), 1)

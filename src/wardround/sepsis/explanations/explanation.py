@@ -1,0 +1,124 @@
+"""The tables that explain one recommendation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from wardround.clinical.bands import Floats
+from wardround.clinical.variables import STATE
+from wardround.files.errors import WardroundError
+from wardround.sepsis.cohort.settings import OUTCOME_WORDS
+from wardround.sepsis.explanations.attention import token_relevance
+from wardround.sepsis.explanations.decision import Decision, Input, Variable
+from wardround.sepsis.networks.model import Card
+from wardround.sepsis.policies.transformer import Policy
+from wardround.sepsis.trajectories.goals import Goals
+from wardround.sepsis.trajectories.table import Trajectories
+
+
+@dataclass(frozen=True)
+class Explanation:
+    stay_id: str
+    step: float
+    about_model: str
+    recommendation: str
+    actions: pd.DataFrame
+    """action, its doses, probability"""
+    goals: pd.DataFrame
+    """organ, current, goal"""
+    relevance: pd.DataFrame
+    """step, input, method, relevance, shift"""
+    variables: pd.DataFrame
+    """variable, label, reading, value, typical, shift, effect; the most important first"""
+
+
+def explain(policy: Policy, stay: Trajectories, step: float | None, goals: Goals) -> Explanation:
+    """Explain the decision at `step` of one stay, or at its last row."""
+    steps, stay_id = stay.rows["step"].to_numpy(), stay.rows["stay_id"].iloc[0]
+    if step is not None and step not in steps:
+        raise WardroundError(f"Stay {stay_id} has no step {step:g}. Its steps run from {steps[0]:g} to {steps[-1]:g}.")
+    step = steps[-1] if step is None else step
+    decision = Decision(policy, stay.take(np.flatnonzero(steps <= step)), goals)
+    encoding = policy.encoding
+    wished = {
+        "organ": [organ.name for organ in encoding.organs],
+        "current": decision.window.values(encoding.acuity_names)[-1],
+        "goal": decision.goals,
+    }
+    actions = encoding.treatments.describe(np.arange(encoding.treatments.count)).assign(probability=decision.chances)
+    tables = actions, pd.DataFrame(wished), _relevance(decision), _variables(decision)
+    return Explanation(stay_id, float(step), _about(policy.card), _in_words(decision), *tables)
+
+
+def _about(card: Card) -> str:
+    text = f"Model: {card.model}"
+    if card.cohort:
+        patients = "synthetic patients" if card.cohort["synthetic"] else "a cohort"
+        hindsight = ", chosen retrospectively" if card.cohort["window"] == "paper" else ""
+        text += f", trained on {patients}{hindsight}. Outcome: {OUTCOME_WORDS[card.cohort['outcome']]}"
+    return f"{text}."
+
+
+def _in_words(decision: Decision) -> str:
+    best = decision.policy.encoding.treatments.describe(np.array([decision.action])).iloc[0]
+    hours = decision.policy.card.cohort.get("step_hours")
+    period = f" for the next {hours:g} hours" if hours else ""
+    what = (
+        f"fluid {best['fluid']}; vasopressor {best['vasopressor']}" if "fluid" in best else f"action {decision.action}"
+    )
+    return f"Recommendation{period}: {what} (probability {decision.chances[decision.action]:.0%})."
+
+
+def _relevance(decision: Decision) -> pd.DataFrame:
+    inputs, network = decision.inputs(), decision.policy.network
+    shift = decision.shift(decision.without([[each] for each in inputs]))
+    shares = token_relevance(decision)
+
+    def token(each: Input) -> int:
+        """The token that carries an input, or -1 for one that joins after the transformer."""
+        if each.name in network.tokens:
+            return each.place * len(network.tokens) + network.tokens.index(each.name)
+        return each.place + 1 if each.name == "dose" else -1
+
+    # Inputs that share a token, or have none, divide their relevance by what removing each one does.
+    tokens = np.array([token(each) for each in inputs])
+    part = pd.Series(shift + 1e-12).groupby(tokens).transform(lambda among: among / among.sum())
+    columns = {
+        "step": decision.window.labels["step"].to_numpy()[[each.place for each in inputs]],
+        "input": [each.name for each in inputs],
+        "method": np.where(tokens < 0, "attribution", "attention"),
+        "relevance": part * np.append(shares, 1.0)[tokens],
+        "shift": shift,
+    }
+    return pd.DataFrame(columns)
+
+
+def _variables(decision: Decision) -> pd.DataFrame:
+    encoding = decision.policy.encoding
+    names = encoding.state_names
+    values = decision.window.values(names)[-1]
+    chances: Floats = decision.without([[Variable(name)] for name in names])
+    columns = {
+        "variable": names,
+        "label": [_label(name) for name in names],
+        "reading": [_reading(name, value) for name, value in zip(names, values, strict=True)],
+        "value": values,
+        "typical": [column.median for column in encoding.state],
+        "shift": decision.shift(chances),
+        "effect": decision.chances[decision.action] - chances[:, decision.action],
+    }
+    return pd.DataFrame(columns).sort_values("shift", ascending=False, kind="stable", ignore_index=True)
+
+
+def _reading(name: str, value: float) -> str:
+    if np.isnan(value):
+        return "unknown"
+    number = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"{number} {STATE[name].unit}".strip() if name in STATE else number
+
+
+def _label(name: str) -> str:
+    if name.startswith("acuity_"):
+        return f"{name.removeprefix('acuity_').capitalize()} score"
+    return STATE[name].label if name in STATE else name

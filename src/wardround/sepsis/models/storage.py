@@ -1,0 +1,48 @@
+"""Sepsis models to and from their folders."""
+
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+from wardround.clinical.bands import Floats
+from wardround.files.errors import WardroundError
+from wardround.files.outputs import Draft
+from wardround.learning.devices import choose_device
+from wardround.learning.folders import read_model, write_model
+from wardround.learning.training import seeded
+from wardround.sepsis.networks.model import Card, Model
+from wardround.sepsis.policies.transformer import Policy
+from wardround.sepsis.predictor import Predictor
+
+_DONORS = "imputation_donors"
+
+
+def new_model(card: Card, donors: Floats | None, device: torch.device) -> Policy | Predictor:
+    return (Predictor if card.model == "predictor" else Policy)(card, donors, device)
+
+
+def save(model: Model, history: pd.DataFrame, draft: Draft) -> None:
+    donors = {} if model.donors is None else {_DONORS: torch.tensor(model.donors)}
+    write_model(draft, model.card.model_dump(mode="json"), model.network.state_dict() | donors, history)
+
+
+def load(folder: Path, device: str) -> Policy | Predictor:
+    chosen = choose_device(device)
+    with read_model(folder) as (stored, arrays), seeded(0, chosen):
+        card = Card.model_validate(stored)
+        model = new_model(card, arrays.pop(_DONORS).numpy() if card.holds_patient_rows else None, chosen)
+        model.network.load_state_dict(arrays)
+    return model
+
+
+def load_policy(folder: Path, device: str) -> Policy:
+    if not isinstance(model := load(folder, device), Policy):
+        raise WardroundError(f"{folder} is a state predictor, not a policy. Give a medt, dt or bc model.")
+    return model
+
+
+def load_predictor(folder: Path, device: str) -> Predictor:
+    if not isinstance(model := load(folder, device), Predictor):
+        raise WardroundError(f"{folder} is a policy, not a state predictor. Train one with --model predictor.")
+    return model

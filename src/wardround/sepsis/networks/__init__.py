@@ -1,0 +1,1 @@
+"""The networks behind the transformer policies and the state predictor, and what they read."""

@@ -1,0 +1,125 @@
+"""Two ways to lay a stay out as tokens for the same causal transformer.
+
+A policy answers with a logit per action. The predictor, which is told the action, answers with the next state.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from wardround.learning.batching import Windows
+from wardround.learning.transformer import Cache, CausalTransformer, FeedForward
+from wardround.sepsis.networks.encoding import Encoding, Steps
+from wardround.sepsis.networks.settings import TrainingSettings
+
+
+def _with_flags(values: Tensor) -> Tensor:
+    """[..., n] with gaps becomes [..., n, 2]: the value or 0, and whether it is known."""
+    return torch.stack([values.nan_to_num(), values.isfinite().to(values.dtype)], dim=-1)
+
+
+def _table(rows: int, width: int) -> nn.Embedding:
+    table = nn.Embedding(rows, width)
+    nn.init.normal_(table.weight, std=0.02)
+    return table
+
+
+class Network(nn.Module):
+    tokens: tuple[str, ...]
+    """What each token of a step stands for."""
+    answer_token: int
+    remembers_goals: bool
+    """Whether later steps see this one's goal and action, which then must be what really happened."""
+
+    def __init__(self, encoding: Encoding, settings: TrainingSettings, predicts_state: bool) -> None:
+        super().__init__()
+        self.predicts_state, self.context, width = predicts_state, settings.context, settings.width
+        self.positions = _table(settings.context, width)
+        self.transformer = CausalTransformer(
+            settings.layers, width, settings.heads, settings.dropout, settings.attention_dropout
+        )
+        self.outputs = len(encoding.state) if predicts_state else encoding.treatments.count
+        self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, self.outputs, bias=False))
+
+    def forward(
+        self,
+        steps: Steps,
+        windows: Windows,
+        cache: Cache | None = None,
+        maps: list[Tensor] | None = None,
+        skip: int = 0,
+    ) -> Tensor:
+        """One answer for each row of `steps`, which holds `windows` end to end. `cache` holds `skip` earlier steps."""
+        positions = self.positions(torch.as_tensor(np.add(windows.positions, skip), device=steps.state.device))
+        tokens = self.embed(steps) + positions[:, None]  # [rows, tokens a step, width]
+        groups = [(count, length * len(self.tokens)) for count, length in windows.groups]
+        hidden = self.transformer(tokens.flatten(0, 1), groups, cache, maps).view(tokens.shape)
+        return self.answer(hidden[:, self.answer_token], steps).float()
+
+    def embed(self, steps: Steps) -> Tensor:
+        raise NotImplementedError
+
+    def answer(self, hidden: Tensor, steps: Steps) -> Tensor:
+        raise NotImplementedError
+
+
+class Fused(Network):
+    """One token a step, for the state and the dose before it.
+
+    The outcome and goals (for the predictor, the action) join after the transformer. No later step sees them,
+    so one pass scores a whole stay, and a goal that was not met never becomes history.
+    """
+
+    tokens, answer_token, remembers_goals = ("state",), 0, False
+
+    def __init__(self, encoding: Encoding, settings: TrainingSettings, predicts_state: bool) -> None:
+        super().__init__(encoding, settings, predicts_state)
+        width, actions = settings.width, encoding.treatments.count + 1
+        self.state = nn.Linear(encoding.state_width, width)
+        self.previous_action = _table(actions, width)
+        self.action = _table(actions, width) if predicts_state else None
+        self.wishes = nn.Linear(2 + 4 * len(encoding.organs), width) if encoding.returns else None
+        self.blend = FeedForward(width, settings.dropout)
+
+    def embed(self, steps: Steps) -> Tensor:
+        token: Tensor = self.state(steps.state) + self.previous_action(steps.previous_action)
+        return token[:, None]
+
+    def answer(self, hidden: Tensor, steps: Steps) -> Tensor:
+        if self.action is not None:
+            hidden = hidden + self.action(steps.action)
+        if self.wishes is not None:
+            change = (steps.goal - steps.acuity).nan_to_num()
+            wishes = _with_flags(torch.cat([steps.outcome, steps.goal], dim=1)).flatten(1)
+            hidden = hidden + self.wishes(torch.cat([wishes, change, change.sign()], dim=1))
+        answer: Tensor = self.head(self.blend(hidden))
+        # The predictor learns the change, and starts out near none.
+        return steps.state[:, : self.outputs] + 0.25 * answer if self.predicts_state else answer
+
+
+class Paper(Network):
+    """The published order: outcome, one goal per organ, state, dose. Each is a linear layer and a norm."""
+
+    remembers_goals = True
+
+    def __init__(self, encoding: Encoding, settings: TrainingSettings, predicts_state: bool) -> None:
+        super().__init__(encoding, settings, predicts_state)
+        wishes = ["outcome", *(f"goal_{organ.name}" for organ in encoding.organs)] if encoding.returns else []
+        self.tokens = (*wishes, "state", "dose")
+        self.answer_token = self.tokens.index("dose" if predicts_state else "state")
+        width = settings.width
+        self.wishes = nn.ModuleList(nn.Sequential(nn.Linear(2, width), nn.LayerNorm(width)) for _ in wishes)
+        self.state = nn.Sequential(nn.Linear(encoding.state_width, width), nn.LayerNorm(width))
+        self.action = nn.Sequential(_table(encoding.treatments.count + 1, width), nn.LayerNorm(width))
+
+    def embed(self, steps: Steps) -> Tensor:
+        wishes = _with_flags(torch.cat([steps.outcome, steps.goal], dim=1))
+        tokens = [embed(wishes[:, place]) for place, embed in enumerate(self.wishes)]
+        return torch.stack([each.float() for each in (*tokens, self.state(steps.state), self.action(steps.action))], 1)
+
+    def answer(self, hidden: Tensor, steps: Steps) -> Tensor:
+        answer: Tensor = self.head(hidden)
+        return answer
+
+
+LAYOUTS: dict[str, type[Network]] = {"fused": Fused, "paper": Paper}

@@ -1,0 +1,109 @@
+"""A network together with everything that it needs to read a table."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import BaseModel
+from torch import Tensor
+
+from wardround.clinical.bands import Floats
+from wardround.files.errors import warn
+from wardround.learning.batching import Indices, Windows
+from wardround.sepsis.networks.encoding import Encoding, Steps, tensors
+from wardround.sepsis.networks.layouts import LAYOUTS
+from wardround.sepsis.networks.settings import ModelKind, TrainingSettings
+from wardround.sepsis.trajectories.table import TableLike, Trajectories, read_for_model
+
+_TOKENS_PER_BATCH = 8192
+
+
+class Split(BaseModel, frozen=True):
+    seed: int | None
+    """None where the table's own column decided."""
+    training_people: str
+    """A checksum of their ids."""
+
+
+class Card(BaseModel, frozen=True):
+    """What a model folder says about its model."""
+
+    model: ModelKind
+    settings: TrainingSettings
+    split: Split
+    cohort: dict[str, Any]
+    """If it learnt from a cohort: that cohort's outcome, window and step length, and whether it is synthetic."""
+    holds_patient_rows: bool
+    encoding: Encoding
+
+
+class Model:
+    def __init__(self, card: Card, donors: Floats | None, device: torch.device) -> None:
+        self.card, self.encoding, self.donors, self.device = card, card.encoding, donors, device
+        layout = LAYOUTS[card.settings.layout]
+        self.network = layout(card.encoding, card.settings, card.model == "predictor").to(device).eval()
+
+    @property
+    def columns(self) -> list[str]:
+        """The table columns that it reads, treatments aside."""
+        return list(dict.fromkeys([*self.encoding.state_names, *self.encoding.acuity_names]))
+
+    def read(self, table: TableLike, also: list[str] | None = None) -> Trajectories:
+        columns = list(dict.fromkeys([*self.columns, *(also or [])]))
+        trajectories = read_for_model(table, columns, self.encoding.treatments.columns)
+        ours, theirs = self.card.cohort.get("step_hours"), trajectories.cohort.get("step_hours")
+        if ours and theirs and ours != theirs:
+            warn(f"The model learnt steps of {ours:g} hours, but {trajectories.name} has steps of {theirs:g}.")
+        return trajectories
+
+    def steps(self, trajectories: Trajectories) -> Steps:
+        """Each row as logged, with the next row's scores as its goal and the best outcome asked for."""
+        actions = self.encoding.treatments.actions(trajectories)
+        positions = trajectories.stays.positions
+        previous = np.where(positions > 0, np.roll(actions, 1), self.encoding.treatments.count)
+        scores = trajectories.values(self.encoding.acuity_names)
+        state = trajectories.values(self.encoding.state_names)
+        return self.encode(state, previous, actions, scores, trajectories.following(scores), positions)
+
+    def encode(
+        self,
+        state: Floats,
+        previous: Indices,
+        actions: Indices,
+        scores: Floats,
+        goals: Floats,
+        positions: Indices,
+    ) -> Steps:
+        encoding = self.encoding
+        outcome = encoding.returns.scaled_ask(positions) if encoding.returns else np.full(len(state), np.nan)
+        inputs = encoding.state_inputs(state, self.donors)
+        scaled = encoding.scaled_scores(scores), encoding.scaled_scores(goals)
+        return Steps(*tensors(self.device, [inputs, previous, actions, *scaled, outcome[:, None]]))
+
+    def scoring_batches(self, windows: Windows) -> Iterator[Windows]:
+        return windows.in_order(_TOKENS_PER_BATCH // len(self.network.tokens))
+
+    def window_ending_at(self, rows: Indices, positions: Indices) -> Windows:
+        length = np.minimum(positions[rows] + 1, self.network.context)
+        return Windows(rows + 1 - length, length)
+
+    @torch.no_grad()
+    def answers(self, steps: Steps, stays: Windows, goals: Tensor | None = None) -> Tensor:
+        """Every row's answer, from that row and those before it. `goals` replace the logged ones where asked."""
+        asked = steps if goals is None else replace(steps, goal=goals)
+        answers = torch.empty(len(steps.state), self.network.outputs, device=self.device)
+        # Where past goals are seen, a row is asked its goal only as the last of its own window.
+        shared = 0 if self.network.remembers_goals and steps.goal.shape[1] else self.network.context
+        if shared:
+            for batch in self.scoring_batches(Windows(stays.first, np.minimum(stays.length, shared))):
+                answers[batch.rows] = self.network(asked.take(batch.rows), batch)
+        for batch in self.scoring_batches(
+            self.window_ending_at(stays.rows[stays.positions >= shared], stays.positions)
+        ):
+            last = batch.rows[batch.ends]
+            taken = steps.take(batch.rows)
+            taken.goal[batch.ends] = asked.goal[last]
+            answers[last] = self.network(taken, batch)[batch.ends]
+        return answers

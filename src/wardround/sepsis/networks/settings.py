@@ -1,0 +1,75 @@
+"""Every setting of `sepsis train`, and the presets."""
+
+from typing import Any, Literal, Self, get_args
+
+from pydantic import Field, field_validator, model_validator
+
+from wardround.learning.training import Schedule
+from wardround.sepsis.trajectories.goals import GoalRule
+from wardround.sepsis.trajectories.imputation import Imputation
+from wardround.sepsis.trajectories.table import MOST_ACTIONS
+from wardround.sepsis.trajectories.treatments import Edges
+
+ModelKind = Literal["medt", "dt", "bc", "predictor"]
+MODEL_KINDS: tuple[ModelKind, ...] = get_args(ModelKind)
+
+
+class TrainingSettings(Schedule):
+    layout: Literal["fused", "paper"] = "fused"
+    """One token a step; or the paper's token for the outcome, each goal, the state and the dose."""
+    layers: int = Field(default=3, ge=1, le=48)
+    width: int = Field(default=128, ge=4, le=2048)
+    heads: int = Field(default=4, ge=1)
+    context: int = Field(default=20, ge=1, le=1000)
+    """How many steps a network reads. In a longer stay it reads the latest ones."""
+    dropout: float = Field(default=0.1, ge=0, le=0.9)
+    attention_dropout: float = Field(default=0, ge=0, le=0.9)
+    hide_goals: float = Field(default=0.1, ge=0, lt=1)
+    """How often training hides a goal or the outcome, so that "unknown" does not come to mean "last step"."""
+
+    paper_state: bool = False
+    """Leave vasopressor_rate, mean_bp_min, sofa and the current organ scores out of the state."""
+    imputation: Imputation = "median"
+    fluid_edges: Edges | None = None
+    vasopressor_edges: Edges | None = None
+    actions: int | None = Field(default=None, ge=1, le=MOST_ACTIONS)
+    """How many values an `action` column can take, if training patients do not show them all."""
+    split_seed: int = 0
+
+    goal_rule: GoalRule = "improve"
+    ramp_slope: float = Field(default=1, ge=0)
+    """Points a step by which the ramp lowers each goal."""
+    return_quantile: float = Field(default=0.9, ge=0, le=1)
+    """With rewards in place of `died`: the quantile of training returns to ask for."""
+
+    @field_validator("fluid_edges", "vasopressor_edges")
+    @classmethod
+    def _rising(cls, edges: Edges | None) -> Edges | None:
+        if edges and not 0 < edges[0] < edges[1] < edges[2]:
+            raise ValueError("give three rising doses above zero")
+        return edges
+
+    @model_validator(mode="after")
+    def _heads_share_the_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
+        return self
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "quick": {"layers": 2, "width": 64, "epochs": 20, "patience": 4, "learning_rate": 3e-3},
+    "default": {},
+    "paper": {
+        "layout": "paper",
+        "layers": 6,
+        "heads": 8,
+        "attention_dropout": 0.1,
+        "hide_goals": 0,
+        "paper_state": True,
+        "goal_rule": "ramp",
+        "epochs": 300,
+        "patience": 300,
+        "learning_rate": 6e-4,
+        "slowdown": 1,
+    },
+}

@@ -1,0 +1,20 @@
+"""A policy's answer for each row, in clinical words."""
+
+import pandas as pd
+
+from wardround.sepsis.policies.transformer import Policy
+from wardround.sepsis.trajectories.goals import Goals
+from wardround.sepsis.trajectories.table import Trajectories
+
+
+def recommend(policy: Policy, trajectories: Trajectories, goals: Goals) -> pd.DataFrame:
+    """In the source's order: the most likely action and its doses, the goals asked for, and every chance."""
+    asked = policy.goals_of_rows(trajectories, goals)
+    chances = policy.chances(trajectories, asked)
+    parts = [
+        trajectories.labels.reset_index(drop=True),
+        policy.encoding.treatments.describe(chances.argmax(axis=1)),
+        pd.DataFrame(asked, columns=[f"goal_{organ.name}" for organ in policy.encoding.organs]),
+        pd.DataFrame(chances).add_prefix("p_"),
+    ]
+    return pd.concat(parts, axis=1).iloc[trajectories.source_order()].reset_index(drop=True)

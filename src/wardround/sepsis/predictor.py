@@ -1,0 +1,62 @@
+"""The state predictor: what followed such a history and dose in the records. That need not be their effect."""
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from wardround.clinical.bands import Floats
+from wardround.learning.batching import Windows
+from wardround.learning.training import Loss
+from wardround.sepsis.networks.encoding import tensors
+from wardround.sepsis.networks.model import Model
+from wardround.sepsis.trajectories.scaling import scale
+from wardround.sepsis.trajectories.table import TableLike, Trajectories
+
+
+class Predictor(Model):
+    def predict(self, table: TableLike) -> pd.DataFrame:
+        """For each row of the trajectory table, in its order: the next state after that row's treatment.
+
+        Values are in the table's units. What is unknown in a row is unknown next, and so is all of the state
+        that follows a row with no treatment.
+        """
+        trajectories = self.read(table)
+        steps = self.steps(trajectories)
+        following = self.next_state(
+            trajectories.values(self.encoding.state_names), self.answers(steps, trajectories.stays)
+        )
+        following[steps.action.cpu().numpy() == self.encoding.treatments.count] = np.nan
+        return pd.DataFrame(following[trajectories.source_order()], columns=self.encoding.state_names)
+
+    def next_state(self, current: Floats, answers: Tensor) -> Floats:
+        """Answers in clinical units. What never changed within a training stay, such as age, is kept."""
+        following, scaled = current.copy(), answers.cpu().double().numpy()
+        for place, column in enumerate(self.encoding.state):
+            if not column.is_fixed:
+                following[:, place] = column.unscale(scaled[:, place])
+        return np.where(np.isnan(current), np.nan, following)
+
+    def lessons(self, trajectories: Trajectories) -> tuple[Windows, Loss[Windows]]:
+        """The rows that have a next state, and the squared error on a batch of them."""
+        steps, (targets,) = (
+            self.steps(trajectories),
+            tensors(self.device, [self._now_and_next(trajectories)[1]]),
+        )
+
+        def loss(batch: Windows) -> tuple[Tensor, Tensor]:
+            target = targets[batch.rows]
+            error = (self.network(steps.take(batch.rows), batch) - target.nan_to_num()) * target.isfinite()
+            return error.square().sum(), target.isfinite().sum()
+
+        return Windows(trajectories.stays.first, trajectories.stays.length - 1), loss
+
+    def baseline(self, training: Trajectories, scored: Trajectories) -> tuple[str, float]:
+        now, following = self._now_and_next(scored)
+        errors = np.square(following - now)[~np.isnan(following)]
+        return "no change", float(errors.sum() / max(len(errors), 1))
+
+    def _now_and_next(self, trajectories: Trajectories) -> tuple[Floats, Floats]:
+        """Scaled states. The next one is NaN wherever `next_state` would not use a prediction."""
+        now = scale(self.encoding.state, trajectories.values(self.encoding.state_names))
+        is_kept = np.isnan(now) | [column.is_fixed for column in self.encoding.state]
+        return now, np.where(is_kept, np.nan, trajectories.following(now))

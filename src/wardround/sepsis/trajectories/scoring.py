@@ -1,0 +1,24 @@
+"""SAPS II from a trajectory table's own columns."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wardround.clinical.bands import Floats
+from wardround.clinical.saps2 import ORGANS, STATE_INPUTS, saps2
+from wardround.learning.batching import Indices
+
+SCORE_INPUTS = (*STATE_INPUTS, "output_4h")
+SCORES = tuple(sorted(f"acuity_{organ}" for organ in ORGANS))
+_STEPS_PER_DAY = 6
+
+
+def score_rows(rows: pd.DataFrame | Mapping[str, Any], positions: Indices) -> dict[str, Floats]:
+    """Scores of rows in stay order. A day's urine is scaled from the stay's last six known 4-hour volumes."""
+    output = np.asarray(rows["output_4h"], dtype=float)
+    recent = np.array([np.where(positions >= back, np.roll(output, back), np.nan) for back in range(_STEPS_PER_DAY)])
+    known = np.isfinite(recent).sum(axis=0)
+    urine_per_day = np.nansum(recent, axis=0) * _STEPS_PER_DAY / np.where(known, known, np.nan)
+    return saps2({name: np.asarray(rows[name], dtype=float) for name in STATE_INPUTS}, urine_per_day)
