@@ -74,4 +74,4 @@ class Timeline:
 
 
 def floats(column: "pd.Series[float]") -> Floats:
-    return column.to_numpy(dtype=float, na_value=np.nan)
+    return np.asarray(column.to_numpy(dtype=float, na_value=np.nan), dtype=np.float64)

@@ -28,6 +28,7 @@ _NEVER_STATE = {
     "patient_id",
     "split",
     "time",
+    *DOSES,
     "action",
     "died",
     "reward",
@@ -88,7 +89,7 @@ def read_for_training(source: TableLike) -> Trajectories:
         raise WardroundError(f"{table.name} needs the columns fluid_ml and vasopressor, or action, to train on.")
     if outcome is None:
         raise WardroundError(f"{table.name} needs the column died or reward to train on.")
-    others = [name for name in table.cells if name not in (*_NEVER_STATE, *DOSES) and not name.startswith("measured_")]
+    others = [name for name in table.cells.columns if name not in _NEVER_STATE and not name.startswith("measured_")]
     acuities = sorted(name for name in others if name.startswith("acuity_"))
     features = sorted(name for name in others if name not in acuities and table.is_numeric(name))
     if text := [name for name in others if name not in (*features, *acuities) and not cohort]:

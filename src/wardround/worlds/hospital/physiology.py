@@ -45,7 +45,7 @@ class Patients:
         self._recovery = random.uniform(0.84, 0.95, count)
         self._usual_pressure = 87 + self._noise(4)
         self.vasopressor, self.pressure = np.zeros(count), self._usual_pressure
-        self.ventilated = np.zeros(count, bool)
+        self.ventilated: Flags = np.zeros(count, bool)
 
     @property
     def dryness(self) -> Floats:
@@ -53,7 +53,8 @@ class Patients:
 
     @property
     def overload(self) -> Floats:
-        return np.maximum(-self.deficit, 0) * (1 + self.weak_heart)
+        overload: Floats = np.maximum(-self.deficit, 0) * (1 + self.weak_heart)
+        return overload
 
     @property
     def shock(self) -> Floats:
@@ -87,7 +88,7 @@ class Patients:
         return self._happens(-6.3 + 0.9 * self.shock + 1.3 * self.ischaemia + self._frailty())
 
     def are_discharged(self) -> Flags:
-        is_well = (self.inflammation < 0.3) & (self.pressure > 68) & (self.vasopressor == 0) & ~self.ventilated
+        is_well: Flags = (self.inflammation < 0.3) & (self.pressure > 68) & (self.vasopressor == 0) & ~self.ventilated
         return is_well & self._happens(np.full(self.count, -0.8))
 
     def die_later(self) -> Flags:

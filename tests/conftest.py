@@ -1,0 +1,66 @@
+import os
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import wardround
+from wardround.worlds.hospital.mimic_files import write_hospital
+
+
+def absent(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("WARDROUND_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not (folder / "mimic-iv-demo").is_dir():
+        absent(f"The open demos are not in {folder}. Set WARDROUND_DATA.")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        absent("Chromium is not installed.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a local page. The test fails on any console error, or any request for something else."""
+    page, problems = browser.new_page(), []
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    page.route("http*://**", lambda route: (problems.append(route.request.url), route.abort()))
+
+    def open_page(path):
+        page.goto(path.as_uri())
+        return page
+
+    yield open_page
+    page.close()
+    assert not problems
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """Large enough for its models to learn something."""
+    return wardround.demo(tmp_path_factory.mktemp("demo"), stays=2000, seed=11)
+
+
+@pytest.fixture(scope="session")
+def small_cohort(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("small")
+    write_hospital(folder / "raw", 60, seed=3)
+    return wardround.sepsis_cohort(folder / "raw", folder / "cohort").path
+
+
+@pytest.fixture
+def steps(small_cohort):
+    return pd.read_parquet(small_cohort / "steps.parquet")

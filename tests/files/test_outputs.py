@@ -1,0 +1,43 @@
+import pandas as pd
+import pytest
+
+from wardround import WardroundError
+from wardround.files.outputs import stored_folder, write_csv
+
+
+def store(folder, name, kind="result", fail=False):
+    with stored_folder(folder, kind) as draft:
+        (draft.path / name).write_text(name)
+        if fail:
+            raise KeyboardInterrupt
+
+
+def names(folder):
+    return sorted(entry.name for entry in folder.iterdir())
+
+
+def test_writing_again_replaces_our_files_and_keeps_the_users(tmp_path):
+    store(tmp_path, "old")
+    (tmp_path / "notes").write_text("mine")
+    store(tmp_path, "new")
+    assert names(tmp_path) == ["new", "notes", "wardround.json"]
+
+
+def test_an_interruption_changes_nothing(tmp_path):
+    store(tmp_path, "old")
+    with pytest.raises(KeyboardInterrupt):
+        store(tmp_path, "new", fail=True)
+    assert names(tmp_path) == ["old", "wardround.json"]
+
+
+def test_other_folders_are_not_written_over(tmp_path):
+    store(tmp_path / "ours", "old")
+    with pytest.raises(WardroundError, match="holds a result, not a model"):
+        store(tmp_path / "ours", "new", kind="model")
+    with pytest.raises(WardroundError, match="something that wardround did not write"):
+        store(tmp_path, "new")
+
+
+def test_no_cell_becomes_a_formula(tmp_path):
+    write_csv(pd.DataFrame({"=id": ["=1+1", "@a", "-5"], "number": [-1, 0, 1]}), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text().split() == ["'=id,number", "'=1+1,-1", "'@a,0", "-5,1"]

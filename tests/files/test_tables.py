@@ -1,0 +1,53 @@
+import pandas as pd
+import pytest
+
+from wardround import WardroundError
+from wardround.files.tables import read_table
+
+SAVED_AS = {
+    "plain": "stay_id,step,dose\n007,0,1.5\n007,1,\n",
+    "windows": "\ufeffstay_id,step,dose\r\n007,0,1.5\r\n007,1,NA\r\n",
+    "european": "stay_id;step;dose\n007;0;1,5\n007;1;\n",
+    "tabs": "stay_id\tstep\tdose\n007\t0\t1.5\n007\t1\t\n",
+    "headed": "Our ward, 2024\n\n Stay ID ,STEP,Dose\n007,0,1.5\n,,\n\n007,1,\n",
+    "with an index": ",stay_id,step,dose\n0,007,0,1.5\n1,007,1,\n",
+}
+
+
+def read(path):
+    table = read_table(path, ("stay_id", "step"))
+    return table.text("stay_id").tolist(), table.numbers("step").tolist(), str(table.numbers("dose").tolist())
+
+
+@pytest.mark.parametrize("way", SAVED_AS)
+def test_however_it_was_saved(tmp_path, way):
+    (path := tmp_path / "table.csv").write_bytes(SAVED_AS[way].encode())
+    assert read(path) == (["007", "007"], [0, 1], "[1.5, nan]")
+
+
+def test_xlsx_and_parquet(tmp_path):
+    frame = pd.DataFrame({"stay_id": [7, 7], "step": [0, 1], "dose": [1.5, None]})
+    frame.to_parquet(tmp_path / "table.parquet")
+    with pd.ExcelWriter(tmp_path / "table.xlsx") as book:
+        pd.DataFrame({"note": ["Read me"]}).to_excel(book, sheet_name="About")
+        frame.to_excel(book, sheet_name="Data", startrow=2, index=False)
+    assert read(tmp_path / "table.xlsx") == read(tmp_path / "table.parquet") == (["7", "7"], [0, 1], "[1.5, nan]")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b"stay_id,step,dose\n", "has no rows"),
+        (b"id,step,dose\n1,0,1\n", "needs the column stay_id"),
+        (b"stay_id,step,dose,Dose\n1,0,1,1\n", "more than one column named dose"),
+        (b'stay_id,step,dose\n1,0,"1,500"\n', "row 2.*decimal comma or a thousands separator"),
+        (b"stay_id,step,dose\n1,0,1\n1,1\n", "row 3 has 2 cells"),
+        (b"stay_id,step,dose\n1,0,inf\n", "'inf' is not a number"),
+        ("stay_id,step,dose\né,0,1\n".encode("latin-1"), "not UTF-8"),
+    ],
+)
+def test_what_cannot_be_read_says_why(tmp_path, content, message):
+    (path := tmp_path / "table.csv").write_bytes(content)
+    with pytest.raises(WardroundError, match=message):
+        read(path)

@@ -1,0 +1,31 @@
+"""Small trajectory tables and tiny models."""
+
+import numpy as np
+import pandas as pd
+
+import wardround
+
+TINY = {"layers": 1, "width": 16, "heads": 2, "max_updates": 3, "device": "cpu"}
+
+
+def train_tiny(data, model, out, **settings):
+    wardround.sepsis_train(data, model, out, **(TINY | settings))
+    return wardround.load(out)
+
+
+def own_table(stays=40, longest=6, seed=0):
+    """Nothing like a cohort: text ids, three numbered actions, rewards, and its own features and score."""
+    random = np.random.default_rng(seed)
+    lengths = random.integers(1, longest + 1, stays)
+    rows = lengths.sum()
+    return pd.DataFrame(
+        {
+            "stay_id": np.repeat([f"case {number}" for number in range(stays)], lengths),
+            "step": np.concatenate([np.arange(length) for length in lengths]),
+            "sugar": random.normal(7, 2, rows).round(2),
+            "ketones": np.where(random.random(rows) < 0.3, np.nan, random.lognormal(0, 1, rows).round(2)),
+            "acuity_pain": random.integers(0, 4, rows),
+            "action": random.integers(0, 3, rows),
+            "reward": random.normal(0, 1, rows).round(2),
+        }
+    )

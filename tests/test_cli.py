@@ -1,0 +1,74 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import wardround
+from wardround.cli import main
+
+TINY = "--layers 1 --width 8 --max-updates 2"
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path, small_cohort):
+    """Run a command in a folder that holds `raw` and `cohort`. Returns its exit status and what it printed."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("raw", "cohort"):
+        (tmp_path / name).symlink_to(small_cohort.parent / name)
+
+    def command(line):
+        monkeypatch.setattr(sys, "argv", ["wardround", *line.split()])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, "".join(capsys.readouterr())
+
+    return command
+
+
+def test_from_raw_files_to_an_explanation(run):
+    for line, printed in [
+        ("sepsis cohort raw --out mine --outcome 90d --max-steps 6 --exclude-stays 1,2", "no suspected infection"),
+        (f"sepsis train mine --model medt --out medt --fluid-edges 500,1000,2000 {TINY}", "Warning: Only"),
+        (f"sepsis train mine --model predictor --out next --fluid-edges 500,1000,2000 {TINY}", "'no change'"),
+        ("sepsis recommend medt mine --out doses.csv --goal cardiovascular=0 --goal-rule hold", "rows to doses.csv"),
+        ("sepsis rollout medt next mine --out courses.csv --steps 2", "need not be their effect"),
+        ("world value hospital medt --stays 10", "clinicians"),
+    ]:
+        status, text = run(line)
+        assert (status, printed in text) == (0, True), text
+    doses = pd.read_csv("doses.csv")
+    expected = wardround.load("medt").probabilities("mine", goals={"cardiovascular": 0}, goal_rule="hold")
+    np.testing.assert_allclose(doses.filter(regex="^p_"), expected)
+    status, text = run(f"sepsis explain medt mine --stay {doses['stay_id'][0]} --step 0 --out why")
+    assert (status, "Recommendation for the next 4 hours" in text) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("sepsis cohort nowhere --out out", "nowhere is not a folder"),
+        ("sepsis cohort raw --out out --outcome ever", "'outcome' cannot be 'ever'"),
+        ("sepsis train raw --model medt --out out", "holds a synthetic hospital, not a sepsis cohort"),
+        ("sepsis train cohort --model gpt --out out", "no model 'gpt'"),
+        ("sepsis train cohort --model bc --out cohort", "Choose another folder"),
+        ("sepsis recommend cohort cohort --out out.csv", "not a model"),
+        ("sepsis recommend medt cohort --out out.csv --goal renal", "not ORGAN=SCORE"),
+        ("sepsis recommend medt in.csv --out in.csv", "is the input"),
+        ("demo --stays 5", "takes 100 to"),
+    ],
+)
+def test_a_mistake_ends_with_status_2_and_a_remedy(run, line, message):
+    status, text = run(line)
+    assert status == 2
+    assert message in text
+
+
+def test_help_imports_nothing_heavy():
+    printed = subprocess.run(
+        [sys.executable, "-Ximporttime", "-m", "wardround", "--help"], capture_output=True, text=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in printed.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"torch", "pandas", "duckdb", "numpy"}
