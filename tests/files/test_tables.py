@@ -10,6 +10,7 @@ SAVED_AS = {
     "european": "stay_id;step;dose\n007;0;1,5\n007;1;\n",
     "tabs": "stay_id\tstep\tdose\n007\t0\t1.5\n007\t1\t\n",
     "headed": "Our ward, 2024\n\n Stay ID ,STEP,Dose\n007,0,1.5\n,,\n\n007,1,\n",
+    "pasted": "stay_id,step,dose\n007\xa0,0,1.5\n007,1,\n",
     "with an index": ",stay_id,step,dose\n0,007,0,1.5\n1,007,1,\n",
 }
 

@@ -19,6 +19,7 @@ from wardround.files.errors import WardroundError, listed
 
 _HEADER_WITHIN_ROWS = 30
 _NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+_INVISIBLE = "[\x00\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}]"
 _TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _DECIMAL_COMMA = r"[-+]?\d+,\d+(?:e[-+]?\d+)?"
 _GROUPED_THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
@@ -44,7 +45,7 @@ class Table:
         cells = self.cells[column]
         if pd.api.types.is_float_dtype(cells):
             cells = cells.map(_cell_text)
-        return cells.astype("string").fillna("").str.strip()
+        return cells.astype("string").fillna("").str.replace(_INVISIBLE, " ", regex=True).str.strip()
 
     def is_numeric(self, column: str) -> bool:
         """Whether the column is meant as numbers: it has one, or it is empty."""
@@ -66,7 +67,7 @@ class Table:
         if pd.api.types.is_numeric_dtype(cells):
             values = cells.to_numpy(dtype=float, na_value=np.nan)
             return values, ~np.isnan(values)
-        text = self.text(column).str.lower().replace(_TRUTH)
+        text = self.text(column).str.lower().str.replace("\N{MINUS SIGN}", "-").replace(_TRUTH)
         if (comma := text.str.fullmatch(_DECIMAL_COMMA).to_numpy(dtype=bool)).any():
             if text.str.contains(".", regex=False).any() or text[comma].str.fullmatch(_GROUPED_THOUSANDS).all():
                 problem = "could have a decimal comma or a thousands separator. Write it like 1234.5."

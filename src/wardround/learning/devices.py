@@ -7,6 +7,7 @@ import torch
 from wardround.files.errors import require_one_of
 
 Precision = Literal["auto", "float32", "bfloat16"]
+_SMALL_NETWORK = 1_000_000
 
 
 def choose_device(name: str) -> torch.device:
@@ -18,10 +19,10 @@ def choose_device(name: str) -> torch.device:
     return torch.device(require_one_of("device", name, ["auto", *present]))
 
 
-def uses_bfloat16(device: torch.device, precision: Precision) -> bool:
-    """Without instructions for it, bfloat16 is emulated and slower than float32."""
+def uses_bfloat16(device: torch.device, precision: Precision, weights: int) -> bool:
+    """bfloat16 is slower than float32 without instructions for it, and on a CPU for a small network too."""
     if precision != "auto":
         return precision == "bfloat16"
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu._is_avx512_bf16_supported())
+    return weights > _SMALL_NETWORK and bool(torch.cpu._is_avx512_bf16_supported())

@@ -57,6 +57,8 @@ def fit(
     """Train, leave the network at its best epoch, and return each epoch's losses."""
     random = np.random.default_rng(schedule.seed)
     optimizer = _optimizer(network, schedule)
+    weights = list(network.parameters())
+    in_bfloat16 = uses_bfloat16(weights[0].device, schedule.precision, sum(each.numel() for each in weights))
     history: list[tuple[int, int, float, float]] = []
     best_loss, best_epoch, best_weights, updates = math.inf, 0, {}, 0
 
@@ -67,7 +69,7 @@ def fit(
             sums = []
             for done, batch in enumerate(batches):
                 advance(epoch - 1 + done / len(batches), note)
-                sums.append(_update(network, loss, batch, optimizer, schedule.precision))
+                sums.append(_update(network, loss, batch, optimizer, in_bfloat16))
             updates += len(batches)
             validation_loss = _mean(_scored(network, loss, validation))
             if not math.isfinite(validation_loss):
@@ -102,11 +104,11 @@ def _update(
     loss: Loss[Batch],
     batch: Batch,
     optimizer: torch.optim.Optimizer,
-    precision: Precision,
+    in_bfloat16: bool,
 ) -> tuple[Tensor, Tensor]:
     network.train()
     device = next(network.parameters()).device
-    with torch.autocast(device.type, torch.bfloat16, enabled=uses_bfloat16(device, precision)):
+    with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
         total, count = loss(batch)
     optimizer.zero_grad()
     torch.autograd.backward(total / count.clamp(min=1))

@@ -22,6 +22,7 @@ TableLike = str | PathLike[str] | pd.DataFrame
 
 DOSES = ("fluid_ml", "vasopressor")
 MOST_ACTIONS = 1000
+_NO_IDS = ("", "total", "totals", "grand total", "sum", "mean", "average")
 _NEVER_STATE = {
     "stay_id",
     "step",
@@ -148,8 +149,8 @@ def _treatment_columns(table: Table) -> tuple[str, ...]:
 
 def _identifiers(table: Table, column: str) -> "pd.Series[str]":
     ids = table.text(column)
-    if (empty := (ids == "").to_numpy(dtype=bool)).any():
-        table.refuse(empty, column, "is not an id. Fill it in, or remove the row if it is a note or a total.")
+    if (wrong := ids.str.lower().isin(_NO_IDS).to_numpy(dtype=bool)).any():
+        table.refuse(wrong, column, "is not an id. Fill it in, or remove the row if it is a note or a total.")
     return ids
 
 
