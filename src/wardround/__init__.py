@@ -7,10 +7,13 @@ from wardround.api import (
     demo,
     load,
     sepsis_cohort,
+    sepsis_evaluate,
     sepsis_explain,
     sepsis_recommend,
     sepsis_rollout,
+    sepsis_study,
     sepsis_train,
+    world_logs,
     world_value,
 )
 from wardround.files.errors import WardroundError, WardroundWarning
@@ -22,9 +25,12 @@ __all__ = [
     "demo",
     "load",
     "sepsis_cohort",
+    "sepsis_evaluate",
     "sepsis_explain",
     "sepsis_recommend",
     "sepsis_rollout",
+    "sepsis_study",
     "sepsis_train",
+    "world_logs",
     "world_value",
 ]

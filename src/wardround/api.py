@@ -11,18 +11,21 @@ from typing import TYPE_CHECKING, Any
 from wardround.files.errors import WardroundError, require_one_of
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Mapping, Sequence
     from os import PathLike
 
     import pandas as pd
 
     from wardround.sepsis.cohort.build import Cohort
+    from wardround.sepsis.evaluation.candidates import PolicyLike
+    from wardround.sepsis.evaluation.evaluate import Evaluation
     from wardround.sepsis.explanations.explanation import Explanation
     from wardround.sepsis.models.training import Training
-    from wardround.sepsis.policies.transformer import Policy
+    from wardround.sepsis.policies.policy import Policy
     from wardround.sepsis.predictor import Predictor
     from wardround.sepsis.trajectories.table import TableLike
     from wardround.studies.demo import Demo
+    from wardround.studies.sepsis.study import Study
 
     Location = str | PathLike[str]
 
@@ -35,7 +38,7 @@ def load(path: Location, *, device: str = "auto") -> Policy | Predictor:
 
 
 def demo(out: Location = "wardround-demo", *, stays: int = 2500, seed: int = 0, device: str = "auto") -> Demo:
-    """Go from a synthetic hospital's raw files to an explained recommendation."""
+    """Go from a synthetic hospital's raw files to an explained recommendation and a study's report."""
     from wardround.studies.demo import run_demo
 
     return run_demo(Path(out), stays, seed, device)
@@ -59,13 +62,15 @@ def sepsis_train(
     config: Location | None = None,
     **settings: Any,
 ) -> Training:
-    """Train medt, dt, bc or predictor. `settings` override the TOML file `config`, which overrides the preset."""
+    """Train a policy or the predictor. `settings` override the TOML file `config`, which overrides the preset."""
     from wardround.sepsis.models.training import train
-    from wardround.sepsis.networks.settings import MODEL_KINDS, PRESETS, TrainingSettings
+    from wardround.sepsis.networks.settings import MODEL_KINDS, TrainingSettings, preset_settings
+    from wardround.sepsis.trajectories.table import read_for_training
 
     kind = require_one_of("model", model, MODEL_KINDS)
-    defaults = PRESETS[require_one_of("preset", preset, PRESETS)]
-    return train(data, kind, Path(out), TrainingSettings.gather(settings, config, defaults), device)
+    defaults = preset_settings(preset, kind)
+    chosen = TrainingSettings.gather(settings, config, defaults)
+    return train(read_for_training(data), kind, Path(out), chosen, device)
 
 
 def sepsis_recommend(
@@ -138,28 +143,97 @@ def sepsis_rollout(
     )
 
 
-def world_value(
+def sepsis_evaluate(
+    data: TableLike,
+    models: PolicyLike | Sequence[PolicyLike] | Mapping[str, PolicyLike],
+    out: Location | None = None,
+    *,
+    goals: Mapping[str, float] | None = None,
+    goal_rule: str | None = None,
+    greedy: bool = False,
+    device: str = "auto",
+    **settings: Any,
+) -> Evaluation:
+    """Estimate from the logs whether each policy would do better than the clinicians did.
+
+    A policy is a model, a table of probabilities, a Python file, or a function from a trajectory table to
+    probabilities. A state predictor among them adds rollouts.
+    """
+    from wardround.files.outputs import stored_folder
+    from wardround.sepsis.evaluation.candidates import open_candidates
+    from wardround.sepsis.evaluation.evaluate import evaluate
+    from wardround.sepsis.evaluation.settings import EvaluationSettings
+    from wardround.sepsis.trajectories.table import read_for_training
+
+    chosen = EvaluationSettings.gather(settings)
+    table, (candidates, predictor) = read_for_training(data), open_candidates(models, goals, goal_rule, greedy, device)
+    if out is None:
+        return evaluate(table, candidates, predictor, chosen)
+    from wardround.report.evaluation_page import write_evaluation
+
+    with stored_folder(Path(out), "sepsis evaluation") as draft:
+        evaluation = evaluate(table, candidates, predictor, chosen)
+        write_evaluation(evaluation, draft.path)
+        draft.manifest = {"settings": chosen.model_dump(mode="json") | {"greedy": greedy}}
+    return evaluation
+
+
+def sepsis_study(
+    source: TableLike, out: Location, *, device: str = "auto", config: Location | None = None, **settings: Any
+) -> Study:
+    """Train and evaluate every policy, and write the report. Run again, it does only what is new or has changed.
+
+    `settings` are the study's own, and those of `sepsis_cohort` and `sepsis_train`. They override `config`.
+    """
+    from wardround.studies.sepsis.plan import Plan
+    from wardround.studies.sepsis.study import run_study
+
+    return run_study(source, Path(out), Plan.gather(settings, config), device)
+
+
+def world_logs(
     name: str,
-    model: Location | None = None,
+    out: Location | None = None,
     *,
     stays: int = 2000,
+    skill: float | None = None,
+    hide_confounder: bool = False,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """What a simulated world's clinicians did, as a trajectory table. `out` is a folder, or a CSV or Parquet file."""
+    from wardround.worlds.catalogue import WORLD_NAMES, World
+
+    options = {"skill": skill, "hide_confounder": hide_confounder}
+    world = World.gather({"world": require_one_of("world", name, WORLD_NAMES), **options})
+    logs = world.logs(stays, seed)
+    if out is not None:
+        world.write_logs(logs, Path(out))
+    return logs
+
+
+def world_value(
+    name: str,
+    model: PolicyLike | Sequence[PolicyLike] | Mapping[str, PolicyLike] | None = None,
+    *,
+    stays: int = 2000,
+    skill: float | None = None,
     goals: Mapping[str, float] | None = None,
     goal_rule: str | None = None,
     greedy: bool = False,
     seed: int = 0,
     device: str = "auto",
 ) -> pd.DataFrame:
-    """True survival in a simulated world, under its clinicians and under a policy, on the same patients."""
-    from wardround.sepsis.models.storage import load_policy
-    from wardround.worlds.hospital.truth import Prescriber, true_survival
+    """The true value of a simulated world's clinicians, and of one or more policies on the same patients."""
+    from wardround.sepsis.evaluation.candidates import CLINICIANS, open_candidates
+    from wardround.worlds.catalogue import WORLD_NAMES, World, true_values
 
-    require_one_of("world", name, ["hospital"])
-    if model is None:
-        if goals or goal_rule or greedy:
-            raise WardroundError("The clinicians cannot be steered. Give a model, or leave those options out.")
-        return true_survival({}, stays, seed)
-    prescriber = Prescriber.of(load_policy(Path(model), device), goals, goal_rule, greedy=greedy)
-    return true_survival({Path(model).resolve().name: prescriber}, stays, seed)
+    world = World.gather({"world": require_one_of("world", name, WORLD_NAMES), "skill": skill})
+    if model is None and (goals or goal_rule or greedy):
+        raise WardroundError("The clinicians cannot be steered. Give a model, or leave those options out.")
+    policies = [] if model is None else open_candidates(model, goals, goal_rule, greedy, device)[0]
+    usual = {CLINICIANS: world.outcomes(None, stays, seed)}
+    others = {each.name: world.outcomes(each, stays, seed) for each in policies}
+    return true_values(usual | (others or world.landmarks(stays)))
 
 
 def _check_result_file(out: Location | None, data: TableLike) -> None:

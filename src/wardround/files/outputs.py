@@ -45,6 +45,14 @@ def stored_folder(folder: Path, kind: str) -> Iterator[Draft]:
                 folder.rmdir()
 
 
+def claim_folder(folder: Path, kind: str) -> None:
+    """Make sure that a folder is ours, before work that is stored in it bit by bit."""
+    _earlier_files(folder, kind)
+    if not (folder / MANIFEST).exists():
+        with stored_folder(folder, kind):
+            pass
+
+
 def _earlier_files(folder: Path, kind: str) -> list[str]:
     if (folder / MANIFEST).exists():
         return list(read_manifest(folder, kind, "Choose another folder for the output.")["files"])
@@ -96,14 +104,30 @@ def read_manifest(folder: Path, kind: str, remedy: str) -> dict[str, Any]:
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Write the file whole or not at all, with no cell that a spreadsheet would run as a formula."""
+    """With no cell that a spreadsheet would run as a formula."""
     safe = table.rename(columns=_as_text)
     for name in safe.select_dtypes(exclude=["number", "bool", "datetime"]):
         safe[name] = safe[name].map(_as_text)
+    with whole_file(path) as unfinished:
+        safe.to_csv(unfinished, index=False)
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    """As CSV or as Parquet, by the file's name."""
+    if path.suffix.lower() == ".csv":
+        write_csv(table, path)
+        return
+    with whole_file(path) as unfinished:
+        table.to_parquet(unfinished, index=False)
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a file to write, which takes the place of `path` once the block ends well."""
     unfinished = path.parent / f"{_UNFINISHED}{uuid.uuid4().hex}"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        safe.to_csv(unfinished, index=False)
+        yield unfinished
         unfinished.replace(path)
     except OSError as error:
         raise WardroundError(f"{path} cannot be written: {error.strerror or error}.") from None

@@ -8,8 +8,11 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 
 @contextmanager
-def progress_bar(title: str, total: float) -> Iterator[Callable[[float, str], None]]:
-    """Yield a function that takes the work done so far and a short note."""
+def progress_bar(title: str | None, total: float) -> Iterator[Callable[[float, str], None]]:
+    """Yield a function that takes the work done so far and a short note. With no title, nothing is shown."""
+    if title is None:
+        yield lambda done, note: None
+        return
     columns = (
         TextColumn(title, markup=False),
         BarColumn(bar_width=20),

@@ -9,6 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 Indices = npt.NDArray[np.intp]
+Flags = npt.NDArray[np.bool_]
 
 # A batch of one length would be biased, since length tells of the outcome. Many lengths would be slow.
 _LENGTHS_PER_BATCH = 4
@@ -24,7 +25,7 @@ class Windows:
     def __len__(self) -> int:
         return len(self.first)
 
-    def __getitem__(self, chosen: Indices | npt.NDArray[np.bool_]) -> Self:
+    def __getitem__(self, chosen: Indices | Flags) -> Self:
         return type(self)(self.first[chosen], self.length[chosen])
 
     @property

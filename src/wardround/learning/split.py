@@ -8,6 +8,19 @@ import numpy.typing as npt
 
 
 def split_of(people: Iterable[str], seed: int, shares: Mapping[str, float]) -> npt.NDArray[np.str_]:
+    return np.array(list(shares))[np.digitize(_draws(people, seed), np.cumsum(list(shares.values()))[:-1])]
+
+
+def places_of(people: Iterable[str], seed: int) -> npt.NDArray[np.intp]:
+    """Each one's place in a shuffled queue of the distinct people, for dealing them into even folds."""
+    return np.unique(_draws(people, f"queue {seed}"), return_inverse=True)[1]
+
+
+def _draws(people: Iterable[str], seed: int | str) -> list[float]:
     digests = (hashlib.sha256(f"{seed}:{person}".encode()).digest() for person in people)
-    draws = [int.from_bytes(digest[:6]) / 2**48 for digest in digests]
-    return np.array(list(shares))[np.digitize(draws, np.cumsum(list(shares.values()))[:-1])]
+    return [int.from_bytes(digest[:6]) / 2**48 for digest in digests]
+
+
+def checksum(people: Iterable[str]) -> str:
+    """Tells one set of people from another without naming anyone."""
+    return hashlib.sha256("\n".join(sorted(set(people))).encode()).hexdigest()

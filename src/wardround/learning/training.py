@@ -28,8 +28,8 @@ class Schedule(Settings):
     epochs: int = Field(default=60, ge=1)
     max_updates: int | None = Field(default=None, ge=1)
     """Stop after this many batches, whatever the epoch."""
-    patience: int = Field(default=6, ge=1)
-    """Stop after this many epochs with no better validation loss."""
+    patience: int | None = Field(default=6, ge=1)
+    """Stop after this many epochs with no better validation loss. With none, the last epoch is kept."""
     batch_size: int = Field(default=64, ge=1)
     learning_rate: float = Field(default=1e-3, gt=0, le=1)
     slowdown: float = Field(default=0.4, gt=0, le=1)
@@ -47,7 +47,7 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 
 def fit(
-    title: str,
+    title: str | None,
     network: nn.Module,
     loss: Loss[Batch],
     training: Callable[[np.random.Generator], Iterable[Batch]],
@@ -65,7 +65,7 @@ def fit(
     with progress_bar(title, schedule.epochs) as advance:
         for epoch in range(1, schedule.epochs + 1):
             batches = list(islice(training(random), schedule.max_updates and schedule.max_updates - updates))
-            note = f"epoch {epoch}" + (f", best validation loss {best_loss:.4f}" if history else "")
+            note = f"epoch {epoch}" + (f", validation loss {best_loss:.4f}" if history else "")
             sums = []
             for done, batch in enumerate(batches):
                 advance(epoch - 1 + done / len(batches), note)
@@ -76,12 +76,12 @@ def fit(
                 raise WardroundError(f"The loss became {validation_loss} in epoch {epoch}. Lower the learning rate.")
             history.append((epoch, updates, _mean(sums), validation_loss))
 
-            if validation_loss < best_loss:
+            if validation_loss < best_loss or schedule.patience is None:
                 best_loss, best_epoch, best_weights = validation_loss, epoch, deepcopy(network.state_dict())
             elif (epoch - best_epoch) % 2 == 0:
                 for group in optimizer.param_groups:
                     group["lr"] *= schedule.slowdown
-            if epoch - best_epoch >= schedule.patience or updates == schedule.max_updates:
+            if epoch - best_epoch == schedule.patience or updates == schedule.max_updates:
                 break
         advance(schedule.epochs, f"kept epoch {best_epoch} of {epoch}")
 

@@ -10,10 +10,16 @@ from wardround.learning.training import Loss
 from wardround.sepsis.networks.encoding import tensors
 from wardround.sepsis.networks.model import Model
 from wardround.sepsis.trajectories.scaling import scale
+from wardround.sepsis.trajectories.scoring import SCORE_INPUTS
 from wardround.sepsis.trajectories.table import TableLike, Trajectories
 
 
 class Predictor(Model):
+    @property
+    def can_score(self) -> bool:
+        """Whether SAPS II follows from its predictions."""
+        return set(SCORE_INPUTS) <= set(self.columns)
+
     def predict(self, table: TableLike) -> pd.DataFrame:
         """For each row of the trajectory table, in its order: the next state after that row's treatment.
 

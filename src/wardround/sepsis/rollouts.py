@@ -1,6 +1,7 @@
 """The paper's Algorithm 1: a policy and the state predictor take turns, for many patients at once."""
 
 import hashlib
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,13 +10,14 @@ import torch
 from wardround.clinical.bands import Floats
 from wardround.files.errors import WardroundError, listed, warn
 from wardround.learning.batching import Windows
+from wardround.sepsis.courses import Course
 from wardround.sepsis.networks.model import Model
 from wardround.sepsis.networks.stepping import Stepper
+from wardround.sepsis.policies.policy import Chances, Policy, softmax
 from wardround.sepsis.policies.sampling import draw_actions
-from wardround.sepsis.policies.transformer import Policy, softmax
 from wardround.sepsis.predictor import Predictor
 from wardround.sepsis.trajectories.goals import Goals
-from wardround.sepsis.trajectories.scoring import SCORE_INPUTS, SCORES, score_rows
+from wardround.sepsis.trajectories.scoring import SCORES
 from wardround.sepsis.trajectories.table import Trajectories
 
 MOST_STEPS = 200
@@ -23,10 +25,10 @@ _STAYS_PER_BATCH = 512
 
 
 def roll_out(
-    policy: Policy,
+    policy: Policy | Chances,
     predictor: Predictor,
     trajectories: Trajectories,
-    goals: Goals,
+    goals: Goals | None,
     *,
     steps: int,
     history: int,
@@ -34,7 +36,8 @@ def roll_out(
     seed: int,
 ) -> pd.DataFrame:
     """Each stay's course after its first `history` rows: `steps` + 1 states, and the action taken in each."""
-    _check_pair(policy, predictor)
+    if isinstance(policy, Policy):
+        _check_pair(policy, predictor)
     if not 1 <= steps <= MOST_STEPS or history < 1:
         raise WardroundError(f"A rollout takes 1 to {MOST_STEPS} steps, after at least 1 row of history.")
     first = trajectories.stays.first[trajectories.stays.length >= history]
@@ -56,13 +59,9 @@ def _check_pair(policy: Policy, predictor: Predictor) -> None:
         raise WardroundError(
             "The policy and the predictor bin doses differently. Train both on the same data and edges."
         )
-    foreseen = {*predictor.columns, *(SCORES if _can_score(predictor) else ())}
+    foreseen = {*predictor.columns, *(SCORES if predictor.can_score else ())}
     if missing := [name for name in policy.columns if name not in foreseen]:
         raise WardroundError(f"The predictor does not predict {listed(missing)}. Train both with the same preset.")
-
-
-def _can_score(predictor: Predictor) -> bool:
-    return set(SCORE_INPUTS) <= set(predictor.columns)
 
 
 def _draws(stay: str, seed: int, steps: int) -> Floats:
@@ -71,33 +70,28 @@ def _draws(stay: str, seed: int, steps: int) -> Floats:
 
 
 def _courses(
-    policy: Policy, predictor: Predictor, known: Trajectories, goals: Goals, steps: int, draws: Floats | None
+    policy: Policy | Chances,
+    predictor: Predictor,
+    known: Trajectories,
+    goals: Goals | None,
+    steps: int,
+    draws: Floats | None,
 ) -> pd.DataFrame:
     stays, history = len(known.stays), int(known.stays.length[0])
-    course = _Course(known, predictor, steps)
-    choosing, foreseeing = (_stepper(model, known) for model in (policy, predictor))
-    organs, unknown = policy.encoding.acuity_names, np.full(stays, policy.encoding.treatments.count)
+    course, foreseeing = Course(known, predictor, steps), _stepper(predictor, known)
+    ask = _Following(policy, goals, known).ask if isinstance(policy, Policy) else partial(_ask_afresh, policy)
     actions = np.empty((stays, steps), np.intp)
 
     for step, now in enumerate(range(history - 1, history - 1 + steps)):
-        asked = goals(course.at(now, organs), course.at(0, organs), np.full(stays, now))
-        choosing.history.goal[:, -1] = policy.scaled_goals(asked)
-        actions[:, step] = chosen = draw_actions(softmax(choosing.answer()), None if draws is None else draws[:, step])
-        for stepper in (choosing, foreseeing):
-            stepper.history.action[:, -1] = torch.as_tensor(chosen)
-        course.extend(now + 1, predictor.next_state(course.at(now, predictor.columns), foreseeing.answer()))
-
-        # In the history, a goal gives way to what came of it, as in training.
-        choosing.history.goal[:, -1] = policy.scaled_goals(course.at(now + 1, organs))
-        for model, stepper in ((policy, choosing), (predictor, foreseeing)):
-            state, scores = (
-                course.at(now + 1, names) for names in (model.encoding.state_names, model.encoding.acuity_names)
-            )
-            stepper.append(model.encode(state, chosen, unknown, scores, scores, np.full(stays, now + 1)))
+        if step:
+            _advance(predictor, foreseeing, course, now)
+        actions[:, step] = chosen = draw_actions(ask(course, now), None if draws is None else draws[:, step])
+        foreseeing.history.action[:, -1] = torch.as_tensor(chosen)
+        course.extend(now + 1, chosen, predictor.next_state(course.at(now, predictor.columns), foreseeing.answer()))
 
     horizon = np.tile(np.arange(steps + 1), stays)
     labels = known.labels.iloc[np.repeat(known.stays.ends, steps + 1)].reset_index(drop=True)
-    treatments = policy.encoding.treatments.describe(actions.ravel()).astype({"action": "Int64"})
+    treatments = predictor.encoding.treatments.describe(actions.ravel()).astype({"action": "Int64"})
     treatments.index = pd.Index(np.flatnonzero(horizon < steps))
     front = labels.rename(columns={"step": "from_step"}).assign(horizon=horizon)
     return front.join(treatments).join(course.since(history - 1))
@@ -108,32 +102,29 @@ def _stepper(model: Model, known: Trajectories) -> Stepper:
     return Stepper(model.network, model.steps(known).map(lambda part: part.unflatten(0, shape)))
 
 
-class _Course:
-    """Logged and then predicted values in clinical units, each as [stays, steps]."""
+def _advance(model: Model, stepper: Stepper, course: Course, step: int) -> None:
+    state, scores = (course.at(step, names) for names in (model.encoding.state_names, model.encoding.acuity_names))
+    unknown = np.full(len(state), model.encoding.treatments.count)
+    stepper.append(model.encode(state, course.last_actions, unknown, scores, scores, np.full(len(state), step)))
 
-    def __init__(self, known: Trajectories, predictor: Predictor, steps: int) -> None:
-        self._predicted, self._is_scored = predictor.columns, _can_score(predictor)
-        scores = score_rows(known.rows, known.stays.positions) if self._is_scored else {}
-        self._values = {
-            name: np.pad(
-                np.reshape(known.values([name]) if name in known.rows else scores[name], (len(known.stays), -1)),
-                ((0, 0), (0, steps)),
-                constant_values=np.nan,
-            )
-            for name in dict.fromkeys([*scores, *self._predicted])
-        }
-        self._stays = len(known.stays)
 
-    def at(self, step: int, names: list[str]) -> Floats:
-        return np.reshape([self._values[name][:, step] for name in names], (len(names), self._stays)).T
+def _ask_afresh(policy: Chances, course: Course, step: int) -> Floats:
+    return policy(course.table(step))[step :: step + 1]
 
-    def extend(self, step: int, state: Floats) -> None:
-        for name, values in zip(self._predicted, state.T, strict=True):
-            self._values[name][:, step] = values
-        if self._is_scored:
-            so_far = {name: self._values[name][:, : step + 1].ravel() for name in SCORE_INPUTS}
-            for name, values in score_rows(so_far, np.tile(np.arange(step + 1), self._stays)).items():
-                self._values[name][:, step] = values[step :: step + 1]
 
-    def since(self, step: int) -> pd.DataFrame:
-        return pd.DataFrame({name: values[:, step:].ravel() for name, values in self._values.items()})
+class _Following:
+    """One of our own policies, which need not read the history again at each step."""
+
+    def __init__(self, policy: Policy, goals: Goals | None, known: Trajectories) -> None:
+        self._policy, self._goals, self._stepper = policy, goals or policy.goals(None, None), _stepper(policy, known)
+
+    def ask(self, course: Course, step: int) -> Floats:
+        policy, stepper = self._policy, self._stepper
+        first, scores = (course.at(each, policy.encoding.acuity_names) for each in (0, step))
+        if step == stepper.history.action.shape[1]:
+            # In the history, a goal gives way to what came of it, as in training.
+            stepper.history.goal[:, -1] = policy.scaled_goals(scores)
+            stepper.history.action[:, -1] = torch.as_tensor(course.last_actions)
+            _advance(policy, stepper, course, step)
+        stepper.history.goal[:, -1] = policy.scaled_goals(self._goals(scores, first, np.full(len(scores), step)))
+        return softmax(stepper.answer())

@@ -13,7 +13,7 @@ from wardround.sepsis.cohort.settings import CohortSettings
 from wardround.sepsis.explanations.explanation import Explanation, explain
 from wardround.sepsis.models.storage import load_policy, load_predictor
 from wardround.sepsis.models.training import Training, train
-from wardround.sepsis.networks.settings import PRESETS, ModelKind, TrainingSettings
+from wardround.sepsis.networks.settings import ModelKind, TrainingSettings, preset_settings
 from wardround.sepsis.policies.recommendation import recommend
 from wardround.sepsis.rollouts import roll_out
 from wardround.worlds.hospital.mimic_files import write_hospital
@@ -35,7 +35,7 @@ class Demo:
 def run_demo(out: Path, stays: int, seed: int, device: str) -> Demo:
     if not _FEWEST_STAYS <= stays <= MOST_STAYS:
         raise WardroundError(f"The demo takes {_FEWEST_STAYS} to {MOST_STAYS:,} stays, not {stays:,}.")
-    settings = TrainingSettings.gather({"seed": seed}, defaults=PRESETS["quick"])
+    settings = TrainingSettings.gather({"seed": seed}, defaults=preset_settings("quick", "medt"))
     with stored_folder(out, "demo") as draft:
         here = draft.path
         write_hospital(here / "hospital", stays, seed)

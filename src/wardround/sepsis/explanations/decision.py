@@ -9,7 +9,7 @@ import torch
 from wardround.clinical.bands import Floats
 from wardround.learning.batching import Windows
 from wardround.sepsis.networks.encoding import Steps
-from wardround.sepsis.policies.transformer import Policy, softmax
+from wardround.sepsis.policies.policy import Policy, softmax
 from wardround.sepsis.trajectories.goals import Goals
 from wardround.sepsis.trajectories.table import Trajectories
 

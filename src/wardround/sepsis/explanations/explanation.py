@@ -12,7 +12,8 @@ from wardround.sepsis.cohort.settings import OUTCOME_WORDS
 from wardround.sepsis.explanations.attention import token_relevance
 from wardround.sepsis.explanations.decision import Decision, Input, Variable
 from wardround.sepsis.networks.model import Card
-from wardround.sepsis.policies.transformer import Policy
+from wardround.sepsis.networks.settings import Q_LEARNERS
+from wardround.sepsis.policies.policy import Policy
 from wardround.sepsis.trajectories.goals import Goals
 from wardround.sepsis.trajectories.table import Trajectories
 
@@ -35,6 +36,8 @@ class Explanation:
 
 def explain(policy: Policy, stay: Trajectories, step: float | None, goals: Goals) -> Explanation:
     """Explain the decision at `step` of one stay, or at its last row."""
+    if policy.card.model in Q_LEARNERS:
+        raise WardroundError(f"A {policy.card.model} model has no attention to explain. Give a medt, dt or bc model.")
     steps, stay_id = stay.rows["step"].to_numpy(), stay.rows["stay_id"].iloc[0]
     if step is not None and step not in steps:
         raise WardroundError(f"Stay {stay_id} has no step {step:g}. Its steps run from {steps[0]:g} to {steps[-1]:g}.")
@@ -54,9 +57,10 @@ def explain(policy: Policy, stay: Trajectories, step: float | None, goals: Goals
 def _about(card: Card) -> str:
     text = f"Model: {card.model}"
     if card.cohort:
-        patients = "synthetic patients" if card.cohort["synthetic"] else "a cohort"
+        text += ", trained on synthetic patients" if card.cohort["synthetic"] else ", trained on a cohort"
+    if "outcome" in card.cohort:
         hindsight = ", chosen retrospectively" if card.cohort["window"] == "paper" else ""
-        text += f", trained on {patients}{hindsight}. Outcome: {OUTCOME_WORDS[card.cohort['outcome']]}"
+        text += f"{hindsight}. Outcome: {OUTCOME_WORDS[card.cohort['outcome']]}"
     return f"{text}."
 
 

@@ -12,14 +12,19 @@ from wardround.learning.devices import choose_device
 from wardround.learning.folders import read_model, write_model
 from wardround.learning.training import seeded
 from wardround.sepsis.networks.model import Card, Model
-from wardround.sepsis.policies.transformer import Policy
+from wardround.sepsis.networks.settings import Q_LEARNERS
+from wardround.sepsis.policies.imitation import Imitator
+from wardround.sepsis.policies.policy import Policy
+from wardround.sepsis.policies.q_learning import QLearner
 from wardround.sepsis.predictor import Predictor
 
 _DONORS = "imputation_donors"
 
 
 def new_model(card: Card, donors: Floats | None, device: torch.device) -> Policy | Predictor:
-    return (Predictor if card.model == "predictor" else Policy)(card, donors, device)
+    if card.model == "predictor":
+        return Predictor(card, donors, device)
+    return (QLearner if card.model in Q_LEARNERS else Imitator)(card, donors, device)
 
 
 def save(model: Model, history: pd.DataFrame, draft: Draft) -> None:
@@ -38,7 +43,7 @@ def load(folder: Path, device: str) -> Policy | Predictor:
 
 def load_policy(folder: Path, device: str) -> Policy:
     if not isinstance(model := load(folder, device), Policy):
-        raise WardroundError(f"{folder} is a state predictor, not a policy. Give a medt, dt or bc model.")
+        raise WardroundError(f"{folder} is a state predictor, not a policy. Give a policy, such as medt.")
     return model
 
 

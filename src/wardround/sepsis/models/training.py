@@ -1,6 +1,6 @@
 """From a trajectory table to a model folder. Test patients are set aside before anything is fitted."""
 
-import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,18 +9,21 @@ import pandas as pd
 
 from wardround.files.errors import WardroundError, warn
 from wardround.files.outputs import stored_folder
+from wardround.learning.batching import Flags, Windows
 from wardround.learning.devices import choose_device
 from wardround.learning.folders import KIND
-from wardround.learning.split import split_of
+from wardround.learning.split import checksum, split_of
 from wardround.learning.training import fit, seeded
 from wardround.sepsis.models.storage import new_model, save
 from wardround.sepsis.networks.encoding import Encoding
 from wardround.sepsis.networks.model import Card, Split
 from wardround.sepsis.networks.settings import ModelKind, TrainingSettings
-from wardround.sepsis.split import FEWEST_STAYS, SHARES
+from wardround.sepsis.split import FEWEST_STAYS
 from wardround.sepsis.trajectories.imputation import choose_donors
 from wardround.sepsis.trajectories.scaling import scale
-from wardround.sepsis.trajectories.table import TableLike, Trajectories, read_for_training
+from wardround.sepsis.trajectories.table import Trajectories
+
+_COHORT_FACTS = ("outcome", "window", "step_hours", "synthetic")
 
 
 @dataclass(frozen=True)
@@ -32,15 +35,14 @@ class Training:
     history: pd.DataFrame
     """epoch, updates, training_loss, validation_loss"""
     validation_loss: float
-    baseline_loss: float
-    """The same loss for the actions' frequencies, or for a predictor that says "no change"."""
+    baseline_loss: float | None
+    """The same loss for the actions' frequencies, or for a predictor that says "no change". Q-learners have none."""
 
 
-def train(data: TableLike, kind: ModelKind, out: Path, settings: TrainingSettings, device_name: str) -> Training:
+def train(everyone: Trajectories, kind: ModelKind, out: Path, settings: TrainingSettings, device_name: str) -> Training:
     device = choose_device(device_name)
     with stored_folder(out, KIND) as draft, seeded(settings.seed, device):
-        everyone = read_for_training(data)
-        splits = _splits(everyone, settings)
+        splits = everyone.splits(settings.split_seed if "split_seed" in settings.model_fields_set else None)
         known = everyone.take(np.flatnonzero(splits != "test"))
         is_training = splits[splits != "test"] == "train"
         training = known.take(np.flatnonzero(is_training))
@@ -54,10 +56,12 @@ def train(data: TableLike, kind: ModelKind, out: Path, settings: TrainingSetting
             warn(f"{out} will hold {len(donors):,} rows of training patients, to impute from. Guard it like the data.")
         model = new_model(card, donors, device)
 
+        if settings.training_share < 1:
+            known, is_training = _share_of(known, is_training, settings.training_share)
         stays, loss = model.lessons(known)
         taught, checked = (stays[(stays.length > 0) & (is_training[stays.first] == side)] for side in (True, False))
         if not len(taught):
-            raise WardroundError(f"{everyone.name} has no training stay with two rows, so no next state to learn.")
+            raise WardroundError(f"{everyone.name} has no training stay with a step to learn from. Add longer stays.")
         if len(taught) < FEWEST_STAYS:
             warn(f"Only {len(taught)} training stays: too few to learn from. Do not trust this model's answers.")
         validation, judged_on = known.take(np.flatnonzero(~is_training)), "validation"
@@ -65,50 +69,43 @@ def train(data: TableLike, kind: ModelKind, out: Path, settings: TrainingSetting
             warn("No stay can validate the model, so it is judged on its training stays, which flatters it.")
             checked, validation, judged_on = taught, training, "training"
 
-        history = fit(
-            f"Training {kind}",
-            model.network,
-            loss,
-            lambda random: taught.cut(settings.context, random).shuffled(settings.batch_size, random),
-            list(model.scoring_batches(checked.cut(settings.context))),
-            settings,
-        )
+        def epoch(random: np.random.Generator) -> Iterator[Windows]:
+            model.begin_epoch()
+            return taught.cut(settings.context, random).shuffled(settings.batch_size, random)
+
+        checks = list(model.scoring_batches(checked.cut(settings.context)))
+        history = fit(f"Training {kind}", model.network, loss, epoch, checks, settings)
         save(model, history, draft)
 
-    best, (baseline, baseline_loss) = history["validation_loss"].min(), model.baseline(training, validation)
+    losses, description = history["validation_loss"], f"{kind}, trained on {len(taught):,} stays."
+    kept = losses.min() if settings.patience else losses.iloc[-1]
+    if not (baseline := model.baseline(training, validation)):
+        return Training(out, f"{description} Only 'sepsis evaluate' can say how good it is.", history, kept, None)
     measure = "squared error" if kind == "predictor" else "log loss"
     hindsight = ", told the true outcome" + (" and next scores" if kind == "medt" else "")
-    description = (
-        f"{kind}, trained on {len(taught):,} stays. On {len(checked):,} {judged_on} stays"
-        f"{hindsight if card.encoding.returns else ''}, its {measure} is {best:.3f}; "
-        f"'{baseline}' gives {baseline_loss:.3f}."
+    description += (
+        f" On {len(checked):,} {judged_on} stays{hindsight if card.encoding.returns else ''}, "
+        f"its {measure} is {kept:.3f}; '{baseline[0]}' gives {baseline[1]:.3f}."
     )
-    if best >= baseline_loss:
-        warn(f"The model does no better than '{baseline}'.")
-    return Training(out, description, history, best, baseline_loss)
+    if kept >= baseline[1]:
+        warn(f"The {kind} model does no better than '{baseline[0]}'.")
+    return Training(out, description, history, kept, baseline[1])
 
 
-def _splits(trajectories: Trajectories, settings: TrainingSettings) -> np.typing.NDArray[np.str_]:
-    rows = trajectories.rows
-    if "split" not in rows:
-        return split_of(rows["patient_id"], settings.split_seed, SHARES)
-    if "split_seed" in settings.model_fields_set and settings.split_seed != trajectories.cohort.get("split_seed"):
-        warn(
-            f"{trajectories.name} has a split column, which overrides the split seed. Set the seed in 'sepsis cohort'."
-        )
-    return rows["split"].to_numpy(dtype=str)
+def _share_of(known: Trajectories, is_training: Flags, share: float) -> tuple[Trajectories, Flags]:
+    """Without some training people. A smaller share is part of every larger one."""
+    people = "share of " + known.rows["patient_id"]
+    is_kept = ~is_training | (split_of(people, 0, {"in": share, "out": 1 - share}) == "in")
+    return known.take(np.flatnonzero(is_kept)), is_training[is_kept]
 
 
 def _card(training: Trajectories, kind: ModelKind, settings: TrainingSettings) -> Card:
-    people = "\n".join(sorted(set(training.rows["patient_id"])))
     seed = training.cohort.get("split_seed") if "split" in training.rows else settings.split_seed
     return Card(
         model=kind,
         settings=settings,
-        split=Split(seed=seed, training_people=hashlib.sha256(people.encode()).hexdigest()),
-        cohort={
-            name: training.cohort[name] for name in ("outcome", "window", "step_hours", "synthetic") if training.cohort
-        },
+        split=Split(seed=seed, training_people=checksum(training.rows["patient_id"])),
+        cohort={name: value for name, value in training.cohort.items() if name in _COHORT_FACTS},
         holds_patient_rows=settings.imputation == "neighbours",
         encoding=Encoding.fit(training, kind, settings),
     )

@@ -1,7 +1,4 @@
-"""Two ways to lay a stay out as tokens for the same causal transformer.
-
-A policy answers with a logit per action. The predictor, which is told the action, answers with the next state.
-"""
+"""Two ways to lay a stay out as tokens for the same causal transformer."""
 
 import numpy as np
 import torch
@@ -10,6 +7,7 @@ from torch import Tensor, nn
 from wardround.learning.batching import Windows
 from wardround.learning.transformer import Cache, CausalTransformer, FeedForward
 from wardround.sepsis.networks.encoding import Encoding, Steps
+from wardround.sepsis.networks.network import Network
 from wardround.sepsis.networks.settings import TrainingSettings
 
 
@@ -24,13 +22,7 @@ def _table(rows: int, width: int) -> nn.Embedding:
     return table
 
 
-class Network(nn.Module):
-    tokens: tuple[str, ...]
-    """What each token of a step stands for."""
-    answer_token: int
-    remembers_goals: bool
-    """Whether later steps see this one's goal and action, which then must be what really happened."""
-
+class Layout(Network):
     def __init__(self, encoding: Encoding, settings: TrainingSettings, predicts_state: bool) -> None:
         super().__init__()
         self.predicts_state, self.context, width = predicts_state, settings.context, settings.width
@@ -49,7 +41,6 @@ class Network(nn.Module):
         maps: list[Tensor] | None = None,
         skip: int = 0,
     ) -> Tensor:
-        """One answer for each row of `steps`, which holds `windows` end to end. `cache` holds `skip` earlier steps."""
         positions = self.positions(torch.as_tensor(np.add(windows.positions, skip), device=steps.state.device))
         tokens = self.embed(steps) + positions[:, None]  # [rows, tokens a step, width]
         groups = [(count, length * len(self.tokens)) for count, length in windows.groups]
@@ -63,14 +54,12 @@ class Network(nn.Module):
         raise NotImplementedError
 
 
-class Fused(Network):
+class Fused(Layout):
     """One token a step, for the state and the dose before it.
 
     The outcome and goals (for the predictor, the action) join after the transformer. No later step sees them,
     so one pass scores a whole stay, and a goal that was not met never becomes history.
     """
-
-    tokens, answer_token, remembers_goals = ("state",), 0, False
 
     def __init__(self, encoding: Encoding, settings: TrainingSettings, predicts_state: bool) -> None:
         super().__init__(encoding, settings, predicts_state)
@@ -97,7 +86,7 @@ class Fused(Network):
         return steps.state[:, : self.outputs] + 0.25 * answer if self.predicts_state else answer
 
 
-class Paper(Network):
+class Paper(Layout):
     """The published order: outcome, one goal per organ, state, dose. Each is a linear layer and a norm."""
 
     remembers_goals = True
@@ -122,4 +111,4 @@ class Paper(Network):
         return answer
 
 
-LAYOUTS: dict[str, type[Network]] = {"fused": Fused, "paper": Paper}
+LAYOUTS: dict[str, type[Layout]] = {"fused": Fused, "paper": Paper}

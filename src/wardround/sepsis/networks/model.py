@@ -12,9 +12,12 @@ from torch import Tensor
 from wardround.clinical.bands import Floats
 from wardround.files.errors import warn
 from wardround.learning.batching import Indices, Windows
+from wardround.learning.training import Loss
+from wardround.sepsis.networks.action_values import ActionValues
 from wardround.sepsis.networks.encoding import Encoding, Steps, tensors
 from wardround.sepsis.networks.layouts import LAYOUTS
-from wardround.sepsis.networks.settings import ModelKind, TrainingSettings
+from wardround.sepsis.networks.network import Network
+from wardround.sepsis.networks.settings import Q_LEARNERS, ModelKind, TrainingSettings
 from wardround.sepsis.trajectories.table import TableLike, Trajectories, read_for_model
 
 _TOKENS_PER_BATCH = 8192
@@ -39,11 +42,27 @@ class Card(BaseModel, frozen=True):
     encoding: Encoding
 
 
+def _network(card: Card) -> Network:
+    if card.model in Q_LEARNERS:
+        return ActionValues(card.encoding, card.settings, stays_in_support=card.model == "bcq")
+    return LAYOUTS[card.settings.layout](card.encoding, card.settings, card.model == "predictor")
+
+
 class Model:
     def __init__(self, card: Card, donors: Floats | None, device: torch.device) -> None:
         self.card, self.encoding, self.donors, self.device = card, card.encoding, donors, device
-        layout = LAYOUTS[card.settings.layout]
-        self.network = layout(card.encoding, card.settings, card.model == "predictor").to(device).eval()
+        self.network = _network(card).to(device).eval()
+
+    def lessons(self, trajectories: Trajectories) -> tuple[Windows, Loss[Windows]]:
+        """The rows to learn from, stay by stay, and the loss on a batch of them."""
+        raise NotImplementedError
+
+    def begin_epoch(self) -> None:
+        """Called before each pass over the lessons."""
+
+    def baseline(self, training: Trajectories, scored: Trajectories) -> tuple[str, float] | None:
+        """A plain rule and its loss, where the loss says how good a model is."""
+        return None
 
     @property
     def columns(self) -> list[str]:

@@ -2,16 +2,18 @@
 
 from typing import Any, Literal, Self, get_args
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
+from wardround.files.errors import require_one_of
 from wardround.learning.training import Schedule
 from wardround.sepsis.trajectories.goals import GoalRule
 from wardround.sepsis.trajectories.imputation import Imputation
 from wardround.sepsis.trajectories.table import MOST_ACTIONS
 from wardround.sepsis.trajectories.treatments import Edges
 
-ModelKind = Literal["medt", "dt", "bc", "predictor"]
+ModelKind = Literal["medt", "dt", "bc", "bcq", "cql", "ddqn", "nfqi", "predictor"]
 MODEL_KINDS: tuple[ModelKind, ...] = get_args(ModelKind)
+Q_LEARNERS: tuple[ModelKind, ...] = ("bcq", "cql", "ddqn", "nfqi")
 
 
 class TrainingSettings(Schedule):
@@ -35,19 +37,22 @@ class TrainingSettings(Schedule):
     actions: int | None = Field(default=None, ge=1, le=MOST_ACTIONS)
     """How many values an `action` column can take, if training patients do not show them all."""
     split_seed: int = 0
+    training_share: float = Field(default=1, gt=0, le=1)
+    """Learn from this share of the training people. Scaling and dose edges still come from them all."""
+
+    discount: float = Field(default=0.99, gt=0, le=1)
+    """For the Q-learners' targets. Reported values are never discounted."""
+    softening: float = Field(default=0.01, ge=0, le=1)
+    """How often a Q-learner does as the clinicians would, instead of taking its best action."""
+    bcq_threshold: float = Field(default=0.3, gt=0, le=1)
+    """bcq takes only actions with at least this share of the clinicians' favourite's probability."""
+    cql_penalty: float = Field(default=0.1, ge=0)
 
     goal_rule: GoalRule = "improve"
     ramp_slope: float = Field(default=1, ge=0)
     """Points a step by which the ramp lowers each goal."""
     return_quantile: float = Field(default=0.9, ge=0, le=1)
     """With rewards in place of `died`: the quantile of training returns to ask for."""
-
-    @field_validator("fluid_edges", "vasopressor_edges")
-    @classmethod
-    def _rising(cls, edges: Edges | None) -> Edges | None:
-        if edges and not 0 < edges[0] < edges[1] < edges[2]:
-            raise ValueError("give three rising doses above zero")
-        return edges
 
     @model_validator(mode="after")
     def _heads_share_the_width(self) -> Self:
@@ -56,7 +61,7 @@ class TrainingSettings(Schedule):
         return self
 
 
-PRESETS: dict[str, dict[str, Any]] = {
+_TRANSFORMER_PRESETS: dict[str, dict[str, Any]] = {
     "quick": {"layers": 2, "width": 64, "epochs": 20, "patience": 4, "learning_rate": 3e-3},
     "default": {},
     "paper": {
@@ -73,3 +78,15 @@ PRESETS: dict[str, dict[str, Any]] = {
         "slowdown": 1,
     },
 }
+# Their loss chases a moving target, so it cannot say when to stop.
+_Q_LEARNING = {"layers": 2, "width": 256, "context": 1, "batch_size": 256, "epochs": 30, "patience": None}
+_Q_LEARNING_PRESETS: dict[str, dict[str, Any]] = {
+    "quick": _Q_LEARNING | {"width": 64, "epochs": 20, "learning_rate": 2e-3},
+    "default": _Q_LEARNING,
+    "paper": _Q_LEARNING | {"paper_state": True, "learning_rate": 6e-4},
+}
+
+
+def preset_settings(preset: str, kind: ModelKind) -> dict[str, Any]:
+    presets = _Q_LEARNING_PRESETS if kind in Q_LEARNERS else _TRANSFORMER_PRESETS
+    return presets[require_one_of("preset", preset, presets)]

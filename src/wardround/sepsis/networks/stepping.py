@@ -7,7 +7,7 @@ from torch import Tensor
 from wardround.learning.batching import Windows
 from wardround.learning.transformer import Cache
 from wardround.sepsis.networks.encoding import Steps
-from wardround.sepsis.networks.layouts import Network
+from wardround.sepsis.networks.network import Network
 
 
 class Stepper:

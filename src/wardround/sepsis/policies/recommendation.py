@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from wardround.sepsis.policies.transformer import Policy
+from wardround.sepsis.policies.policy import Policy
 from wardround.sepsis.trajectories.goals import Goals
 from wardround.sepsis.trajectories.table import Trajectories
 

@@ -1,4 +1,4 @@
-"""The return that a policy is conditioned on: what followed in training, what is asked for afterwards."""
+"""Rewards, and the return that a policy is conditioned on: what followed in training, what is asked for after."""
 
 from typing import Self
 
@@ -6,8 +6,26 @@ import numpy as np
 from pydantic import BaseModel
 
 from wardround.clinical.bands import Floats
-from wardround.learning.batching import Indices
+from wardround.learning.batching import Flags, Indices, Windows
 from wardround.sepsis.trajectories.table import Trajectories
+
+
+def decisions(trajectories: Trajectories) -> Windows:
+    """Each stay's rows but its closing one, which has no treatment. Stays with none are left out."""
+    stays = trajectories.stays
+    is_closed = trajectories.rows.filter(["action", "fluid_ml"]).isna().all(axis=1).to_numpy()[stays.ends]
+    return Windows(stays.first, stays.length - is_closed)[stays.length > is_closed]
+
+
+def rewards(trajectories: Trajectories, death: float) -> Floats:
+    """What each of `decisions` earned. The last earns 1 for survival or `death`, or the closing row's reward too."""
+    stays, to_go = decisions(trajectories), returns_to_go(trajectories)
+    if "died" in trajectories.rows:
+        earned, to_go = np.zeros(len(stays.rows)), np.where(to_go > 0, 1.0, death)
+    else:
+        earned = trajectories.values(["reward"])[stays.rows, 0]
+    earned[stays.ends] = to_go[stays.rows[stays.ends]]
+    return earned
 
 
 def returns_to_go(trajectories: Trajectories) -> Floats:
@@ -17,6 +35,13 @@ def returns_to_go(trajectories: Trajectories) -> Floats:
         return np.where(rows["died"] == 1, -1.0, 1.0)
     backwards = rows.iloc[::-1]
     return backwards["reward"].fillna(0).groupby(backwards["stay_id"]).cumsum().to_numpy(dtype=float)[::-1]
+
+
+def ended_badly(trajectories: Trajectories) -> Flags:
+    """For each row: whether its stay ended in death or, with rewards, among the worst tenth of returns."""
+    returns = returns_to_go(trajectories)[trajectories.stays.first]
+    worst_tenth = (returns <= np.quantile(returns, 0.1)) & (returns < returns.max())
+    return np.repeat(returns < 0 if "died" in trajectories.rows else worst_tenth, trajectories.stays.length)
 
 
 class Returns(BaseModel, frozen=True):

@@ -15,6 +15,12 @@ SCORES = tuple(sorted(f"acuity_{organ}" for organ in ORGANS))
 _STEPS_PER_DAY = 6
 
 
+def total_acuity(rows: pd.DataFrame) -> Floats:
+    """SAPS II, or else the sum of the table's own scores. NaN where it has none."""
+    scores = rows[["saps2"]] if "saps2" in rows else rows.filter(regex="^acuity_")
+    return scores.sum(axis=1, min_count=1).to_numpy(dtype=float)
+
+
 def score_rows(rows: pd.DataFrame | Mapping[str, Any], positions: Indices) -> dict[str, Floats]:
     """Scores of rows in stay order. A day's urine is scaled from the stay's last six known 4-hour volumes."""
     output = np.asarray(rows["output_4h"], dtype=float)

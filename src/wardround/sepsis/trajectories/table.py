@@ -8,18 +8,21 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import numpy.typing as npt
 import pandas as pd
 
 from wardround.clinical.bands import Floats
 from wardround.files.errors import WardroundError, listed, warn
-from wardround.files.outputs import read_manifest
+from wardround.files.outputs import read_manifest, stored_kind
 from wardround.files.tables import Table, read_table
 from wardround.learning.batching import Indices, Windows
+from wardround.learning.split import split_of
 from wardround.sepsis.split import SHARES
 from wardround.sepsis.trajectories.scoring import SCORE_INPUTS, SCORES, score_rows
 
 TableLike = str | PathLike[str] | pd.DataFrame
 
+WORLD_LOGS = "world's log"
 DOSES = ("fluid_ml", "vasopressor")
 MOST_ACTIONS = 1000
 _NO_IDS = ("", "total", "totals", "grand total", "sum", "mean", "average")
@@ -77,6 +80,15 @@ class Trajectories:
             raise WardroundError(f"{self.name} has no stay '{stay}'. Its stays include {known}.")
         return self.take(rows)
 
+    def splits(self, seed: int | None) -> npt.NDArray[np.str_]:
+        """Each row's split: the table's own, or else by the person and the seed."""
+        if "split" not in self.rows:
+            person, people = pd.factorize(self.rows["patient_id"])
+            return split_of(people, seed or 0, SHARES)[person]
+        if seed not in (None, self.cohort.get("split_seed", 0)):
+            warn(f"{self.name} has a split column, which overrides the split seed. Set the seed in 'sepsis cohort'.")
+        return self.rows["split"].to_numpy(dtype=str)
+
     def source_order(self) -> Indices:
         """The order that puts per-row results back as the source had them."""
         return np.argsort(self.rows.index.to_numpy())
@@ -119,9 +131,8 @@ def read_for_model(source: TableLike, columns: Sequence[str], treatments: Sequen
     given = [name for name in treatments if name in table.cells]
     if len(given) < len(treatments) and table.text("stay_id").duplicated().any():
         raise WardroundError(f"{table.name} needs {listed(treatments)}: the model reads the treatment so far.")
-    total = {"saps2": table.numbers("saps2")} if "saps2" in table.cells else {}
     unknown = {name: np.full(len(table.cells), np.nan) for name in treatments if name not in given}
-    trajectories = _ordered(table, cohort, features, acuities, given, total | unknown)
+    trajectories = _ordered(table, cohort, features, acuities, given, unknown)
     if gaps := _untreated_before_the_end(trajectories, treatments).sum():
         warn(f"{table.name}: {gaps} rows before a stay's last have no treatment. It counts as unknown, not as none.")
     return trajectories
@@ -130,12 +141,9 @@ def read_for_model(source: TableLike, columns: Sequence[str], treatments: Sequen
 def _open(source: TableLike) -> tuple[Table, Mapping[str, Any]]:
     opened, cohort = source if isinstance(source, pd.DataFrame) else Path(source), {}
     if isinstance(opened, Path) and opened.is_dir():
-        remedy = "Give a trajectory table, or a folder that 'sepsis cohort' wrote."
-        manifest = read_manifest(opened, "sepsis cohort", remedy)
-        opened, cohort = (
-            opened / "steps.parquet",
-            {**manifest["settings"], "synthetic": manifest["synthetic"]},
-        )
+        remedy = "Give a trajectory table, or a folder that 'sepsis cohort' or 'world logs' wrote."
+        manifest = read_manifest(opened, WORLD_LOGS if stored_kind(opened) == WORLD_LOGS else "sepsis cohort", remedy)
+        opened, cohort = opened / "steps.parquet", {**manifest["settings"], "synthetic": manifest["synthetic"]}
     return read_table(opened, required=("stay_id", "step")), cohort
 
 
@@ -177,7 +185,8 @@ def _ordered(
 ) -> Trajectories:
     ids = _identifiers(table, "stay_id")
     to_score = [name for name in acuities if name not in table.cells]
-    wanted = ("step", *treatments, *features, *acuities, *(SCORE_INPUTS if to_score else ()))
+    total = ["saps2"] if "saps2" in table.cells else []
+    wanted = ("step", *treatments, *features, *acuities, *total, *(SCORE_INPUTS if to_score else ()))
     numbers = {name: table.numbers(name) for name in wanted if name not in to_score}
     rows = pd.DataFrame({"stay_id": ids.array, **numbers, **more})
     if (wrong := np.isnan(numbers["step"])).any():

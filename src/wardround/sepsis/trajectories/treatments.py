@@ -1,18 +1,26 @@
 """Treatments as actions: doses in 5 x 5 bins, or any numbered set."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
 from wardround.clinical.bands import Floats
 from wardround.learning.batching import Indices
 from wardround.sepsis.trajectories.table import DOSES, Trajectories
 
 LEVELS = 5
-Edges = tuple[float, float, float]
+
+
+def _rising(edges: tuple[float, float, float]) -> tuple[float, float, float]:
+    if not 0 < edges[0] < edges[1] < edges[2]:
+        raise ValueError("give three rising doses above zero")
+    return edges
+
+
+Edges = Annotated[tuple[float, float, float], AfterValidator(_rising)]
 
 
 class DoseLevels(BaseModel, frozen=True):
@@ -78,8 +86,11 @@ class Doses(BaseModel, frozen=True):
         )
 
     def actions(self, trajectories: Trajectories) -> Indices:
+        return self.actions_in(trajectories.rows)
+
+    def actions_in(self, rows: pd.DataFrame) -> Indices:
         """`count` stands for unknown."""
-        fluid, vasopressor = trajectories.values(DOSES).T
+        fluid, vasopressor = rows[list(DOSES)].to_numpy(dtype=float).T
         actions = LEVELS * self.fluid.level(fluid) + self.vasopressor.level(vasopressor)
         return np.where(np.isnan(fluid + vasopressor), self.count, actions)
 
@@ -94,15 +105,26 @@ class Doses(BaseModel, frozen=True):
         }
         return pd.DataFrame(columns)
 
+    def given(self, actions: Indices) -> Floats:
+        """What each action puts in `columns`."""
+        fluid, vasopressor = np.divmod(actions, LEVELS)
+        return np.stack([np.take(self.fluid.typical, fluid), np.take(self.vasopressor.typical, vasopressor)], axis=-1)
+
 
 class Numbered(BaseModel, frozen=True):
     columns: ClassVar[Sequence[str]] = ("action",)
     count: int
 
     def actions(self, trajectories: Trajectories) -> Indices:
+        return self.actions_in(trajectories.rows)
+
+    def actions_in(self, rows: pd.DataFrame) -> Indices:
         """`count` stands for unknown, and for any action beyond those of training."""
-        actions: Indices = np.fmin(trajectories.values(self.columns)[:, 0], self.count).astype(np.intp)
+        actions: Indices = np.fmin(rows["action"].to_numpy(dtype=float), self.count).astype(np.intp)
         return actions
 
     def describe(self, actions: Indices) -> pd.DataFrame:
         return pd.DataFrame({"action": actions})
+
+    def given(self, actions: Indices) -> Floats:
+        return actions[..., None].astype(float)

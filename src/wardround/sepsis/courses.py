@@ -1,0 +1,51 @@
+"""The stays of a rollout, as they grow."""
+
+import numpy as np
+import pandas as pd
+
+from wardround.clinical.bands import Floats
+from wardround.learning.batching import Indices
+from wardround.sepsis.predictor import Predictor
+from wardround.sepsis.trajectories.scoring import SCORE_INPUTS, score_rows
+from wardround.sepsis.trajectories.table import Trajectories
+
+
+class Course:
+    """Logged and then predicted values in clinical units, each as [stays, steps]."""
+
+    def __init__(self, known: Trajectories, predictor: Predictor, steps: int) -> None:
+        self._predicted, self._is_scored = predictor.columns, predictor.can_score
+        scores = score_rows(known.rows, known.stays.positions) if self._is_scored else {}
+        self._values = {
+            name: np.pad(
+                np.reshape(known.values([name]) if name in known.rows else scores[name], (len(known.stays), -1)),
+                ((0, 0), (0, steps)),
+                constant_values=np.nan,
+            )
+            for name in dict.fromkeys([*scores, *self._predicted])
+        }
+        self._stays, self._ids = len(known.stays), known.labels["stay_id"].unique()
+        self._treatments = predictor.encoding.treatments
+        logged = known.values(self._treatments.columns).reshape(self._stays, -1, len(self._treatments.columns))
+        self._given = np.pad(logged[:, :-1], ((0, 0), (0, steps + 1), (0, 0)), constant_values=np.nan)
+
+    def at(self, step: int, names: list[str]) -> Floats:
+        return np.reshape([self._values[name][:, step] for name in names], (len(names), self._stays)).T
+
+    def table(self, step: int) -> pd.DataFrame:
+        """The stays up to a step that awaits its treatment, as a trajectory table."""
+        given = dict(zip(self._treatments.columns, np.moveaxis(self._given, 2, 0), strict=True))
+        labels = {"stay_id": np.repeat(self._ids, step + 1), "step": np.tile(np.arange(step + 1), self._stays)}
+        return pd.DataFrame(labels | {name: each[:, : step + 1].ravel() for name, each in (self._values | given).items()})
+
+    def extend(self, step: int, actions: Indices, state: Floats) -> None:
+        self.last_actions, self._given[:, step - 1] = actions, self._treatments.given(actions)
+        for name, values in zip(self._predicted, state.T, strict=True):
+            self._values[name][:, step] = values
+        if self._is_scored:
+            so_far = {name: self._values[name][:, : step + 1].ravel() for name in SCORE_INPUTS}
+            for name, values in score_rows(so_far, np.tile(np.arange(step + 1), self._stays)).items():
+                self._values[name][:, step] = values[step :: step + 1]
+
+    def since(self, step: int) -> pd.DataFrame:
+        return pd.DataFrame({name: values[:, step:].ravel() for name, values in self._values.items()})

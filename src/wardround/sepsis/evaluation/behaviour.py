@@ -1,0 +1,73 @@
+"""A calibrated model of what the clinicians do."""
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from wardround.clinical.bands import Floats
+from wardround.learning.batching import Indices
+from wardround.learning.perceptron import perceptron
+from wardround.learning.training import Schedule
+from wardround.sepsis.evaluation.logs import Histories
+from wardround.sepsis.evaluation.row_fitting import fit_rows
+
+_WIDTH = 128
+_TEMPERATURES = np.geomspace(0.5, 4, 22)
+_BLENDS = np.linspace(0, 1, 11)
+# Log loss hardly notices a rare action that is called far too rare, but dividing by its chance does.
+_DOUBT, _DOUBTFUL_TEMPERATURE = 0.02, 3
+_BINS = (0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
+
+
+def clinicians_chances(
+    histories: Histories, actions: Indices, count: int, taught: Indices, checked: Indices, schedule: Schedule
+) -> Floats:
+    """Every row's chance of each action. `checked` rows choose the epoch, the temperature and the blend.
+
+    One network reads the present, and one the past too. Where the past is noise, every step's weight would carry it.
+    """
+    present, whole = (
+        _chances(inputs, torch.as_tensor(actions), count, taught, checked, schedule)
+        for inputs in (histories.present, histories.whole)
+    )
+    taken = checked, actions[checked]
+    blend = max(_BLENDS, key=lambda share: np.log(share * whole[taken] + (1 - share) * present[taken]).sum())
+    chances: Floats = blend * whole + (1 - blend) * present
+    return chances
+
+
+def _chances(inputs: Tensor, logged: Tensor, count: int, taught: Indices, checked: Indices, schedule: Schedule) -> Floats:
+    head = nn.Linear(_WIDTH, count)
+    # It starts as the actions' frequencies, which is all that few stays can support.
+    nn.init.zeros_(head.weight)
+    head.bias.data = (torch.bincount(logged[taught], minlength=count) + 0.5).log()
+    network = nn.Sequential(perceptron(inputs.shape[1], _WIDTH, 2), head)
+
+    def loss(rows: Tensor) -> Tensor:
+        return functional.cross_entropy(network(inputs[rows]), logged[rows], reduction="sum")
+
+    fit_rows(network, loss, taught, checked, schedule)
+    with torch.no_grad():
+        logits: Tensor = network(inputs).double()
+    logits /= min(_TEMPERATURES, key=lambda t: functional.cross_entropy(logits[checked] / t, logged[checked]).item())
+    chances = torch.lerp(logits.softmax(dim=1), (logits / _DOUBTFUL_TEMPERATURE).softmax(dim=1), _DOUBT)
+    return chances.numpy().clip(min=1e-12)
+
+
+def calibration(chances: Floats, actions: Indices) -> pd.DataFrame:
+    """Among actions given a similar chance: that chance, and how often they were taken."""
+    was_taken = np.arange(chances.shape[1]) == actions[:, None]
+    pairs = pd.DataFrame({"predicted": chances.ravel(), "observed": was_taken.ravel()})
+    bins = pairs.groupby(np.digitize(chances.ravel(), _BINS))
+    return bins.mean().assign(cases=bins.size()).reset_index(drop=True)
+
+
+def log_losses(chances: Floats, actions: Indices) -> dict[str, float]:
+    """The model's, and that of knowing only how common each action is."""
+    shares = np.bincount(actions) / len(actions)
+    return {
+        "log_loss": -np.log(chances[np.arange(len(actions)), actions]).mean(),
+        "baseline_log_loss": -np.log(shares[actions]).mean(),
+    }

@@ -1,0 +1,50 @@
+"""Resampling whole people. The same seed gives every policy the same samples, so that differences are paired."""
+
+from collections.abc import Callable, Iterator, Mapping
+from statistics import NormalDist
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from wardround.clinical.bands import Floats
+from wardround.learning.batching import Indices
+from wardround.sepsis.evaluation.estimators import Episodes
+
+DRAWS, ERROR_RATE = 2000, 0.05
+_CELLS_AT_ONCE = 2_000_000
+
+
+class Interval(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, samples: Floats) -> Self:
+        """The first sample is the data itself. Samples with no estimate are left out."""
+        if np.isnan(value := samples[0]):
+            return cls(np.nan, np.nan, np.nan)
+        low, high = np.nanquantile(samples, (ERROR_RATE / 2, 1 - ERROR_RATE / 2))
+        return cls(value, min(low, value), max(high, value))
+
+    def corrected(self, comparisons: int) -> Self:
+        """Bonferroni. Each side is stretched as a normal one would be, since far percentiles are too noisy."""
+        quantile = NormalDist().inv_cdf
+        stretch = quantile(ERROR_RATE / 2 / comparisons) / quantile(ERROR_RATE / 2)
+        return type(self)(*(self.value + stretch * (end - self.value) for end in self))
+
+
+def resample(
+    episodes: Episodes, people: Indices, seed: int, estimators: Mapping[str, Callable[[Episodes, Floats], Floats]]
+) -> dict[str, Floats]:
+    """Each estimator on the data, and then on each resample. `people` numbers each stay's person from 0."""
+    parts = [[estimate(episodes, counts) for estimate in estimators.values()] for counts in _counts(people, seed)]
+    return dict(zip(estimators, np.hstack(parts), strict=True))
+
+
+def _counts(people: Indices, seed: int) -> Iterator[Floats]:
+    random, count, at_once = np.random.default_rng(seed), people.max() + 1, max(_CELLS_AT_ONCE // len(people), 1)
+    yield np.ones((1, len(people)))
+    for done in range(0, DRAWS, at_once):
+        drawn = random.integers(count, size=(min(at_once, DRAWS - done), count))
+        yield np.array([np.bincount(each, minlength=count) for each in drawn], dtype=float)[:, people]

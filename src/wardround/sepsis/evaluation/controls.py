@@ -1,0 +1,34 @@
+"""Policies that learn nothing, as a check on the evaluation itself."""
+
+from collections.abc import Callable, Collection
+
+import numpy as np
+import pandas as pd
+
+from wardround.learning.batching import Indices
+from wardround.sepsis.evaluation.candidates import CONTROL, Candidate
+from wardround.sepsis.trajectories.treatments import Doses, Numbered
+
+ABSURD = tuple(CONTROL + name for name in ("no drug", "random", "highest dose"))
+PRESSURE_RULE = CONTROL + "mean pressure below 65"
+
+
+def controls(treatments: Doses | Numbered, columns: Collection[str]) -> list[Candidate]:
+    """Action 0 counts as no drug, and the last action as the highest dose."""
+    count, (no_drug, random, highest) = treatments.count, ABSURD
+
+    def taking(name: str, choose: Callable[[pd.DataFrame], Indices]) -> Candidate:
+        return Candidate(name, lambda table: np.eye(count)[choose(table)])
+
+    def last_dose(table: pd.DataFrame) -> Indices:
+        given = pd.Series(treatments.actions_in(table), index=table.index)
+        return given.groupby(table["stay_id"]).shift(fill_value=0).to_numpy(dtype=np.intp) % count
+
+    rule = taking(PRESSURE_RULE, lambda table: np.where(table["mean_bp"] < 65, count // 2, 0))
+    return [
+        taking(no_drug, lambda table: np.zeros(len(table), np.intp)),
+        Candidate(random, lambda table: np.full((len(table), count), 1 / count)),
+        taking(highest, lambda table: np.full(len(table), count - 1)),
+        taking(CONTROL + "repeat the last dose", last_dose),
+        *([rule] if "mean_bp" in columns else []),
+    ]

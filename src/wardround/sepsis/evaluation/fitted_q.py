@@ -1,0 +1,128 @@
+"""Fitted Q evaluation that reads history.
+
+One network learns features of the history that foretell the next state and the return. Each policy's Q is linear in
+them, so a refit is a small solve, and no policy's estimate depends on which others are evaluated.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from wardround.clinical.bands import Floats
+from wardround.learning.batching import Indices
+from wardround.learning.perceptron import perceptron
+from wardround.learning.training import Schedule
+from wardround.sepsis.evaluation.logs import Histories, Logs
+from wardround.sepsis.evaluation.row_fitting import fit_rows
+
+_WIDTH, _FEATURES = 128, 64
+_SHARED_PENALTY = 10.0
+_ACTION_PENALTIES = (10.0, 100.0, 1000.0, 10_000.0, 100_000.0)
+_SETTLED = 1e-4
+
+
+class _Foresight(nn.Module):
+    def __init__(self, inputs: int, actions: int, state_width: int) -> None:
+        super().__init__()
+        self.features = nn.Sequential(perceptron(inputs, _WIDTH, 1), nn.Linear(_WIDTH, _FEATURES), nn.GELU())
+        self.action = nn.Embedding(actions, _FEATURES)
+        nn.init.zeros_(self.action.weight)
+        # The next state; then the return, the reward, and whether the stay ends.
+        self.shared, self.by_action = (nn.Linear(_FEATURES, state_width + 3) for _ in range(2))
+
+    def forward(self, histories: Tensor, actions: Tensor) -> Tensor:
+        features = self.features(histories)
+        foreseen: Tensor = self.shared(features) + self.by_action(features * self.action(actions))
+        return foreseen
+
+
+def learn_features(logs: Logs, known: Histories, taught: Indices, checked: Indices, schedule: Schedule) -> Tensor:
+    """[decisions, features], standardised."""
+    histories, state_width = known.whole, known.variables
+    outcomes = np.column_stack([logs.to_go, logs.reward, logs.is_last])
+    outcomes = (outcomes - outcomes[taught].mean(axis=0)) / (outcomes[taught].std(axis=0) + 1e-9)
+    targets = torch.cat([histories[:, :state_width].roll(-1, dims=0), torch.tensor(outcomes).float()], dim=1)
+    # The whole next state counts as much as the outcomes do, and not at all after the end.
+    importance = torch.ones_like(targets)
+    importance[:, :state_width] = torch.tensor(~logs.is_last)[:, None] * 3 / max(state_width, 1)
+    network, actions = _Foresight(histories.shape[1], logs.treatments.count, state_width), torch.tensor(logs.action)
+
+    def loss(rows: Tensor) -> Tensor:
+        errors: Tensor = network(histories[rows], actions[rows]) - targets[rows]
+        return (errors.square() * importance[rows]).sum()
+
+    fit_rows(network, loss, taught, checked, schedule)
+    with torch.no_grad():
+        features: Tensor = network.features(histories)
+    return (features - features[taught].mean(dim=0)) / (features[taught].std(dim=0, correction=0) + 1e-3)
+
+
+class _Regression:
+    """Ridge regression with shared coefficients, and each action's own departure from them."""
+
+    def __init__(self, inputs: Tensor, actions: Tensor, count: int) -> None:
+        self._order = actions.argsort(stable=True)
+        self._sizes = torch.bincount(actions, minlength=count).tolist()
+        self._inputs = torch.split(inputs[self._order], self._sizes)
+        self._grams = torch.stack([part.double().T @ part.double() for part in self._inputs])
+        self._identity = torch.eye(inputs.shape[1], dtype=torch.float64)
+
+    def penalise(self, penalty: float) -> None:
+        self._penalty, self._inverses = penalty, torch.linalg.inv(self._grams + penalty * self._identity)
+        shared_penalty = _SHARED_PENALTY * self._identity
+        shared_penalty[0, 0] = 1e-6  # the intercept's
+        self._shared = torch.linalg.inv(penalty * (self._grams @ self._inverses).sum(dim=0) + shared_penalty)
+
+    def solve(self, targets: Tensor) -> Tensor:
+        """[actions, inputs]"""
+        parts = torch.split(targets[self._order], self._sizes)
+        moments = torch.stack([part @ x for part, x in zip(parts, self._inputs, strict=True)]).double()[..., None]
+        shared = self._shared @ (self._penalty * self._inverses @ moments).sum(dim=0)
+        coefficients: Tensor = shared + self._inverses @ (moments - self._grams @ shared)
+        return coefficients[..., 0].float()
+
+    def choose_penalty(self, targets: Tensor) -> None:
+        """By generalised cross-validation."""
+        scores, ordered = {}, targets[self._order]
+        for penalty in _ACTION_PENALTIES:
+            self.penalise(penalty)
+            fitted = torch.cat([x @ own for x, own in zip(self._inputs, self.solve(targets), strict=True)])
+            freedom = torch.einsum("aij,aji->", self._grams, self._inverses) + len(self._identity)
+            scores[penalty] = float((fitted - ordered).square().sum() / (len(targets) - freedom).clamp(min=1e-3) ** 2)
+        self.penalise(min(scores, key=scores.__getitem__))
+
+
+def fitted_q(
+    logs: Logs, features: Tensor, clinicians: Floats, policy: Floats, taught: Indices, scored: Indices
+) -> Floats:
+    """The policy's value after each action, in the `scored` rows. `taught` rows are whole stays, in order."""
+
+    def read(rows: Indices) -> tuple[Tensor, Tensor]:
+        """What describes a history; and what describes an action in it: how much each side favours it."""
+        favour = torch.tensor(np.stack([policy[rows], clinicians[rows]], axis=2)).float()
+        centred = favour - (favour * favour[..., 1:]).sum(dim=1, keepdim=True)
+        return torch.cat([torch.ones(len(rows), 1), features[rows]], dim=1), centred
+
+    def values(history: Tensor, favour: Tensor, coefficients: Tensor) -> Tensor:
+        q = history @ coefficients[:, :-2].T
+        return q.addcmul_(favour[..., 0], coefficients[:, -2]).addcmul_(favour[..., 1], coefficients[:, -1])
+
+    (history, favour), actions = read(taught), torch.tensor(logs.action[taught])
+    chances, reward = torch.tensor(policy[taught]).float(), torch.tensor(logs.reward[taught]).float()
+    goes_on, (lowest, highest) = torch.tensor(~logs.is_last[taught]), np.quantile(logs.to_go[taught], (0, 1))
+    inputs = torch.cat([history, favour[torch.arange(len(taught)), actions]], dim=1)
+    regression = _Regression(inputs, actions, logs.treatments.count)
+
+    # Starting from the clinicians' own returns leaves only the policy's difference to be carried back.
+    regression.penalise(_ACTION_PENALTIES[-1])
+    coefficients, before = regression.solve(torch.tensor(logs.to_go[taught]).float()), torch.zeros(len(taught))
+    for refit in range(int(logs.stays.length.max()) + 1):
+        worth = (values(history, favour, coefficients).clamp_(lowest, highest) * chances).sum(dim=1)
+        targets = reward + goes_on * worth.roll(-1)
+        if refit == 0:
+            regression.choose_penalty(targets)
+        coefficients = regression.solve(targets)
+        if (worth - before).abs().mean() < _SETTLED * (highest - lowest):
+            break
+        before = worth
+    return values(*read(scored), coefficients).clamp_(lowest, highest).double().numpy()

@@ -1,0 +1,39 @@
+"""A policy from any other tool, as a table of stay_id, step, p_0, p_1, ..."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from wardround.clinical.bands import Floats
+from wardround.files.errors import WardroundError
+from wardround.files.tables import read_table
+
+ROUNDING = 0.02
+"""How far from 1 a row's probabilities may sum."""
+
+
+class ProbabilityTable:
+    def __init__(self, source: Path | pd.DataFrame) -> None:
+        table = read_table(source, required=("stay_id", "step", "p_0"))
+        names = [f"p_{action}" for action in range(sum(bool(re.fullmatch(r"p_\d+", each)) for each in table.cells))]
+        if missing := [name for name in names if name not in table.cells]:
+            raise WardroundError(f"{table.name} has no column {missing[0]}. Give one for each action, from p_0.")
+        self._decisions = pd.MultiIndex.from_arrays([table.text("stay_id"), table.numbers("step")])
+        if (wrong := self._decisions.duplicated()).any():
+            table.refuse(wrong, "step", "comes twice in its stay. Keep one row a step.")
+        chances = np.column_stack([table.numbers(name) for name in names])
+        is_filled = ~np.isnan(chances).all(axis=1)
+        for name, column in zip(names, chances.T, strict=True):
+            if (wrong := is_filled & ~(column >= 0)).any():
+                table.refuse(wrong, name, "is no probability. Write 0 for an action that is never taken.")
+        if (wrong := is_filled & (np.abs(chances.sum(axis=1) - 1) > ROUNDING)).any():
+            total = chances[wrong.argmax()].sum()
+            table.refuse(wrong, "p_0", f"starts probabilities that sum to {total:.4g}. They must sum to 1.")
+        # A row that is not found has the place -1.
+        self._chances: Floats = np.vstack([chances / chances.sum(axis=1, keepdims=True), np.full(len(names), np.nan)])
+
+    def __call__(self, table: pd.DataFrame) -> Floats:
+        wanted = pd.MultiIndex.from_arrays([table["stay_id"].astype("string"), table["step"].astype(float)])
+        return self._chances[self._decisions.get_indexer(wanted)]

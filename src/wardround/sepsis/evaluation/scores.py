@@ -1,0 +1,86 @@
+"""One policy's estimates, their intervals, and the support behind them."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from wardround.clinical.bands import Floats
+from wardround.learning.batching import Flags
+from wardround.sepsis.evaluation.bootstrap import Interval, resample
+from wardround.sepsis.evaluation.cross_fitting import CrossFit
+from wardround.sepsis.evaluation.estimators import ESTIMATORS, Episodes, effective_size, observed
+from wardround.sepsis.evaluation.verdicts import RARE, Scale, Support
+from wardround.sepsis.split import FEWEST_TO_REPORT
+
+FEWEST_FOR_AN_INTERVAL = 10
+"""With a smaller effective sample, a bootstrap of weights says nothing, and the interval is the whole range."""
+_OLD_AGE = 65
+
+
+def scale_of(fit: CrossFit) -> Scale:
+    returns = fit.logs.to_go[fit.logs.stays.first]
+    return Scale(True, 0, 1) if fit.logs.is_survival else Scale(False, returns.min(), returns.max())
+
+
+class Score:
+    """Of a policy's chances, or with none, of the clinicians' model."""
+
+    def __init__(self, fit: CrossFit, chances: Floats | None) -> None:
+        self._fit, self._scale, self.episodes = fit, scale_of(fit), fit.episodes(chances)
+        weights, clinicians = self.episodes.weights[:, -1], fit.clinicians[fit.rows]
+        added = 0 * clinicians if chances is None else (chances[fit.rows] - clinicians).clip(min=0)
+        self.support = Support(
+            ess=effective_size(weights),
+            ess_deaths=effective_size(weights[fit.is_bad]),
+            largest_weight=weights.max() / weights.sum() if weights.any() else np.nan,
+            mean_weight=self.episodes.final_ratio.mean(),
+            unsupported=added[clinicians < RARE].sum() / len(added),
+        )
+
+    @cached_property
+    def estimates(self) -> dict[str, tuple[Interval, Interval]]:
+        """By estimator: the value, and the gain over the clinicians' observed mean."""
+        return self._estimates(np.ones(len(self._fit.stays), bool), list(ESTIMATORS))
+
+    def subgroups(self) -> Iterator[dict[str, object]]:
+        """WDR by age and by sex."""
+        for group, is_in in _groups(self._fit.first_rows):
+            estimates = self._estimates(is_in, ["wdr"])
+            yield {
+                "group": group,
+                "stays": is_in.sum(),
+                "observed": estimates["observed"][0].value,
+                "ess": effective_size(self.episodes.weights[is_in, -1]),
+                **dict(zip(("gain", "gain_low", "gain_high"), estimates["wdr"][1], strict=True)),
+            }
+
+    def _estimates(self, is_in: Flags, names: list[str]) -> dict[str, tuple[Interval, Interval]]:
+        episodes, lowest, highest = self.episodes[is_in], self._scale.lowest, self._scale.highest
+        people = pd.factorize(self._fit.first_rows["patient_id"][is_in])[0]
+        samples = resample(episodes, people, self._fit.seed, {"observed": observed} | {n: ESTIMATORS[n] for n in names})
+        usual, estimates = samples["observed"], {}
+        for name, drawn in samples.items():
+            value, gain = (Interval.of(drawn.clip(lowest, highest) - less) for less in (0, usual))
+            if name not in ("observed", "fqe") and effective_size(episodes.weights[:, -1]) < FEWEST_FOR_AN_INTERVAL:
+                value = Interval(value.value, lowest, highest)
+                gain = Interval(*(end - usual[0] for end in value))
+            estimates[name] = value, gain
+        return estimates
+
+
+def point_estimates(episodes: Episodes, scale: Scale) -> dict[str, float]:
+    once = np.ones((1, len(episodes.reward)))
+    return {name: each(episodes, once).clip(scale.lowest, scale.highest)[0] for name, each in ESTIMATORS.items()}
+
+
+def _groups(stays: pd.DataFrame) -> Iterator[tuple[str, Flags]]:
+    """A division is left out whole if a side is small, since the other side would give it away."""
+    age, female = (stays.get(name, pd.Series(np.nan, index=stays.index)) for name in ("age", "female"))
+    for division in (
+        {f"under {_OLD_AGE}": age < _OLD_AGE, f"{_OLD_AGE} or over": age >= _OLD_AGE},
+        {"female": female == 1, "male": female == 0},
+    ):
+        if all(stays["patient_id"][is_in].nunique() >= FEWEST_TO_REPORT for is_in in division.values()):
+            yield from ((group, is_in.to_numpy(dtype=bool)) for group, is_in in division.items())

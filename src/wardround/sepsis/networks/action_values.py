@@ -1,0 +1,47 @@
+"""The network of the Q-learners. As published, it reads the current state alone."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from wardround.learning.batching import Windows
+from wardround.learning.perceptron import perceptron
+from wardround.learning.transformer import Cache
+from wardround.sepsis.networks.encoding import Encoding, Steps
+from wardround.sepsis.networks.network import Network
+from wardround.sepsis.networks.settings import TrainingSettings
+
+
+class ActionValues(Network):
+    """Each action's value, and how likely the clinicians are to take it."""
+
+    def __init__(self, encoding: Encoding, settings: TrainingSettings, *, stays_in_support: bool) -> None:
+        super().__init__()
+        self.outputs, self.context, self._softening = encoding.treatments.count, 1, settings.softening
+        self._least_support = math.log(settings.bcq_threshold) if stays_in_support else -math.inf
+        self.values, self.habits = (
+            nn.Sequential(
+                perceptron(encoding.state_width, settings.width, settings.layers),
+                nn.Linear(settings.width, self.outputs),
+            )
+            for _ in range(2)
+        )
+
+    def best(self, values: Tensor, habits: Tensor) -> Tensor:
+        is_rare = habits - habits.amax(dim=1, keepdim=True) < self._least_support
+        return values.masked_fill(is_rare, -math.inf).argmax(dim=1)
+
+    def forward(
+        self,
+        steps: Steps,
+        windows: Windows,
+        cache: Cache | None = None,
+        maps: list[Tensor] | None = None,
+        skip: int = 0,
+    ) -> Tensor:
+        """The best action, softened toward the clinicians. Toward all actions alike would leave the data."""
+        habits = self.habits(steps.state)
+        greedy = functional.one_hot(self.best(self.values(steps.state), habits), self.outputs)
+        return torch.lerp(greedy.float(), habits.softmax(dim=1), self._softening).log()
