@@ -9,13 +9,12 @@ import typer
 
 import wardround
 from wardround import api
-from wardround.cli import display, sepsis
-from wardround.cli.options import Device, GoalRule, GoalValues, Greedy, Seed, parse_goals
+from wardround.cli import display, sepsis, world
+from wardround.cli.options import Device, Seed
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-world = typer.Typer(no_args_is_help=True, help="Simulators, where the truth is known.")
 app.add_typer(sepsis.app, name="sepsis")
-app.add_typer(world, name="world")
+app.add_typer(world.app, name="world")
 
 
 def _show_version(wanted: bool) -> None:
@@ -40,32 +39,6 @@ def demo(
 ) -> None:
     """Try everything on a synthetic hospital. Nothing is downloaded."""
     display.demo(api.demo(out, stays=stays, seed=seed, device=device))
-
-
-@world.command()
-def value(
-    name: Annotated[str, typer.Argument(help="The world: hospital.")],
-    model: Annotated[Path | None, typer.Argument(help="A policy's folder. Without one, only the clinicians.")] = None,
-    stays: Annotated[int, typer.Option(help="How many septic patients to simulate.")] = 2000,
-    goal: GoalValues = None,
-    goal_rule: GoalRule = None,
-    greedy: Greedy = False,
-    seed: Seed = 0,
-    device: Device = "auto",
-) -> None:
-    """A policy's true survival, beside the clinicians'."""
-    display.survival(
-        api.world_value(
-            name,
-            model,
-            stays=stays,
-            goals=parse_goals(goal),
-            goal_rule=goal_rule,
-            greedy=greedy,
-            seed=seed,
-            device=device,
-        )
-    )
 
 
 def main() -> None:

@@ -11,9 +11,11 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from wardround.sepsis.cohort.build import Cohort
+    from wardround.sepsis.evaluation.evaluate import Evaluation
     from wardround.sepsis.explanations.explanation import Explanation
     from wardround.sepsis.models.training import Training
     from wardround.studies.demo import Demo
+    from wardround.studies.sepsis.study import Study
 
 
 def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -85,23 +87,51 @@ def rollouts(courses: pd.DataFrame, out: Path) -> None:
     print(f"Wrote {courses['stay_id'].nunique():,} predicted courses to {out}.")
 
 
-def survival(values: pd.DataFrame) -> None:
+def logs(table: pd.DataFrame, out: Path) -> None:
+    print(f"Wrote {table['stay_id'].nunique():,} synthetic stays, in {len(table):,} rows, to {out}.")
+
+
+def true_values(world: str, values: pd.DataFrame) -> None:
+    def spread(sign: str, *ends: float) -> str:
+        value, low, high = (f"{each:{sign}.4f}" for each in ends)
+        return value if low == high else f"{value} ({low} to {high})"
+
+    rows = [
+        (name, spread("", *numbers[:3]), spread("+", *numbers[3:]) if place else "")
+        for place, (name, *numbers) in enumerate(values.itertuples(index=False))
+    ]
+    _table((f"Synthetic: {world}", "True value", "Gain"), rows)
+
+
+def evaluation(result: Evaluation, out: Path, truth: pd.DataFrame | None = None) -> None:
+    scale, known = result.scale, {} if truth is None else truth.set_index("policy")["value"].to_dict()
+    verdicts = result.verdicts.set_index("policy")["verdict"].to_dict()
+    shown = result.estimates.query("estimator == 'observed' or (estimator == 'wdr' and policy != 'clinicians')")
     rows = [
         (
             name,
-            f"{value:.1%} ({low:.1%} to {high:.1%})",
-            f"{gain:+.1%} ({least:+.1%} to {most:+.1%})" if place else "",
+            f"{scale.value(value)} ({scale.value(low)} to {scale.value(high)})",
+            *([scale.value(known[name])] if known else []),
+            f"{int(ess + 1e-6):,}",
+            verdicts.get(name, ""),
         )
-        for place, (name, value, low, high, gain, least, most) in enumerate(values.itertuples(index=False))
+        for name, value, low, high, ess in shown[["policy", "value", "low", "high", "ess"]].to_numpy()
     ]
-    _table(("Synthetic hospital", "True survival (95% interval)", "Gain"), rows)
+    measure = "Survival, by WDR" if scale.is_survival else "Return, by WDR"
+    _table(("Policy", measure, *([">Truth"] if known else []), ">ESS", "Verdict"), rows)
+    if result.distrust:
+        print(result.distrust)
+    print(f"ESS is the effective sample, in stays. The reasons are in the report: {out / 'report.html'}")
+
+
+def study(result: Study) -> None:
+    print(result.description)
+    print(f"Ran {len(result.ran)} jobs, and found {len(result.reused)} finished.")
+    evaluation(result.evaluation, result.path, result.truth)
 
 
 def demo(result: Demo) -> None:
-    _attrition(result.cohort)
-    print(result.cohort.description)
-    for trained in result.trainings:
-        print(trained.description)
-    survival(result.survival)
     print(f"Everything is in {result.path}. Here is a held-out patient with low blood pressure.")
     explanation(result.explanation, result.path / "explanation")
+    print()
+    study(result.sepsis)

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from wardround.files.errors import WardroundError
 
 Data = Annotated[Path, Argument(help="A cohort folder, or a trajectory table as CSV, xlsx or Parquet.")]
-PolicyFolder = Annotated[Path, Argument(help="A medt, dt or bc model's folder.")]
+PolicyFolder = Annotated[Path, Argument(help="A policy's folder.")]
 OutFolder = Annotated[Path, Option(help="The folder to write.")]
 OutFile = Annotated[Path, Option(help="The CSV file to write.")]
 Config = Annotated[Path | None, Option(help="A TOML file of settings. Flags override it.")]
@@ -21,6 +21,13 @@ GoalValues = Annotated[
     Option(metavar="ORGAN=SCORE", help="An organ's next score, such as cardiovascular=0. Repeatable."),
 ]
 GoalRule = Annotated[str | None, Option(help="For the other organs: hold, improve or ramp. Default: the model's own.")]
+FluidEdges = Annotated[str | None, Option(metavar="A,B,C", help="In mL, such as 500,1000,2000.")]
+VasopressorEdges = Annotated[str | None, Option(metavar="A,B,C", help="In mcg/kg/min. Default: quartiles.")]
+SplitSeed = Annotated[int | None, Option(help="Decides who is in which split, unless the table does. Default: 0.")]
+Outcome = Annotated[str | None, Option(help="Death by when: hospital (default), icu-48h or 90d.")]
+Window = Annotated[str | None, Option(help="onset (default), or paper, which is retrospective.")]
+Epochs = Annotated[int | None, Option(help="Passes over the training stays, at most.")]
+MaxUpdates = Annotated[int | None, Option(help="Stop training after this many batches.")]
 
 
 def parse_goals(given: list[str] | None) -> dict[str, float]:

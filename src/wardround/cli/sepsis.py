@@ -11,34 +11,41 @@ from wardround.cli.options import (
     Config,
     Data,
     Device,
+    Epochs,
+    FluidEdges,
     GoalRule,
     GoalValues,
     Greedy,
+    MaxUpdates,
+    Outcome,
     OutFile,
     OutFolder,
     PolicyFolder,
     Seed,
+    SplitSeed,
     Stay,
+    VasopressorEdges,
+    Window,
     parse_goals,
     split_list,
 )
 
-app = Typer(no_args_is_help=True, help="Cohorts, dosing policies, recommendations and explanations.")
+app = Typer(no_args_is_help=True, help="Cohorts, dosing policies, recommendations, explanations and evaluation.")
 
 
 @app.command()
 def cohort(
     source: Annotated[Path, Argument(help="A MIMIC-III or MIMIC-IV folder, as downloaded.")],
     out: OutFolder,
-    outcome: Annotated[str | None, Option(help="Death by when: hospital (default), icu-48h or 90d.")] = None,
-    window: Annotated[str | None, Option(help="onset (default), or paper, which is retrospective.")] = None,
+    outcome: Outcome = None,
+    window: Window = None,
     step_hours: Annotated[float | None, Option(help="Hours between decisions. Default: 4.")] = None,
     max_steps: Annotated[int | None, Option(help="Decisions in a stay, at most. Default: 20.")] = None,
     first_stay_only: Annotated[bool | None, Option("--first-stay-only", help="Only a person's first ICU stay.")] = None,
     exclude_stays: Annotated[str | None, Option(metavar="ID,ID,...", help="Stays to leave out.")] = None,
     intubated_gcs: Annotated[str | None, Option(help="GCS while intubated: carry (default), normal or lowest.")] = None,
     vasopressor_dose: Annotated[str | None, Option(help="A step's peak (default) or time-weighted mean.")] = None,
-    split_seed: Annotated[int | None, Option(help="Decides who is in which split. Default: 0.")] = None,
+    split_seed: SplitSeed = None,
     config: Config = None,
 ) -> None:
     """Build a Sepsis-3 cohort from raw files."""
@@ -62,20 +69,20 @@ def cohort(
 @app.command()
 def train(
     data: Data,
-    model: Annotated[str, Option(help="medt, dt, bc or predictor.")],
+    model: Annotated[str, Option(help="medt, dt, bc, bcq, cql, ddqn, nfqi or predictor.")],
     out: OutFolder,
     preset: Annotated[str, Option(help="quick, default or paper.")] = "default",
     seed: Annotated[int | None, Option(help="Seeds weights and batches, never the split. Default: 0.")] = None,
-    split_seed: Annotated[int | None, Option(help="For a table with no split column. Default: 0.")] = None,
+    split_seed: SplitSeed = None,
     device: Device = "auto",
-    fluid_edges: Annotated[str | None, Option(metavar="A,B,C", help="In mL, such as 500,1000,2000.")] = None,
-    vasopressor_edges: Annotated[str | None, Option(metavar="A,B,C", help="In mcg/kg/min. Default: quartiles.")] = None,
+    fluid_edges: FluidEdges = None,
+    vasopressor_edges: VasopressorEdges = None,
     imputation: Annotated[
         str | None, Option(help="median (default), or neighbours, which stores patient rows.")
     ] = None,
     goal_rule: Annotated[str | None, Option(help="The rule to save with medt: hold, improve or ramp.")] = None,
-    epochs: Annotated[int | None, Option(help="Passes over the training stays, at most.")] = None,
-    max_updates: Annotated[int | None, Option(help="Stop after this many batches.")] = None,
+    epochs: Epochs = None,
+    max_updates: MaxUpdates = None,
     batch_size: Annotated[int | None, Option(help="Stays in a batch.")] = None,
     learning_rate: Annotated[float | None, Option(help="AdamW's starting rate.")] = None,
     layers: Annotated[int | None, Option(help="Transformer blocks.")] = None,
@@ -175,3 +182,80 @@ def rollout(
         device=device,
     )
     display.rollouts(courses, out)
+
+
+@app.command()
+def evaluate(
+    data: Data,
+    models: Annotated[
+        list[Path],
+        Argument(help="Model folders; CSV files of stay_id, step and p_*; or Python files with probabilities(table)."),
+    ],
+    out: OutFolder,
+    external: Annotated[bool, Option("--external", help="DATA is another cohort: score everyone in it.")] = False,
+    greedy: Greedy = False,
+    goal: GoalValues = None,
+    goal_rule: GoalRule = None,
+    split_seed: SplitSeed = None,
+    fluid_edges: FluidEdges = None,
+    vasopressor_edges: VasopressorEdges = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+) -> None:
+    """Estimate whether policies would do better than the clinicians did."""
+    evaluation = api.sepsis_evaluate(
+        data,
+        models,
+        out,
+        external=external,
+        greedy=greedy,
+        goals=parse_goals(goal),
+        goal_rule=goal_rule,
+        split_seed=split_seed,
+        fluid_edges=split_list(fluid_edges),
+        vasopressor_edges=split_list(vasopressor_edges),
+        seed=seed,
+        device=device,
+    )
+    display.evaluation(evaluation, out)
+
+
+@app.command()
+def study(
+    source: Annotated[Path, Argument(help="A MIMIC folder as downloaded, a cohort folder, or a trajectory table.")],
+    out: OutFolder,
+    preset: Annotated[str | None, Option(help="quick, default or paper.")] = None,
+    seed: Annotated[int | None, Option(help="The first seed. Default: 0.")] = None,
+    seeds: Annotated[int | None, Option(help="How many seeds. Default: 1, 3 or 5, by the preset.")] = None,
+    models: Annotated[str | None, Option(metavar="M,M,...", help="The policies to train. Default: all.")] = None,
+    data_sizes: Annotated[bool | None, Option("--data-sizes", help="Also train on 50% and 75% of the data.")] = None,
+    outcome: Outcome = None,
+    window: Window = None,
+    split_seed: SplitSeed = None,
+    fluid_edges: FluidEdges = None,
+    vasopressor_edges: VasopressorEdges = None,
+    epochs: Epochs = None,
+    max_updates: MaxUpdates = None,
+    device: Device = "auto",
+    config: Config = None,
+) -> None:
+    """Run the paper's whole study, and write its report. Run it again to resume."""
+    result = api.sepsis_study(
+        source,
+        out,
+        device=device,
+        config=config,
+        preset=preset,
+        seed=seed,
+        seeds=seeds,
+        models=split_list(models),
+        data_sizes=data_sizes,
+        outcome=outcome,
+        window=window,
+        split_seed=split_seed,
+        fluid_edges=split_list(fluid_edges),
+        vasopressor_edges=split_list(vasopressor_edges),
+        epochs=epochs,
+        max_updates=max_updates,
+    )
+    display.study(result)

@@ -30,7 +30,7 @@ class Draft:
 def stored_folder(folder: Path, kind: str) -> Iterator[Draft]:
     """Publish a draft as `folder` once the block ends well. Until then earlier output stays as it was."""
     earlier = _earlier_files(folder, kind)
-    is_new = not folder.exists()
+    new_folders = [each for each in (folder, *folder.parents) if not each.exists()]
     draft = Draft(folder / f"{_UNFINISHED}{uuid.uuid4().hex}")
     try:
         draft.path.mkdir(parents=True)
@@ -40,17 +40,27 @@ def stored_folder(folder: Path, kind: str) -> Iterator[Draft]:
         raise WardroundError(f"{folder} cannot be written: {error.strerror or error}.") from None
     finally:
         shutil.rmtree(draft.path, ignore_errors=True)
-        if is_new:
+        for made in new_folders:
             with suppress(OSError):
-                folder.rmdir()
+                made.rmdir()
 
 
-def claim_folder(folder: Path, kind: str) -> None:
-    """Make sure that a folder is ours, before work that is stored in it bit by bit."""
+@contextmanager
+def claim_folder(folder: Path, kind: str) -> Iterator[None]:
+    """Make a folder ours, for work that is stored in it bit by bit. If nothing is, the claim is given up."""
     _earlier_files(folder, kind)
+    is_new = not folder.exists()
     if not (folder / MANIFEST).exists():
         with stored_folder(folder, kind):
             pass
+    try:
+        yield
+    except WardroundError:
+        if [entry.name for entry in folder.iterdir()] == [MANIFEST]:
+            (folder / MANIFEST).unlink()
+            if is_new:
+                folder.rmdir()
+        raise
 
 
 def _earlier_files(folder: Path, kind: str) -> list[str]:

@@ -22,7 +22,7 @@ class Settings(BaseModel):
         defaults: Mapping[str, Any] | None = None,
     ) -> Self:
         """A value of None in `given` means that the user did not set it."""
-        from_file = _read_toml(Path(file)) if file else {}
+        from_file = read_toml(Path(file)) if file else {}
         chosen = {name: value for name, value in given.items() if value is not None}
         try:
             return cls.model_validate({**(defaults or {}), **from_file, **chosen})
@@ -39,7 +39,7 @@ class Settings(BaseModel):
             raise WardroundError(f"{place} '{name}' cannot be {problem['input']!r}: {reason}.") from None
 
 
-def _read_toml(file: Path) -> dict[str, Any]:
+def read_toml(file: Path) -> dict[str, Any]:
     try:
         values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:

@@ -34,6 +34,8 @@ class Schedule(Settings):
     learning_rate: float = Field(default=1e-3, gt=0, le=1)
     slowdown: float = Field(default=0.4, gt=0, le=1)
     """The learning rate is multiplied by this after every second epoch with no better validation loss."""
+    annealing: bool = False
+    """Instead, the learning rate falls evenly to zero over all the epochs."""
     weight_decay: float = Field(default=0.1, ge=0)
     precision: Precision = "auto"
 
@@ -69,6 +71,9 @@ def fit(
             sums = []
             for done, batch in enumerate(batches):
                 advance(epoch - 1 + done / len(batches), note)
+                if schedule.annealing:
+                    for group in optimizer.param_groups:
+                        group["lr"] = schedule.learning_rate * (1 - (epoch - 1 + done / len(batches)) / schedule.epochs)
                 sums.append(_update(network, loss, batch, optimizer, in_bfloat16))
             updates += len(batches)
             validation_loss = _mean(_scored(network, loss, validation))

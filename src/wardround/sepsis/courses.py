@@ -36,7 +36,9 @@ class Course:
         """The stays up to a step that awaits its treatment, as a trajectory table."""
         given = dict(zip(self._treatments.columns, np.moveaxis(self._given, 2, 0), strict=True))
         labels = {"stay_id": np.repeat(self._ids, step + 1), "step": np.tile(np.arange(step + 1), self._stays)}
-        return pd.DataFrame(labels | {name: each[:, : step + 1].ravel() for name, each in (self._values | given).items()})
+        return pd.DataFrame(
+            labels | {name: each[:, : step + 1].ravel() for name, each in (self._values | given).items()}
+        )
 
     def extend(self, step: int, actions: Indices, state: Floats) -> None:
         self.last_actions, self._given[:, step - 1] = actions, self._treatments.given(actions)

@@ -29,8 +29,7 @@ def agreed_splits(table: Trajectories, cards: Mapping[str, Card], settings: Eval
     training_people = checksum(table.rows["patient_id"][splits == "train"])
 
     for name, card in cards.items():
-        if card.cohort.get("step_hours", hours := table.cohort.get("step_hours")) != hours and hours:
-            warn(f"{name} learnt steps of {card.cohort['step_hours']:g} hours, but {table.name} has steps of {hours:g}.")
+        card.check_steps(table)
         is_its_cohort = card.split.training_people == training_people
         if settings.external and is_its_cohort:
             warn(f"{table.name} has the ids of those whom {name} learnt from. If it is that cohort, drop --external.")

@@ -31,7 +31,7 @@ def answers(candidate: Candidate, table: Trajectories, splits: Splits, scored: s
         given = candidate.chances(rows.iloc[asked])
     except WardroundError as error:
         raise WardroundError(str(error).replace("The table", table.name)) from error.__cause__
-    chances = np.full((len(rows), given.shape[1]), np.nan, np.float32)
+    chances: Floats = np.full((len(rows), given.shape[1]), np.nan, np.float32)
     chances[asked] = given
 
     if len(missing := decided.rows[np.isnan(chances[decided.rows, 0]) & (splits[decided.rows] == scored)]):
@@ -42,7 +42,7 @@ def answers(candidate: Candidate, table: Trajectories, splits: Splits, scored: s
         )
     if not candidate.model and not candidate.is_table:
         _refuse_hindsight(candidate, rows, decided, chances)
-    return chances[decided.rows].astype(float, copy=False)
+    return chances[decided.rows]
 
 
 def _refuse_hindsight(candidate: Candidate, rows: pd.DataFrame, stays: Windows, chances: Floats) -> None:
@@ -51,7 +51,8 @@ def _refuse_hindsight(candidate: Candidate, rows: pd.DataFrame, stays: Windows, 
     some = stays[np.sort(random.permutation(len(stays))[:_STAYS_TO_CUT])]
     cut = Windows(some.first, random.integers(1, some.length + 1))
     so_far = rows.iloc[cut.rows].reset_index(drop=True)
-    so_far.loc[cut.ends, so_far.columns.intersection([*DOSES, "action"])] = np.nan
+    for name in so_far.columns.intersection([*DOSES, "action"]):
+        so_far[name] = so_far[name].mask(so_far.index.isin(cut.ends))
     again, before = candidate.chances(so_far)[cut.ends], chances[cut.rows[cut.ends]]
     differs = np.abs(again - before).max(axis=1) > _TOLERANCE if again.shape == before.shape else np.ones(1, bool)
     if differs.any():

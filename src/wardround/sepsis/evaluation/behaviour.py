@@ -9,50 +9,48 @@ from torch.nn import functional
 from wardround.clinical.bands import Floats
 from wardround.learning.batching import Indices
 from wardround.learning.perceptron import perceptron
-from wardround.learning.training import Schedule
 from wardround.sepsis.evaluation.logs import Histories
-from wardround.sepsis.evaluation.row_fitting import fit_rows
+from wardround.sepsis.evaluation.row_fitting import Rows, fit_rows
 
 _WIDTH = 128
 _TEMPERATURES = np.geomspace(0.5, 4, 22)
 _BLENDS = np.linspace(0, 1, 11)
-# Log loss hardly notices a rare action that is called far too rare, but dividing by its chance does.
-_DOUBT, _DOUBTFUL_TEMPERATURE = 0.02, 3
+# Log loss hardly notices a rare action that is called far too rare, but dividing by its chance does. So a flatter
+# guess is mixed in, and more of it with fewer decisions to learn from.
+_DOUBT, _DOUBTFUL_DECISIONS, _DOUBTFUL_TEMPERATURE = (0.02, 0.1), 2000, 3
 _BINS = (0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 
 
-def clinicians_chances(
-    histories: Histories, actions: Indices, count: int, taught: Indices, checked: Indices, schedule: Schedule
-) -> Floats:
-    """Every row's chance of each action. `checked` rows choose the epoch, the temperature and the blend.
+def clinicians_chances(histories: Histories, actions: Indices, count: int, rows: Rows) -> Floats:
+    """Every row's chance of each action. The checked rows choose the epoch, the temperature and the blend.
 
     One network reads the present, and one the past too. Where the past is noise, every step's weight would carry it.
     """
     present, whole = (
-        _chances(inputs, torch.as_tensor(actions), count, taught, checked, schedule)
-        for inputs in (histories.present, histories.whole)
+        _chances(inputs, torch.as_tensor(actions), count, rows) for inputs in (histories.present, histories.whole)
     )
-    taken = checked, actions[checked]
+    taken = rows.checked, actions[rows.checked]
     blend = max(_BLENDS, key=lambda share: np.log(share * whole[taken] + (1 - share) * present[taken]).sum())
     chances: Floats = blend * whole + (1 - blend) * present
     return chances
 
 
-def _chances(inputs: Tensor, logged: Tensor, count: int, taught: Indices, checked: Indices, schedule: Schedule) -> Floats:
-    head = nn.Linear(_WIDTH, count)
+def _chances(inputs: Tensor, logged: Tensor, count: int, rows: Rows) -> Floats:
+    head, (taught, checked, _) = nn.Linear(_WIDTH, count), rows
     # It starts as the actions' frequencies, which is all that few stays can support.
     nn.init.zeros_(head.weight)
     head.bias.data = (torch.bincount(logged[taught], minlength=count) + 0.5).log()
     network = nn.Sequential(perceptron(inputs.shape[1], _WIDTH, 2), head)
 
-    def loss(rows: Tensor) -> Tensor:
-        return functional.cross_entropy(network(inputs[rows]), logged[rows], reduction="sum")
+    def loss(batch: Tensor) -> Tensor:
+        return functional.cross_entropy(network(inputs[batch]), logged[batch], reduction="sum")
 
-    fit_rows(network, loss, taught, checked, schedule)
+    fit_rows(network, loss, rows)
     with torch.no_grad():
         logits: Tensor = network(inputs).double()
     logits /= min(_TEMPERATURES, key=lambda t: functional.cross_entropy(logits[checked] / t, logged[checked]).item())
-    chances = torch.lerp(logits.softmax(dim=1), (logits / _DOUBTFUL_TEMPERATURE).softmax(dim=1), _DOUBT)
+    doubt = float(np.clip(_DOUBTFUL_DECISIONS / len(taught), *_DOUBT))
+    chances = torch.lerp(logits.softmax(dim=1), (logits / _DOUBTFUL_TEMPERATURE).softmax(dim=1), doubt)
     return chances.numpy().clip(min=1e-12)
 
 

@@ -11,15 +11,15 @@ from wardround.files.errors import WardroundError
 from wardround.files.progress import progress_bar
 from wardround.learning.batching import Flags, Indices, Windows
 from wardround.learning.split import places_of
-from wardround.learning.training import Schedule, seeded
+from wardround.learning.training import seeded
 from wardround.sepsis.evaluation.behaviour import clinicians_chances
 from wardround.sepsis.evaluation.estimators import Episodes
 from wardround.sepsis.evaluation.fitted_q import fitted_q, learn_features
 from wardround.sepsis.evaluation.logs import Logs
+from wardround.sepsis.evaluation.row_fitting import Rows
 from wardround.sepsis.trajectories.returns import ended_badly
 
-FOLDS = 2
-FEWEST_PEOPLE = 2 * FOLDS
+FEWEST_PEOPLE = 4
 _CHECKED_EVERY = 8
 _MOST_CELLS = 20_000_000
 
@@ -52,11 +52,13 @@ class CrossFit:
                 f"{logs.table.name} has {len(self.stays):,} stays to score, of up to {self.stays.length.max():,} "
                 f"steps. The two multiplied may be {_MOST_CELLS:,} at most. Score fewer, or use longer steps."
             )
+        # Where most people are scored, two folds would leave too few to learn from.
+        folds = 4 if is_scored.mean() > 0.5 else 2
         fold_of = np.full(len(people), -1)
-        fold_of[is_scored] = places_of(people[is_scored], seed) % FOLDS
+        fold_of[is_scored] = places_of(people[is_scored], seed) % folds
         self._folds = []
-        with progress_bar("Modelling the clinicians and the outcomes", FOLDS) as advance:
-            for number in range(FOLDS):
+        with progress_bar("Modelling the clinicians and the outcomes", folds) as advance:
+            for number in range(folds):
                 advance(number, "")
                 self._folds.append(self._fit(fold_of == number, seed))
         self.clinicians = np.full((len(logs.rows), logs.treatments.count), np.nan)
@@ -66,12 +68,11 @@ class CrossFit:
     def _fit(self, is_scored: Flags, seed: int) -> _Fold:
         logs, is_checked = self.logs, np.zeros(len(is_scored), bool)
         is_checked[~is_scored] = places_of(logs.first_rows["patient_id"][~is_scored], seed + 1) % _CHECKED_EVERY == 0
-        taught, checked = logs.stays[~is_scored & ~is_checked].rows, logs.stays[is_checked].rows
+        rows = Rows(logs.stays[~is_scored & ~is_checked].rows, logs.stays[is_checked].rows, seed)
         histories = logs.histories(logs.per_decision(~is_scored))
-        schedule = Schedule(seed=seed, epochs=40, patience=3, batch_size=512, learning_rate=3e-3, precision="float32")
         with seeded(seed, torch.device("cpu")):
-            clinicians = clinicians_chances(histories, logs.action, logs.treatments.count, taught, checked, schedule)
-            features = learn_features(logs, histories, taught, checked, schedule)
+            clinicians = clinicians_chances(histories, logs.action, logs.treatments.count, rows)
+            features = learn_features(logs, histories, rows)
         return _Fold(logs.per_decision(is_scored), clinicians, features)
 
     def episodes(self, policy: Floats | None) -> Episodes:
@@ -90,7 +91,8 @@ class CrossFit:
         with np.errstate(divide="ignore"):
             log_ratio = np.log(chances[rows, actions] / self.clinicians[rows, actions])
         parts = log_ratio, logs.reward[rows], q[rows, actions], (q[rows] * chances[rows]).sum(axis=1)
-        return Episodes(*(_by_stay(part, self.stays) for part in parts))
+        log_ratio, reward, q, v = (_by_stay(part, self.stays) for part in parts)
+        return Episodes(log_ratio, reward, q, v)
 
     @property
     def actions(self) -> Indices:

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from wardround.clinical.bands import Floats
-from wardround.files.errors import WardroundError, warn
+from wardround.files.errors import WardroundError, listed, warn
 from wardround.files.progress import progress_bar
 from wardround.sepsis.evaluation.agreement import agreed_splits, agreed_treatments
 from wardround.sepsis.evaluation.answers import answers, visible
@@ -90,6 +91,8 @@ def prepare(
     cards |= {"the predictor": predictor.card} if predictor else {}
     splits = agreed_splits(table, cards, settings)
     treatments = agreed_treatments(table, splits, cards, settings)
+    if predictor and (absent := [name for name in predictor.columns if name not in table.rows]):
+        raise WardroundError(f"{table.name} lacks what the predictor was trained on: {listed(absent)}.")
     chances = {each.name: answers(each, table, splits, scored) for each in candidates}
     widths = {name: each.shape[1] for name, each in chances.items()}
     if isinstance(treatments, Numbered):
@@ -98,7 +101,9 @@ def prepare(
         raise WardroundError(f"{odd[0]} has {widths[odd[0]]} actions, but doses make {Doses.count}: p_0 to p_24.")
     logs = Logs.of(table, treatments)
     fit = CrossFit(logs, splits[logs.rows[logs.stays.first]] == scored, settings.seed)
-    return fit, {name: np.pad(each, ((0, 0), (0, treatments.count - widths[name]))) for name, each in chances.items()}
+    for name, width in widths.items():
+        chances[name] = np.pad(chances[name], ((0, 0), (0, treatments.count - width)))
+    return fit, chances
 
 
 def conclude(fit: CrossFit, chances: Mapping[str, Floats], rollouts: pd.DataFrame) -> Evaluation:
@@ -106,9 +111,9 @@ def conclude(fit: CrossFit, chances: Mapping[str, Floats], rollouts: pd.DataFram
     checks = controls(logs.treatments, rows.columns)
     with progress_bar("Estimating", len(chances) + len(checks)) as advance:
         scores = {CLINICIANS: Score(fit, None)}
-        for name, policy in (*chances.items(), *((each.name, each) for each in checks)):
+        for name, policy in chain(chances.items(), ((each.name, each.chances(rows)[logs.rows]) for each in checks)):
             advance(len(scores) - 1, "")
-            scores[name] = Score(fit, policy.chances(rows)[logs.rows] if isinstance(policy, Candidate) else policy)
+            scores[name] = Score(fit, policy)
         estimates = _estimates(scores)
         subgroups = [{"policy": name, **row} for name in chances for row in scores[name].subgroups()]
 
@@ -186,7 +191,9 @@ def _rollouts(fit: CrossFit, candidates: Sequence[Candidate], predictor: Predict
     if not table.acuities:
         warn(f"{table.name} has no acuity scores, so there are no rollouts to show.")
         return pd.DataFrame()
-    firsts = predictor.read(visible(table.take(fit.logs.rows[fit.stays.first])))
-    able = [each for each in (*candidates, *controls(predictor.encoding.treatments, predictor.columns)) if not each.is_table]
+    firsts = table.take(fit.logs.rows[fit.stays.first])
+    able = [
+        each for each in (*candidates, *controls(predictor.encoding.treatments, predictor.columns)) if not each.is_table
+    ]
     courses = pd.concat([predicted_courses(each, predictor, firsts, fit.seed) for each in able])
     return courses.groupby(["policy", "horizon"], sort=False)["acuity"].mean().reset_index()

@@ -11,9 +11,8 @@ from torch import Tensor, nn
 from wardround.clinical.bands import Floats
 from wardround.learning.batching import Indices
 from wardround.learning.perceptron import perceptron
-from wardround.learning.training import Schedule
 from wardround.sepsis.evaluation.logs import Histories, Logs
-from wardround.sepsis.evaluation.row_fitting import fit_rows
+from wardround.sepsis.evaluation.row_fitting import Rows, fit_rows
 
 _WIDTH, _FEATURES = 128, 64
 _SHARED_PENALTY = 10.0
@@ -36,9 +35,9 @@ class _Foresight(nn.Module):
         return foreseen
 
 
-def learn_features(logs: Logs, known: Histories, taught: Indices, checked: Indices, schedule: Schedule) -> Tensor:
+def learn_features(logs: Logs, known: Histories, rows: Rows) -> Tensor:
     """[decisions, features], standardised."""
-    histories, state_width = known.whole, known.variables
+    histories, state_width, taught = known.whole, known.variables, rows.taught
     outcomes = np.column_stack([logs.to_go, logs.reward, logs.is_last])
     outcomes = (outcomes - outcomes[taught].mean(axis=0)) / (outcomes[taught].std(axis=0) + 1e-9)
     targets = torch.cat([histories[:, :state_width].roll(-1, dims=0), torch.tensor(outcomes).float()], dim=1)
@@ -47,11 +46,11 @@ def learn_features(logs: Logs, known: Histories, taught: Indices, checked: Indic
     importance[:, :state_width] = torch.tensor(~logs.is_last)[:, None] * 3 / max(state_width, 1)
     network, actions = _Foresight(histories.shape[1], logs.treatments.count, state_width), torch.tensor(logs.action)
 
-    def loss(rows: Tensor) -> Tensor:
-        errors: Tensor = network(histories[rows], actions[rows]) - targets[rows]
-        return (errors.square() * importance[rows]).sum()
+    def loss(batch: Tensor) -> Tensor:
+        errors: Tensor = network(histories[batch], actions[batch]) - targets[batch]
+        return (errors.square() * importance[batch]).sum()
 
-    fit_rows(network, loss, taught, checked, schedule)
+    fit_rows(network, loss, rows)
     with torch.no_grad():
         features: Tensor = network.features(histories)
     return (features - features[taught].mean(dim=0)) / (features[taught].std(dim=0, correction=0) + 1e-3)
@@ -103,21 +102,19 @@ def fitted_q(
         centred = favour - (favour * favour[..., 1:]).sum(dim=1, keepdim=True)
         return torch.cat([torch.ones(len(rows), 1), features[rows]], dim=1), centred
 
-    def values(history: Tensor, favour: Tensor, coefficients: Tensor) -> Tensor:
-        q = history @ coefficients[:, :-2].T
-        return q.addcmul_(favour[..., 0], coefficients[:, -2]).addcmul_(favour[..., 1], coefficients[:, -1])
-
     (history, favour), actions = read(taught), torch.tensor(logs.action[taught])
     chances, reward = torch.tensor(policy[taught]).float(), torch.tensor(logs.reward[taught]).float()
     goes_on, (lowest, highest) = torch.tensor(~logs.is_last[taught]), np.quantile(logs.to_go[taught], (0, 1))
     inputs = torch.cat([history, favour[torch.arange(len(taught)), actions]], dim=1)
+    expected_favour = (favour * chances[..., None]).flatten(1)
     regression = _Regression(inputs, actions, logs.treatments.count)
 
     # Starting from the clinicians' own returns leaves only the policy's difference to be carried back.
     regression.penalise(_ACTION_PENALTIES[-1])
     coefficients, before = regression.solve(torch.tensor(logs.to_go[taught]).float()), torch.zeros(len(taught))
     for refit in range(int(logs.stays.length.max()) + 1):
-        worth = (values(history, favour, coefficients).clamp_(lowest, highest) * chances).sum(dim=1)
+        worth = torch.einsum("ra,ra->r", history @ coefficients[:, :-2].T, chances)
+        worth = (worth + expected_favour @ coefficients[:, -2:].flatten()).clamp_(lowest, highest)
         targets = reward + goes_on * worth.roll(-1)
         if refit == 0:
             regression.choose_penalty(targets)
@@ -125,4 +122,6 @@ def fitted_q(
         if (worth - before).abs().mean() < _SETTLED * (highest - lowest):
             break
         before = worth
-    return values(*read(scored), coefficients).clamp_(lowest, highest).double().numpy()
+    history, favour = read(scored)
+    q = history @ coefficients[:, :-2].T + (favour * coefficients[:, -2:]).sum(dim=2)
+    return q.clamp_(lowest, highest).double().numpy()

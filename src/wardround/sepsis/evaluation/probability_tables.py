@@ -1,6 +1,5 @@
 """A policy from any other tool, as a table of stay_id, step, p_0, p_1, ..."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,7 @@ ROUNDING = 0.02
 class ProbabilityTable:
     def __init__(self, source: Path | pd.DataFrame) -> None:
         table = read_table(source, required=("stay_id", "step", "p_0"))
-        names = [f"p_{action}" for action in range(sum(bool(re.fullmatch(r"p_\d+", each)) for each in table.cells))]
+        names = [f"p_{action}" for action in range(table.cells.filter(regex=r"^p_\d+$").shape[1])]
         if missing := [name for name in names if name not in table.cells]:
             raise WardroundError(f"{table.name} has no column {missing[0]}. Give one for each action, from p_0.")
         self._decisions = pd.MultiIndex.from_arrays([table.text("stay_id"), table.numbers("step")])

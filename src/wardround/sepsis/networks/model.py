@@ -41,6 +41,11 @@ class Card(BaseModel, frozen=True):
     holds_patient_rows: bool
     encoding: Encoding
 
+    def check_steps(self, trajectories: Trajectories) -> None:
+        ours, theirs = self.cohort.get("step_hours"), trajectories.cohort.get("step_hours")
+        if ours and theirs and ours != theirs:
+            warn(f"The model learnt steps of {ours:g} hours, but {trajectories.name} has steps of {theirs:g}.")
+
 
 def _network(card: Card) -> Network:
     if card.model in Q_LEARNERS:
@@ -72,9 +77,7 @@ class Model:
     def read(self, table: TableLike, also: list[str] | None = None) -> Trajectories:
         columns = list(dict.fromkeys([*self.columns, *(also or [])]))
         trajectories = read_for_model(table, columns, self.encoding.treatments.columns)
-        ours, theirs = self.card.cohort.get("step_hours"), trajectories.cohort.get("step_hours")
-        if ours and theirs and ours != theirs:
-            warn(f"The model learnt steps of {ours:g} hours, but {trajectories.name} has steps of {theirs:g}.")
+        self.card.check_steps(trajectories)
         return trajectories
 
     def steps(self, trajectories: Trajectories) -> Steps:

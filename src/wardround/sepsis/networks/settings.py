@@ -13,6 +13,7 @@ from wardround.sepsis.trajectories.treatments import Edges
 
 ModelKind = Literal["medt", "dt", "bc", "bcq", "cql", "ddqn", "nfqi", "predictor"]
 MODEL_KINDS: tuple[ModelKind, ...] = get_args(ModelKind)
+POLICY_KINDS = tuple(kind for kind in MODEL_KINDS if kind != "predictor")
 Q_LEARNERS: tuple[ModelKind, ...] = ("bcq", "cql", "ddqn", "nfqi")
 
 
@@ -79,9 +80,18 @@ _TRANSFORMER_PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 # Their loss chases a moving target, so it cannot say when to stop.
-_Q_LEARNING = {"layers": 2, "width": 256, "context": 1, "batch_size": 256, "epochs": 30, "patience": None}
+_Q_LEARNING = {
+    "layers": 2,
+    "width": 128,
+    "context": 1,
+    "batch_size": 64,
+    "learning_rate": 2e-3,
+    "epochs": 30,
+    "patience": None,
+    "annealing": True,
+}
 _Q_LEARNING_PRESETS: dict[str, dict[str, Any]] = {
-    "quick": _Q_LEARNING | {"width": 64, "epochs": 20, "learning_rate": 2e-3},
+    "quick": _Q_LEARNING | {"width": 64, "epochs": 20, "learning_rate": 4e-3},
     "default": _Q_LEARNING,
     "paper": _Q_LEARNING | {"paper_state": True, "learning_rate": 6e-4},
 }

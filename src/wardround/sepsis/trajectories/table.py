@@ -22,7 +22,7 @@ from wardround.sepsis.trajectories.scoring import SCORE_INPUTS, SCORES, score_ro
 
 TableLike = str | PathLike[str] | pd.DataFrame
 
-WORLD_LOGS = "world's log"
+COHORT, WORLD_LOGS = "sepsis cohort", "world's log"
 DOSES = ("fluid_ml", "vasopressor")
 MOST_ACTIONS = 1000
 _NO_IDS = ("", "total", "totals", "grand total", "sum", "mean", "average")
@@ -142,7 +142,7 @@ def _open(source: TableLike) -> tuple[Table, Mapping[str, Any]]:
     opened, cohort = source if isinstance(source, pd.DataFrame) else Path(source), {}
     if isinstance(opened, Path) and opened.is_dir():
         remedy = "Give a trajectory table, or a folder that 'sepsis cohort' or 'world logs' wrote."
-        manifest = read_manifest(opened, WORLD_LOGS if stored_kind(opened) == WORLD_LOGS else "sepsis cohort", remedy)
+        manifest = read_manifest(opened, WORLD_LOGS if stored_kind(opened) == WORLD_LOGS else COHORT, remedy)
         opened, cohort = opened / "steps.parquet", {**manifest["settings"], "synthetic": manifest["synthetic"]}
     return read_table(opened, required=("stay_id", "step")), cohort
 

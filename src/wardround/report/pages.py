@@ -1,0 +1,13 @@
+"""Self-contained pages, with no scripts."""
+
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader
+
+_TEMPLATES = Environment(loader=PackageLoader("wardround.report"), autoescape=True, trim_blocks=True)
+_TEMPLATES.filters["thousands"] = "{:,.0f}".format
+
+
+def write_page(template: str, path: Path, **contents: Any) -> None:
+    path.write_text(_TEMPLATES.get_template(template).render(contents), encoding="utf-8")

@@ -1,0 +1,75 @@
+"""Work that is done once. A job runs again only if its inputs have changed, or its output has."""
+
+import hashlib
+import json
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from wardround.files.outputs import MANIFEST, stored_folder, whole_file, write_table
+
+Tables = dict[str, pd.DataFrame]
+
+
+class Done(NamedTuple):
+    path: Path
+    checksum: str
+
+
+def file_checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _checksum(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+class Jobs:
+    def __init__(self, folder: Path, version: str) -> None:
+        self._folder, self._version = folder, version
+        self.ran: list[str] = []
+        self.reused: list[str] = []
+
+    def folder(self, name: str, inputs: Mapping[str, Any], write: Callable[[Path], object]) -> Done:
+        """`write` makes a stored folder, from nothing but `inputs`. Those name earlier jobs by their checksums."""
+        path, record = self._folder / name, self._folder / "finished" / f"{name}.json"
+        wanted = {"version": self._version, **{key: _checksum(value) for key, value in inputs.items()}}
+        if earlier := _read_record(record):
+            found = wanted | {"output": _output_checksum(path)}
+            if not (changed := [key for key in found if found[key] != earlier.get(key)]):
+                self.reused.append(name)
+                return Done(path, found["output"])
+            print(f"Running {name} again. What has changed: {', '.join(changed)}.", file=sys.stderr)
+        write(path)
+        done = Done(path, _output_checksum(path))
+        with whole_file(record) as unfinished:
+            unfinished.write_text(json.dumps(wanted | {"output": done.checksum}, indent=1), encoding="utf-8")
+        self.ran.append(name)
+        return done
+
+    def tables(self, name: str, inputs: Mapping[str, Any], work: Callable[[], Tables]) -> Tables:
+        def write(path: Path) -> None:
+            with stored_folder(path, "job's result") as draft:
+                for title, table in work().items():
+                    write_table(table, draft.path / f"{title}.parquet")
+
+        path = self.folder(f"results/{name}", inputs, write).path
+        return {file.stem: pd.read_parquet(file) for file in sorted(path.glob("*.parquet"))}
+
+
+def _read_record(record: Path) -> dict[str, str]:
+    try:
+        return dict(json.loads(record.read_text(encoding="utf-8")))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _output_checksum(folder: Path) -> str:
+    """Of what the manifest lists, so that a note which the user keeps there costs no rerun."""
+    names = [MANIFEST, *_read_record(folder / MANIFEST).get("files", ())]
+    files = sorted(each for name in names for each in (folder / name, *(folder / name).rglob("*")) if each.is_file())
+    return _checksum({each.relative_to(folder).as_posix(): file_checksum(each) for each in files})

@@ -1,0 +1,1 @@
+"""The paper's whole sepsis study, as jobs that are run once."""

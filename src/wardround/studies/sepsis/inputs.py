@@ -1,0 +1,76 @@
+"""A study's data: a cohort that it builds from raw files, or a table that it is given."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from wardround.files.errors import WardroundError, listed
+from wardround.files.outputs import read_manifest, stored_kind
+from wardround.sepsis.evaluation.agreement import Splits
+from wardround.sepsis.trajectories.returns import decisions
+from wardround.sepsis.trajectories.table import COHORT, WORLD_LOGS, TableLike, Trajectories, read_for_training
+from wardround.studies.jobs import Jobs, file_checksum
+from wardround.studies.sepsis.plan import Plan
+
+
+@dataclass(frozen=True)
+class Inputs:
+    table: Trajectories
+    splits: Splits
+    checksums: dict[str, str]
+    """Of each file that the user gave, by its bare name."""
+    cohort_folder: Path | None
+    was_raw: bool
+
+    @cached_property
+    def fingerprint(self) -> list[object]:
+        """What the table says, however it was saved."""
+        rows = hashlib.sha256(pd.util.hash_pandas_object(self.table.rows, index=False).to_numpy().tobytes())
+        return [rows.hexdigest(), list(self.table.rows.columns), dict(self.table.cohort)]
+
+    def stays_of(self, split: str) -> Trajectories:
+        """Those with a decision."""
+        table = self.table
+        has_decision = np.repeat(np.isin(table.stays.first, decisions(table).first), table.stays.length)
+        return table.take(np.flatnonzero((self.splits == split) & has_decision))
+
+    @cached_property
+    def test(self) -> Trajectories:
+        return self.stays_of("test")
+
+    @property
+    def description(self) -> str:
+        if self.cohort_folder:
+            return str(read_manifest(self.cohort_folder, COHORT, "")["description"])
+        world = self.table.cohort.get("world")
+        origin = f"Synthetic logs of the world '{world}'" if world else "A trajectory table"
+        return f"{origin}: {len(self.table.stays):,} stays, {decisions(self.table).length.sum():,} decisions."
+
+
+def open_inputs(source: TableLike, plan: Plan, jobs: Jobs) -> Inputs:
+    path = None if isinstance(source, pd.DataFrame) else Path(source)
+    is_raw = path is not None and path.is_dir() and stored_kind(path) not in (COHORT, WORLD_LOGS)
+    if path and is_raw:
+        path, checksums = _cohort(path, plan, jobs)
+    elif unused := sorted(plan.cohort.model_fields_set - {"split_seed"}):
+        raise WardroundError(f"The setting {listed(unused)} shapes a cohort. Give a raw folder, or leave it out.")
+    table = read_for_training(path or source)
+    if not is_raw:
+        files = [path / "steps.parquet" if path.is_dir() else path] if path else []
+        checksums = {file.name: file_checksum(file) for file in files}
+    splits = table.splits(plan.overrides.split_seed if "split_seed" in plan.overrides.model_fields_set else None)
+    return Inputs(table, splits, checksums, path if path and stored_kind(path) == COHORT else None, is_raw)
+
+
+def _cohort(folder: Path, plan: Plan, jobs: Jobs) -> tuple[Path, dict[str, str]]:
+    # Imported here, so that a study of a table runs where DuckDB is absent.
+    from wardround.sepsis.cohort.build import build_cohort
+    from wardround.sources.mimic_layout import recognise
+
+    checksums = {file.path.name: file_checksum(file.path) for file in recognise(folder).files.values()}
+    inputs = {"data": checksums, "settings": plan.cohort.model_dump(mode="json")}
+    return jobs.folder("cohort", inputs, lambda out: build_cohort(folder, out, plan.cohort)).path, checksums

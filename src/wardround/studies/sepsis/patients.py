@@ -1,0 +1,77 @@
+"""Who is in a study."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from wardround.clinical.variables import STATE
+from wardround.sepsis.split import FEWEST_TO_REPORT, SHARES
+from wardround.sepsis.trajectories.returns import decisions, returns_to_go
+from wardround.sepsis.trajectories.scoring import total_acuity
+from wardround.sepsis.trajectories.table import Trajectories
+from wardround.studies.sepsis.inputs import Inputs
+
+_USUAL = ("age", "female", "weight", "readmission", "sofa", "mean_bp", "lactate", "ventilated")
+_MOST_OTHERS = 8
+
+
+def acuity_name(table: Trajectories) -> str:
+    return "SAPS II" if "saps2" in table.rows else "Sum of the acuity scores"
+
+
+def flow(inputs: Inputs) -> pd.DataFrame:
+    """stage, label, stays"""
+    sizes = {split: len(inputs.stays_of(split).stays) for split in SHARES}
+    start = ("start", "stays in the table", len(inputs.table.stays))
+    removed = [("with no decision", len(inputs.table.stays) - sum(sizes.values()))]
+    if inputs.cohort_folder:
+        attrition = pd.read_csv(inputs.cohort_folder / "attrition.csv")
+        start = ("start", "ICU stays", attrition["remaining"].iloc[0])
+        removed = [*zip(attrition["rule"], attrition["removed"], strict=True), *removed]
+    rows = [
+        start,
+        *(("removed", rule, stays) for rule, stays in removed if stays),
+        ("included", "stays in the study", sum(sizes.values())),
+        *(("split", "training" if split == "train" else split, stays) for split, stays in sizes.items()),
+    ]
+    return pd.DataFrame(rows, columns=["stage", "label", "stays"])
+
+
+def characteristics(inputs: Inputs) -> pd.DataFrame:
+    features = inputs.table.features
+    shown = [name for name in _USUAL if name in features] or features[:_MOST_OTHERS]
+    is_binary = {name: bool(inputs.table.rows[name].dropna().isin((0, 1)).all()) for name in shown}
+    titles = {"train": "Training", "validation": "Validation", "test": "Test"}
+    columns = {title: dict(_describe(inputs.stays_of(split), is_binary)) for split, title in titles.items()}
+    return pd.DataFrame(columns).fillna("").rename_axis("characteristic").reset_index()
+
+
+def _describe(stays: Trajectories, is_binary: dict[str, bool]) -> Iterator[tuple[str, str]]:
+    first = stays.rows.iloc[stays.stays.first]
+    yield "Stays", f"{len(first):,}"
+    yield "People", f"{first['patient_id'].nunique():,}"
+    if first["patient_id"].nunique() < FEWEST_TO_REPORT:
+        return
+    if "died" in first:
+        yield "Died", _count(first["died"])
+    else:
+        yield "Return", _quartiles(pd.Series(returns_to_go(stays)[stays.stays.first]))
+    yield "Decisions in a stay", _quartiles(pd.Series(decisions(stays).length))
+    if stays.acuities:
+        yield acuity_name(stays), _quartiles(pd.Series(total_acuity(first)))
+    for name, is_count in is_binary.items():
+        label = ", ".join(filter(None, (STATE[name].label, STATE[name].unit))) if name in STATE else name
+        known = first[name].dropna()
+        yield label, "too few known" if len(known) < FEWEST_TO_REPORT else (_count if is_count else _quartiles)(known)
+    if "vasopressor" in first:
+        yield "Given a vasopressor at any step", _count(stays.rows.groupby("stay_id")["vasopressor"].max() > 0)
+
+
+def _count(flags: "pd.Series[float] | pd.Series[bool]") -> str:
+    return f"{flags.sum():,.0f} ({flags.mean():.0%})"
+
+
+def _quartiles(values: "pd.Series[float]") -> str:
+    low, middle, high = (f"{float(f'{each:.3g}'):,g}" for each in np.quantile(values, (0.25, 0.5, 0.75)))
+    return f"{middle} ({low} to {high})"

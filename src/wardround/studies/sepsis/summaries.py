@@ -1,0 +1,83 @@
+"""From each seed's results to the aggregates that a report may show."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from wardround.sepsis.evaluation.candidates import CLINICIANS
+from wardround.sepsis.split import FEWEST_TO_REPORT
+from wardround.sepsis.trajectories.returns import ended_badly
+from wardround.sepsis.trajectories.scoring import total_acuity
+from wardround.sepsis.trajectories.table import Trajectories
+
+_BETTER_CASES, _WORSE_CASES = 4, 6
+
+
+def over_seeds(table: pd.DataFrame, keys: Sequence[str], column: str = "value") -> pd.DataFrame:
+    """The mean, and `error`: its standard error, which one seed does not have."""
+    groups = table.groupby(list(keys), sort=False)[column]
+    return pd.DataFrame({column: groups.mean(), "error": groups.sem()}).reset_index()
+
+
+def finals(courses: pd.DataFrame) -> pd.DataFrame:
+    return courses.drop_duplicates(["policy", "seed", "training_share", "stay_id"], keep="last")
+
+
+def final_acuity(courses: pd.DataFrame, training: Trajectories, test: Trajectories) -> pd.DataFrame:
+    """By policy and group. The error is over seeds where there are several, and else over stays."""
+    last, parts = finals(courses), []
+    for division, group, stays in _groups(training, test):
+        by_seed = last[last["stay_id"].isin(stays)].groupby(["policy", "seed"], sort=False)["acuity"]
+        table = over_seeds(by_seed.mean().reset_index(), ["policy"], "acuity")
+        table["error_over"] = np.where(table["error"].isna(), "stays", "seeds")
+        table["error"] = table["error"].fillna(table["policy"].map(by_seed.sem().groupby("policy").mean()))
+        parts.append(table.assign(division=division, group=group, stays=len(stays)))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _groups(training: Trajectories, test: Trajectories) -> Iterator[tuple[str, str, "pd.Series[str]"]]:
+    first = test.rows.iloc[test.stays.first]
+    low, high = np.nanquantile(total_acuity(training.rows.iloc[training.stays.first]), (1 / 3, 2 / 3), method="lower")
+    acuity, is_bad = total_acuity(first), ended_badly(test)[test.stays.first]
+    good, bad = ("Survived", "Died") if "died" in first else ("The rest", "Worst returns")
+    divisions = {
+        "severity": {
+            f"Low, up to {low:.3g}": acuity <= low,
+            "Middle": (low < acuity) & (acuity <= high),
+            f"High, over {high:.3g}": acuity > high,
+        },
+        "outcome": {good: ~is_bad, bad: is_bad},
+    }
+    yield "all", "Overall", first["stay_id"]
+    for division, groups in divisions.items():
+        filled = {group: first[is_in] for group, is_in in groups.items() if is_in.any()}
+        # One small group could be worked out from the others, so they all go.
+        if len(filled) > 1 and all(stays["patient_id"].nunique() >= FEWEST_TO_REPORT for stays in filled.values()):
+            yield from ((division, group, stays["stay_id"]) for group, stays in filled.items())
+
+
+def extremes(courses: pd.DataFrame, lead: str, rival: str) -> tuple[dict[str, pd.DataFrame], str]:
+    """Of one seed's courses: where `lead` ends furthest below and above `rival`, and how often it does each."""
+    last = finals(courses).pivot_table("acuity", "stay_id", "policy", dropna=False)
+    gap = (last[lead] - last[rival]).round(6).sort_values(kind="stable")
+    shown = pd.concat(courses[courses["policy"] == name] for name in (lead, rival, CLINICIANS))
+    by_stay = shown.set_index("stay_id")[["policy", "horizon", "acuity"]]
+    picked = {"better": gap[gap < 0].head(_BETTER_CASES), "worse": gap[gap > 0].iloc[::-1].head(_WORSE_CASES)}
+    words = (
+        f"Against {rival}, the course predicted under {lead} ends better in {(gap < 0).mean():.0%} of test stays, "
+        f"and worse in {(gap > 0).mean():.0%}."
+    )
+    return {name: by_stay.loc[gaps.index].reset_index() for name, gaps in picked.items()}, words
+
+
+def data_sizes(runs: pd.DataFrame, courses: pd.DataFrame | None) -> pd.DataFrame:
+    """By policy and share of the training people: the final acuity, the estimates and the truth."""
+    keys = ["policy", "seed", "training_share"]
+    if courses is not None:
+        runs = runs.join(finals(courses).groupby(keys)["acuity"].mean(), on=keys)
+    runs = runs[runs.groupby("policy")["training_share"].transform("nunique") > 1].sort_values(
+        "training_share", kind="stable"
+    )
+    measures = runs.melt(keys, [name for name in ("acuity", "wdr", "fqe", "truth") if name in runs], "measure")
+    return over_seeds(measures, ["measure", "policy", "training_share"])
