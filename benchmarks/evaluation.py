@@ -10,6 +10,7 @@ import warnings
 from functools import cache, partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import wardround
@@ -32,13 +33,16 @@ def measure(name, skill, stays, seed, policies, hide=False):
         for title, policy in policies().items()
     }
     evaluation = wardround.sepsis_evaluate(logs, tables, external=stays < PAPER_STAYS)
+    truth = np.array([world.exact_value(policy) for policy in policies().values()])
+    return {"runs": judged(evaluation, tables).assign(truth=truth, true_gain=(truth - usual).round(9), log=seed)}
+
+
+def judged(evaluation, names):
     values = evaluation.estimates.pivot(index="policy", columns="estimator", values="value")
     wdr = evaluation.estimates.query("estimator == 'wdr'").set_index("policy")
-    runs = evaluation.verdicts.set_index("policy").loc[list(tables)].join(values[ESTIMATORS])
-    runs = runs.join(wdr[["ess", "gain_low", "gain_high"]].add_prefix("plain_"))
-    truth = pd.Series({title: world.exact_value(policy) for title, policy in policies().items()})
-    runs = runs.assign(truth=truth, true_gain=(truth - usual).round(9), mean=values.loc["clinicians", "observed"])
-    return {"runs": runs.assign(log=seed, is_distrusted=bool(evaluation.distrust)).reset_index()}
+    runs = evaluation.verdicts.set_index("policy").loc[list(names)].join(values[ESTIMATORS])
+    runs = runs.join(wdr[["ess", "gain_low", "gain_high"]].add_prefix("plain_")).reset_index()
+    return runs.assign(mean=values.loc["clinicians", "observed"], is_distrusted=bool(evaluation.distrust))
 
 
 def gather(jobs, title, name, skill, stays, seeds, make_policies, hide=False):
@@ -86,9 +90,11 @@ def ranking(jobs, logs):
 
 
 def verdict_rates(runs):
+    runs = runs.reset_index(drop=True)
     given, gain = ~runs["is_withheld"], runs["true_gain"]
     rates = {
         "true gain": gain,
+        "estimated": runs["gain"],
         "effective sample": runs["plain_ess"],
         "withheld": ~given,
         "holds the truth": gain.between(runs["gain_low"], runs["gain_high"]).where(given),
@@ -111,6 +117,29 @@ def icu_verdicts(jobs, logs):
     return verdict_rates(gather(jobs, "icu-verdicts", ICU, 0.5, SMALL_STAYS, range(2000, 2000 + logs // 10), policies))
 
 
+def hospital(jobs, logs):
+    """Continuous states, and policies that read history: models are frozen, and scored on other cohorts."""
+    training = cache(lambda: wardround.world_logs("hospital", stays=SMALL_STAYS, seed=3000))
+    models = {
+        name: jobs.folder(
+            name, {}, lambda out, name=name: wardround.sepsis_train(training(), name, out, preset="quick")
+        ).path
+        for name in ("bc", "dt", "medt")
+    }
+    truth = jobs.tables(
+        "truth", {}, lambda: {"truth": wardround.world_value("hospital", models, stays=10_000, seed=2999)}
+    )
+
+    def score(seed):
+        logs = wardround.world_logs("hospital", stays=SMALL_STAYS, seed=seed)
+        return {"runs": judged(wardround.sepsis_evaluate(logs, models, external=True), models)}
+
+    runs = pd.concat(
+        jobs.tables(f"hospital-{seed}", {}, partial(score, seed))["runs"] for seed in range(3001, 3001 + logs // 10)
+    )
+    return verdict_rates(runs.assign(true_gain=runs["policy"].map(truth["truth"].set_index("policy")["gain"])))
+
+
 def confounding(jobs, logs):
     parts, policies = {}, partial(fixed_policies.blind_policies, skill=0.8)
     for title in ("recorded", "hidden"):
@@ -123,7 +152,7 @@ def confounding(jobs, logs):
     return pd.concat(parts)
 
 
-PARTS = {part.__name__: part for part in (accuracy, ranking, verdicts, icu_verdicts, confounding)}
+PARTS = {part.__name__: part for part in (accuracy, ranking, verdicts, icu_verdicts, hospital, confounding)}
 
 
 def main():

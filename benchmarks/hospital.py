@@ -7,6 +7,7 @@ Each seed is a new synthetic hospital and new models. Everything is scored on te
 
 import argparse
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from wardround.sepsis.explanations.decision import Decision, Input, Variable
 from wardround.sepsis.explanations.explanation import explain
 from wardround.sepsis.trajectories.scaling import scale
 from wardround.worlds.hospital.mimic_files import write_hospital
-from wardround.worlds.hospital.truth import Prescriber, treat
+from wardround.worlds.hospital.truth import treat
 
 WELL, UNWELL = {"cardiovascular": 0}, {"cardiovascular": 9}
 REMOVED = 3
@@ -52,7 +53,7 @@ def steered_outcomes(policy, stays: int, seed: int) -> dict[str, float]:
     """What the simulator makes of those doses, on the same fresh patients."""
     figures = {}
     for goal in (WELL, UNWELL):
-        ward, table = treat(Prescriber.of(policy, goal), stays, seed)
+        ward, table = treat(partial(policy.probabilities, goals=goal), policy.encoding.treatments, stays, seed)
         figures[f"score reached, goal {goal['cardiovascular']}"] = table.query("step > 0")[
             "acuity_cardiovascular"
         ].mean()

@@ -13,6 +13,27 @@ def train_tiny(data, model, out, **settings):
     return wardround.load(out)
 
 
+def two_steps(stays, seed=0, treated=(0.5, 0.5)):
+    """Survival is 0.4, plus 0.2 for treating a frail patient at first, plus 0.3 for then repeating the first action.
+
+    `treated` is how often the clinicians first treat the hale and the frail. The second state does not show the
+    first action, so only history does.
+    """
+    random = np.random.default_rng(seed)
+    frail = random.integers(0, 2, stays)
+    first, second = random.random(stays) < np.take(treated, frail), random.random(stays) < 0.5
+    died = random.random(stays) > 0.4 + 0.2 * first * frail + 0.3 * (first == second)
+    return pd.DataFrame(
+        {
+            "stay_id": np.repeat(np.arange(stays), 2),
+            "step": np.tile([0, 1], stays),
+            "frail": np.repeat(frail, 2),
+            "action": np.column_stack([first, second]).ravel().astype(int),
+            "died": np.repeat(died, 2).astype(int),
+        }
+    )
+
+
 def own_table(stays=40, longest=6, seed=0):
     """Nothing like a cohort: text ids, three numbered actions, rewards, and its own features and score."""
     random = np.random.default_rng(seed)

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,10 @@ def test_from_raw_files_to_an_explanation(run):
         ("sepsis recommend medt mine --out doses.csv --goal cardiovascular=0 --goal-rule hold", "rows to doses.csv"),
         ("sepsis rollout medt next mine --out courses.csv --steps 2", "need not be their effect"),
         ("world value hospital medt --stays 10", "clinicians"),
+        ("sepsis evaluate mine medt doses.csv next --out verdicts", "cannot tell"),
+        ("world value icu-sepsis", "0.8751"),
+        ("world logs oberst-sontag --stays 60 --skill 0.5 --hide-confounder --out logs.csv", "60 synthetic stays"),
+        ("sepsis study logs.csv --out study --preset quick --models cql --max-updates 2", "report.html"),
     ]:
         status, text = run(line)
         assert (status, printed in text) == (0, True), text
@@ -56,6 +61,13 @@ def test_from_raw_files_to_an_explanation(run):
         ("sepsis recommend cohort cohort --out out.csv", "not a model"),
         ("sepsis recommend medt cohort --out out.csv --goal renal", "not ORGAN=SCORE"),
         ("sepsis recommend medt in.csv --out in.csv", "is the input"),
+        ("sepsis evaluate cohort nowhere.csv --out out", "nowhere.csv does not exist"),
+        ("sepsis study cohort --out out --models predictor", "no policy 'predictor'"),
+        ("sepsis study cohort --out out --outcome 90d", "Give a raw folder"),
+        ("sepsis study nowhere --out out", "nowhere does not exist"),
+        ("sepsis study raw --out cohort", "Choose another folder"),
+        ("world logs hospital --skill 0.5 --out out", "take no skill"),
+        ("world logs icu-sepsis --stays 9000000 --out out", "takes 2 to 250,000 stays"),
         ("demo --stays 5", "takes 100 to"),
     ],
 )
@@ -63,6 +75,7 @@ def test_a_mistake_ends_with_status_2_and_a_remedy(run, line, message):
     status, text = run(line)
     assert status == 2
     assert message in text
+    assert not Path("out").exists()
 
 
 def test_help_imports_nothing_heavy():

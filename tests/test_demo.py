@@ -1,5 +1,7 @@
 """The demo's models, against what the synthetic hospital knows."""
 
+import re
+
 import pandas as pd
 import pytest
 
@@ -9,22 +11,59 @@ from benchmarks import hospital
 
 @pytest.fixture(scope="module")
 def patients(demo):
-    return pd.read_parquet(demo.path / "cohort" / "steps.parquet").query("split == 'test'").reset_index(drop=True)
+    return (
+        pd.read_parquet(demo.sepsis.path / "cohort" / "steps.parquet").query("split == 'test'").reset_index(drop=True)
+    )
 
 
 @pytest.fixture(scope="module")
 def medt(demo):
-    return wardround.load(demo.path / "medt")
+    return wardround.load(demo.sepsis.models["medt"])
 
 
-def test_it_ends_with_a_recommendation_that_is_labelled_synthetic(demo, visit):
+def test_the_report_holds_every_experiment_and_names_no_patient(demo, patients, visit):
+    folder = demo.sepsis.path
+    page = visit(folder / "report.html")
+    assert page.locator("h2").first.inner_text() == "Verdicts"
+    assert "These patients are synthetic" in page.inner_text("body")
+    assert page.locator("#verdicts tbody tr").count() == 7
+    assert page.locator("#controls tbody tr").count() == 5
+    for table, column in (("subgroups", "Female"), ("by-severity", "High"), ("by-outcome", "Died")):
+        assert column in page.inner_text(f"#{table} thead")
+    assert "Truth" in page.inner_text("#estimate-table thead")
+    drawn = page.eval_on_selector_all("figure", "figures => figures.map(each => each.id)")
+    assert {"flow", "seeds", "doses", "actions", "steering", "relevance", "learning", "horizons"} <= set(drawn)
+    assert {path.name for path in (folder / "figures").iterdir()} == {f"{n}.{e}" for n in drawn for e in ("svg", "csv")}
+    assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
+
+    ids = {*patients["stay_id"].astype(str), *patients["patient_id"].astype(str)}
+    for path in (folder / "report.html", *folder.glob("*.csv"), *(folder / "figures").iterdir()):
+        text = path.read_text()
+        assert not ids & set(re.findall(r"(?<![.\d])\d{8}\b", text))
+        assert str(demo.path) not in text
+    assert ids & set(re.findall(r"\d{8}", visit(folder / "cases.html").inner_text("body")))
+
+
+def test_the_truth_ranks_the_absurd_last_and_cloning_beside_the_clinicians(demo):
+    gain = demo.sepsis.truth.set_index("policy")["gain"]
+    assert abs(gain["bc"]) < 0.05
+    assert max(gain["control: no drug"], gain["control: highest dose"]) < -0.2
+
+
+def test_the_predictor_beats_no_change_at_every_horizon(demo):
+    errors = pd.read_csv(demo.sepsis.path / "figures" / "horizons.csv").pivot_table("value", "horizon", "guess")
+    assert errors.index.tolist() == list(range(1, 11))
+    assert (errors["predictor"] < errors["no change"]).all()
+
+
+def test_it_explains_a_recommendation_that_is_labelled_synthetic(demo, visit):
     page = visit(demo.path / "explanation" / "explanation.html")
     assert page.inner_text(".answer").startswith("Recommendation for the next 4 hours: fluid")
     assert "synthetic patients" in page.inner_text("body")
 
 
 def test_the_predictor_beats_no_change(demo, patients):
-    errors = hospital.prediction_errors(wardround.load(demo.path / "predictor"), patients)
+    errors = hospital.prediction_errors(wardround.load(demo.sepsis.models["predictor"]), patients)
     assert errors["predictor"] < 0.6 * errors["no change"]
 
 

@@ -44,5 +44,5 @@ def test_the_page_draws_its_plots_and_keeps_users_text_as_text(tmp_path, visit):
     wardround.sepsis_explain(tmp_path / "medt", table, tmp_path / "why", stay=hostile)
     page = visit(tmp_path / "why" / "explanation.html")
     assert hostile in page.inner_text("h1")
-    assert page.locator(".js-plotly-plot").count() == 4
+    assert page.locator("figure svg").count() == 4
     assert "<b>sugar</b>" in page.text_content("#variables")

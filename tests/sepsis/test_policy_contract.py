@@ -17,6 +17,10 @@ POLICIES = {
     "dt": ("dt", {}),
     "dt-paper": ("dt", {"preset": "paper"}),
     "bc": ("bc", {"precision": "bfloat16"}),
+    "bcq": ("bcq", {}),
+    "cql": ("cql", {}),
+    "ddqn": ("ddqn", {"preset": "paper"}),
+    "nfqi": ("nfqi", {}),
 }
 NOT_STATE = ["stay_id", "step", "patient_id", "split", "time", "end_reason", "died", "fluid_ml", "vasopressor"]
 quick = settings(max_examples=4, deadline=None, derandomize=True, database=None)

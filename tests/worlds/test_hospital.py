@@ -9,7 +9,7 @@ from wardround.sepsis.cohort.steps import cohort_tables
 from wardround.sepsis.trajectories.table import read_for_training
 from wardround.sepsis.trajectories.treatments import Doses
 from wardround.worlds.hospital.mimic_files import write_hospital
-from wardround.worlds.hospital.truth import Prescriber, treat
+from wardround.worlds.hospital.truth import treat
 from wardround.worlds.hospital.ward import Ward
 
 
@@ -44,13 +44,20 @@ def test_the_raw_files_lose_nothing(steps):
 
 def test_a_policy_sees_what_a_cohort_of_its_patients_would_hold(small_cohort):
     doses = Doses.fit(read_for_training(small_cohort), None, None)
-    ward, seen = treat(Prescriber(lambda table: np.full((len(table), 25), 0.04), doses), 30, 0)
+    ward, seen = treat(lambda table: np.full((len(table), 25), 0.04), doses, 30, 0)
     columns = [*STATE, "fluid_ml", "vasopressor"]
     cohort = cohort_tables(ward.records(), CohortSettings())[0].dropna(subset="fluid_ml").set_index(["stay_id", "step"])
     assert len(cohort) > 0.9 * len(seen)
     np.testing.assert_allclose(
         seen.set_index(["stay_id", "step"]).loc[cohort.index, columns], cohort[columns], atol=0.02
     )
+
+
+def test_a_policy_gets_the_level_that_it_chose_at_the_clinicians_own_doses(small_cohort):
+    doses = Doses.fit(read_for_training(small_cohort), None, None)
+    seen = treat(lambda table: np.eye(25)[np.full(len(table), 22)], doses, 30, 0)[1]
+    assert set(doses.actions_in(seen)) == {22}
+    assert seen["fluid_ml"].nunique() > 1
 
 
 def test_an_unknown_world():

@@ -84,7 +84,7 @@ def policy_lines(axes: Axes, table: pd.DataFrame, x: str, y: str) -> None:
     """A line for each policy, with bars where the table has `error`. Controls are grey."""
     policies = controls = 0
     for name, rows in table.groupby("policy", sort=False):
-        style: dict[str, Any] = {"color": "black", "linewidth": 2}
+        style: dict[str, Any] = {"color": "black", "linewidth": 2, "marker": "."}
         if str(name).startswith(CONTROL):
             style, controls = {"color": GREY, "linestyle": _DASHES[controls % len(_DASHES)]}, controls + 1
         elif not str(name).startswith(CLINICIANS):

@@ -17,7 +17,7 @@ def value_axis(axes: Axes, title: str, observed: float, scale: Scale) -> None:
     axes.set(title=title, xlabel="Survival" if scale.is_survival else "Return")
     axes.locator_params(axis="x", nbins=3)
     if scale.is_survival:
-        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
 
 
 def estimates(scale: Scale, table: pd.DataFrame) -> Figure:

@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
-_TEMPLATES = Environment(loader=PackageLoader("wardround.report"), autoescape=True, trim_blocks=True)
+_TEMPLATES = Environment(loader=PackageLoader("wardround.report"), autoescape=True)
 _TEMPLATES.filters["thousands"] = "{:,.0f}".format
 
 

@@ -49,7 +49,7 @@ def flow_chart(flow: pd.DataFrame) -> Figure:
 
 def estimates_by_seed(scale: Scale, observed: float, table: pd.DataFrame) -> Figure:
     shown, names = [name for name in ("truth", "fqe", "wis", "wdr") if name in table], table["policy"].unique()
-    figure, axes = panels(len(shown), 1.1 + 0.3 * len(names), sharey=True, sharex=True)
+    figure, axes = panels(len(shown), 1.1 + 0.3 * len(names), sharey=True)
     for panel, estimator in zip(axes, shown, strict=True):
         for place, name in enumerate(names):
             values = table.loc[table["policy"] == name, estimator].dropna()

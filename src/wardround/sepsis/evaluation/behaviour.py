@@ -13,7 +13,7 @@ from wardround.sepsis.evaluation.logs import Histories
 from wardround.sepsis.evaluation.row_fitting import Rows, fit_rows
 
 _WIDTH = 128
-_TEMPERATURES = np.geomspace(0.5, 4, 22)
+_TEMPERATURES = np.geomspace(0.5, 4, 64)
 _BLENDS = np.linspace(0, 1, 11)
 # Log loss hardly notices a rare action that is called far too rare, but dividing by its chance does. So a flatter
 # guess is mixed in, and more of it with fewer decisions to learn from.
@@ -48,10 +48,16 @@ def _chances(inputs: Tensor, logged: Tensor, count: int, rows: Rows) -> Floats:
     fit_rows(network, loss, rows)
     with torch.no_grad():
         logits: Tensor = network(inputs).double()
-    logits /= min(_TEMPERATURES, key=lambda t: functional.cross_entropy(logits[checked] / t, logged[checked]).item())
     doubt = float(np.clip(_DOUBTFUL_DECISIONS / len(taught), *_DOUBT))
-    chances = torch.lerp(logits.softmax(dim=1), (logits / _DOUBTFUL_TEMPERATURE).softmax(dim=1), doubt)
-    return chances.numpy().clip(min=1e-12)
+
+    def tempered(scores: Tensor, temperature: float) -> Tensor:
+        sure, unsure = ((scores / (temperature * each)).softmax(dim=1) for each in (1, _DOUBTFUL_TEMPERATURE))
+        return torch.lerp(sure, unsure, doubt).clamp(min=1e-12)
+
+    best = min(
+        _TEMPERATURES, key=lambda t: functional.nll_loss(tempered(logits[checked], t).log(), logged[checked]).item()
+    )
+    return tempered(logits, best).numpy()
 
 
 def calibration(chances: Floats, actions: Indices) -> pd.DataFrame:

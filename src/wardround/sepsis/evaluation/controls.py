@@ -11,6 +11,7 @@ from wardround.sepsis.trajectories.treatments import Doses, Numbered
 
 ABSURD = tuple(CONTROL + name for name in ("no drug", "random", "highest dose"))
 PRESSURE_RULE = CONTROL + "mean pressure below 65"
+_LAST_DOSES = {"input_4h": "fluid_ml", "vasopressor_rate": "vasopressor"}
 
 
 def controls(treatments: Doses | Numbered, columns: Collection[str]) -> list[Candidate]:
@@ -21,8 +22,10 @@ def controls(treatments: Doses | Numbered, columns: Collection[str]) -> list[Can
         return Candidate(name, lambda table: np.eye(count)[choose(table)])
 
     def last_dose(table: pd.DataFrame) -> Indices:
-        given = pd.Series(treatments.actions_in(table), index=table.index)
-        return given.groupby(table["stay_id"]).shift(fill_value=0).to_numpy(dtype=np.intp) % count
+        """Before a stay's first step, it is what the state shows, or else none."""
+        before = table[list(treatments.columns)].groupby(table["stay_id"]).shift()
+        shown = table.reindex(columns=list(_LAST_DOSES)).rename(columns=_LAST_DOSES)
+        return treatments.actions_in(before.fillna(shown).fillna(0))
 
     rule = taking(PRESSURE_RULE, lambda table: np.where(table["mean_bp"] < 65, count // 2, 0))
     return [

@@ -26,6 +26,8 @@ class StudySettings(Settings):
     seeds: int | None = Field(default=None, ge=1, le=100)
     """Default: 1, 3 or 5, by the preset."""
     models: tuple[str, ...] = Field(default=POLICY_KINDS, min_length=1)
+    true_stays: int | None = Field(default=None, ge=2, le=20_000)
+    """How many fresh patients a simulated world treats for each policy. Default: 2,000, or 500 if quick."""
     data_sizes: bool = False
     """Also train the first two policies on 50% and 75% of the training people."""
 
@@ -77,8 +79,7 @@ class Plan:
 
     @property
     def true_stays(self) -> int:
-        """How many fresh patients a simulated world treats for each policy."""
-        return _TRUE_STAYS[self.study.preset]
+        return self.study.true_stays or _TRUE_STAYS[self.study.preset]
 
     def policies(self, has_acuities: bool) -> list[ModelKind]:
         """medt is left out where it could have no goals, unless it was asked for by name."""
@@ -96,7 +97,7 @@ class Plan:
         return TrainingSettings.gather(given, defaults=preset_settings(self.study.preset, run.kind))
 
     def as_toml(self, builds_cohort: bool, *, names_stays: bool = True) -> str:
-        values = self.study.model_dump(mode="json") | {"seeds": len(self.seeds)}
+        values = self.study.model_dump(mode="json") | {"seeds": len(self.seeds), "true_stays": self.true_stays}
         values |= self.cohort.model_dump(mode="json") if builds_cohort else {}
         values |= self.overrides.model_dump(mode="json", exclude_unset=True)
         lines = {name: f"{name} = {json.dumps(value)}" for name, value in values.items()}

@@ -5,16 +5,18 @@ import pandas as pd
 
 from wardround.clinical.bands import Floats
 from wardround.files.progress import progress_bar
+from wardround.learning.batching import Indices
 from wardround.sepsis.cohort.settings import CohortSettings
 from wardround.sepsis.cohort.states import states
 from wardround.sepsis.cohort.steps import cohort_tables
 from wardround.sepsis.cohort.timeline import Timeline, floats
 from wardround.sepsis.policies.policy import Chances
 from wardround.sepsis.policies.sampling import draw_actions
-from wardround.sepsis.trajectories.treatments import Doses
+from wardround.sepsis.trajectories.treatments import LEVELS, Doses
 from wardround.worlds.hospital.ward import DECISIONS, Ward
 
 MOST_STAYS = 20_000
+_TRIES = 100
 
 
 def treat(policy: Chances, doses: Doses, stays: int, seed: int) -> tuple[Ward, pd.DataFrame]:
@@ -38,10 +40,26 @@ def treat(policy: Chances, doses: Doses, stays: int, seed: int) -> tuple[Ward, p
             actions = draw_actions(chances, luck.random(stays)[here])
 
             given = np.zeros((stays, 2))
-            given[here] = doses.given(actions)
+            given[here] = _as_clinicians_would(ward, here, doses, actions)
             table.loc[table["step"] == step, ["fluid_ml", "vasopressor"]] = given[here]
             ward.treat(*given.T)
     return ward, table
+
+
+def _as_clinicians_would(ward: Ward, here: Indices, doses: Doses, actions: Indices) -> Floats:
+    """Within the level that a policy chose, a dose that the clinicians would give this patient, or else the median.
+
+    That is what an action means in their logs, and so what an estimate from those logs is about.
+    """
+    given, tries = doses.given(actions), np.array([ward.clinicians_doses() for _ in range(_TRIES)])[:, :, here]
+    for drug, (levels, wanted) in enumerate(
+        zip((doses.fluid, doses.vasopressor), np.divmod(actions, LEVELS), strict=True)
+    ):
+        fits = levels.level(tries[:, drug]) == wanted
+        given[:, drug] = np.where(
+            fits.any(axis=0), tries[fits.argmax(axis=0), drug, np.arange(len(here))], given[:, drug]
+        )
+    return given
 
 
 def survival(policy: Chances | None, doses: Doses | None, stays: int, seed: int) -> Floats:

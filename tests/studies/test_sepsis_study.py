@@ -1,0 +1,109 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import wardround
+from tests.tables import TINY, own_table
+from wardround.studies.sepsis import judging, summaries
+
+SMALL = TINY | {"models": ["dt", "cql"], "seeds": 2, "true_stays": 20}
+PLAIN = TINY | {"models": ["bc", "cql"], "seeds": 1}
+TABLE = own_table(stays=60).drop(columns="acuity_pain")
+
+
+@pytest.fixture(scope="module")
+def logs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("logs")
+    wardround.world_logs("oberst-sontag", folder, stays=120, skill=0.5)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def study(logs, tmp_path_factory):
+    return wardround.sepsis_study(logs, tmp_path_factory.mktemp("study"), data_sizes=True, **SMALL)
+
+
+def test_the_seed_that_validation_favours_is_judged_beside_its_truth(study):
+    choice = pd.read_csv(study.path / "seed_choice.csv")
+    best = choice.loc[choice.groupby("policy")["validation_fqe"].idxmax()].set_index("policy")["seed"]
+    assert study.models["cql"].name == f"cql-seed{best['cql']}"
+    by_seed = pd.read_csv(study.path / "figures" / "seeds.csv").set_index(["policy", "seed"])
+    judged = pd.read_csv(study.path / "estimates.csv").set_index(["policy", "estimator"]).loc["cql", "wdr"]
+    assert judged["value"] == by_seed.loc[("cql", best["cql"]), "wdr"]
+    assert judged["truth"] == pytest.approx(
+        wardround.world_value("oberst-sontag", study.models["cql"], stays=2)["value"][1]
+    )
+    assert study.truth["value"][0] == pytest.approx(-0.1708, abs=5e-5)
+
+
+def test_data_sizes_have_errors_over_seeds(study, visit):
+    sizes = pd.read_csv(study.path / "figures" / "sizes.csv").query("measure == 'fqe'")
+    assert sizes.groupby("policy")["training_share"].agg(list).tolist() == [[0.5, 0.75, 1]] * 2
+    assert (sizes["error"] > 0).all()
+    assert visit(study.path / "report.html").locator("#sizes svg").count() == 1
+
+
+def test_its_own_settings_reproduce_it_with_no_job_run_twice(study, logs, tmp_path):
+    moved = shutil.copytree(study.path, tmp_path / "moved")
+    again = wardround.sepsis_study(logs, moved, config=study.path / "settings.toml")
+    assert (again.ran, again.reused) == ((), study.ran)
+    assert (moved / "report.html").read_text() == (study.path / "report.html").read_text()
+
+
+def test_test_patients_have_no_part_in_the_choice(study, logs, tmp_path):
+    table = pd.read_parquet(logs / "steps.parquet")
+    is_test = table["stay_id"].isin(
+        pd.read_parquet(study.path / "results/dt-seed0/courses.parquet")["stay_id"].astype(int)
+    )
+    table.loc[is_test, "reward"] *= -1
+    wardround.sepsis_study(table, tmp_path, **SMALL)
+    assert (tmp_path / "seed_choice.csv").read_text() == (study.path / "seed_choice.csv").read_text()
+
+
+def test_it_resumes_and_notices_what_changed(tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(judging, "judged", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            wardround.sepsis_study(TABLE, tmp_path, **PLAIN)
+    assert not (tmp_path / "report.html").exists()
+    resumed = wardround.sepsis_study(TABLE.sample(frac=1, random_state=0), tmp_path, **PLAIN)
+    assert resumed.ran == ("results/evaluation", "results/relevance")
+
+    (tmp_path / "models" / "cql-seed0" / "arrays.safetensors").write_bytes(b"damaged")
+    assert wardround.sepsis_study(TABLE, tmp_path, **PLAIN).ran == ("models/cql-seed0",)
+    assert not wardround.sepsis_study(TABLE, tmp_path, **PLAIN | {"max_updates": 4}).reused
+    edited = TABLE.assign(sugar=TABLE["sugar"].mask(TABLE.index == 0, 1))
+    assert not wardround.sepsis_study(edited, tmp_path, **PLAIN | {"max_updates": 4}).reused
+
+
+def test_final_acuity_worked_by_hand():
+    from wardround.sepsis.trajectories.table import read_for_training
+
+    ids = np.arange(33)
+    stays = read_for_training(pd.DataFrame({"stay_id": ids, "step": 0, "acuity_x": ids, "action": 0, "died": ids < 2}))
+    courses = pd.concat(
+        pd.DataFrame({"policy": "p", "seed": seed, "training_share": 1, "stay_id": ids.astype(str), "acuity": acuity})
+        for seed in (0, 1)
+        for acuity in (99, ids + 2 * seed)
+    )
+    table = summaries.final_acuity(courses, stays, stays)
+    # Two deaths are too few to show, and the survivors' mean would give theirs away.
+    assert table["group"].tolist() == ["Overall", "Low, up to 10", "Middle", "High, over 21"]
+    assert table["acuity"].tolist() == [17, 6, 17, 28]
+    assert table["error"].tolist() == [1] * 4
+
+
+@pytest.mark.parametrize("database", ["mimic-iii-demo", "mimic-iv-demo"])
+def test_on_the_real_demos_it_cannot_tell(data, database, tmp_path, visit):
+    study = wardround.sepsis_study(
+        data / database, tmp_path, seeds=1, models=["medt", "cql"], exclude_stays=[98765432], **TINY
+    )
+    assert set(study.evaluation.verdicts["verdict"]) == {"cannot tell"}
+    text = visit(tmp_path / "report.html").inner_text("body")
+    assert "too few to learn a policy from" in text
+    assert "98765432" not in text
