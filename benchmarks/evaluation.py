@@ -109,7 +109,7 @@ def verdict_rates(runs):
 
 def verdicts(jobs, logs):
     policies = partial(fixed_policies.near_the_clinicians, skill=0.5, gain=0.1)
-    return verdict_rates(gather(jobs, "verdicts", SIMULATOR, 0.5, SMALL_STAYS, range(1000, 1000 + logs), policies))
+    return verdict_rates(gather(jobs, "verdicts", SIMULATOR, 0.5, SMALL_STAYS, range(5000, 5000 + logs), policies))
 
 
 def icu_verdicts(jobs, logs):

@@ -6,6 +6,7 @@ import pytest
 
 import wardround
 from tests.tables import TINY, own_table
+from wardround.sepsis.trajectories.table import read_for_training
 from wardround.studies.sepsis import judging, summaries
 
 SMALL = TINY | {"models": ["dt", "cql"], "seeds": 2, "true_stays": 20}
@@ -81,9 +82,16 @@ def test_it_resumes_and_notices_what_changed(tmp_path, monkeypatch):
     assert not wardround.sepsis_study(edited, tmp_path, **PLAIN | {"max_updates": 4}).reused
 
 
-def test_final_acuity_worked_by_hand():
-    from wardround.sepsis.trajectories.table import read_for_training
+def test_an_action_that_only_test_patients_got(tmp_path):
+    table = own_table().assign(
+        split=lambda rows: np.where(rows.index < rows["stay_id"].eq("case 30").idxmax(), "train", "test")
+    )
+    table.loc[table.index[-1], "action"] = 5
+    wardround.sepsis_study(table, tmp_path, models=["medt"], seeds=1, **TINY)
+    assert pd.read_csv(tmp_path / "figures" / "actions.csv")["action"].max() == 5
 
+
+def test_final_acuity_worked_by_hand():
     ids = np.arange(33)
     stays = read_for_training(pd.DataFrame({"stay_id": ids, "step": 0, "acuity_x": ids, "action": 0, "died": ids < 2}))
     courses = pd.concat(

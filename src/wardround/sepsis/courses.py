@@ -25,8 +25,8 @@ class Course:
             for name in dict.fromkeys([*scores, *self._predicted])
         }
         self._stays, self._ids = len(known.stays), known.labels["stay_id"].unique()
-        self._treatments = predictor.encoding.treatments
-        logged = known.values(self._treatments.columns).reshape(self._stays, -1, len(self._treatments.columns))
+        self.treatments = predictor.encoding.treatments
+        logged = known.values(self.treatments.columns).reshape(self._stays, -1, len(self.treatments.columns))
         self._given = np.pad(logged[:, :-1], ((0, 0), (0, steps + 1), (0, 0)), constant_values=np.nan)
 
     def at(self, step: int, names: list[str]) -> Floats:
@@ -34,14 +34,14 @@ class Course:
 
     def table(self, step: int) -> pd.DataFrame:
         """The stays up to a step that awaits its treatment, as a trajectory table."""
-        given = dict(zip(self._treatments.columns, np.moveaxis(self._given, 2, 0), strict=True))
+        given = dict(zip(self.treatments.columns, np.moveaxis(self._given, 2, 0), strict=True))
         labels = {"stay_id": np.repeat(self._ids, step + 1), "step": np.tile(np.arange(step + 1), self._stays)}
         return pd.DataFrame(
             labels | {name: each[:, : step + 1].ravel() for name, each in (self._values | given).items()}
         )
 
     def extend(self, step: int, actions: Indices, state: Floats) -> None:
-        self.last_actions, self._given[:, step - 1] = actions, self._treatments.given(actions)
+        self.last_actions, self._given[:, step - 1] = actions, self.treatments.given(actions)
         for name, values in zip(self._predicted, state.T, strict=True):
             self._values[name][:, step] = values
         if self._is_scored:

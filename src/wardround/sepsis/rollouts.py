@@ -109,7 +109,10 @@ def _advance(model: Model, stepper: Stepper, course: Course, step: int) -> None:
 
 
 def _ask_afresh(policy: Chances, course: Course, step: int) -> Floats:
-    return policy(course.table(step))[step :: step + 1]
+    chances = policy(course.table(step))[step :: step + 1]
+    if chances[:, course.treatments.count :].any():
+        raise WardroundError(f"The predictor knows {course.treatments.count} actions. Train it with more 'actions'.")
+    return chances
 
 
 class _Following:

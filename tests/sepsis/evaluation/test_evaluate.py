@@ -103,13 +103,22 @@ def test_a_persons_outcome_and_later_actions_reach_no_fit_that_scores_them():
     changed.loc[theirs & (logs["step"] == 1), "action"] = 1 - logs["action"]
     seen = []
     for table in (logs, changed):
-        as_read = Logs.of(read_for_training(table), Numbered(count=2))
+        as_read = Logs.of(read_for_training(table), Numbered(count=2), np.zeros(240, bool))
         fit = CrossFit(as_read, as_read.first_rows["patient_id"].astype(int).to_numpy() < 20, seed=0)
         is_theirs = (fit.first_rows["patient_id"] == "0").to_numpy()
         fitted = fit.episodes(np.full((240, 2), 0.5)).v, fit.clinicians[fit.rows, 0].reshape(-1, 2)
         seen.append(np.hstack(fitted))
     np.testing.assert_array_equal(seen[0][is_theirs], seen[1][is_theirs])
     assert (seen[0][~is_theirs] != seen[1][~is_theirs]).any()
+
+
+def test_a_policy_that_memorised_its_training_outcomes_gains_nothing_by_it():
+    logs = two_steps(3000).assign(split=lambda table: np.where(table["stay_id"] < 2000, "train", "test"))
+    by_heart = np.where(logs["died"], 1 - logs["action"], logs["action"])
+    guess = np.random.default_rng(1).integers(0, 2, len(logs))
+    policy = as_table(logs, treating(np.where(logs["split"] == "train", by_heart, guess)))
+    values = wardround.sepsis_evaluate(logs, policy).estimates.set_index(["policy", "estimator"])["value"]
+    assert values["table", "fqe"] == pytest.approx(0.6, abs=0.05)
 
 
 def test_row_order_changes_nothing_and_greedy_is_another_policy():

@@ -21,18 +21,12 @@ def visible(table: Trajectories) -> pd.DataFrame:
 
 
 def answers(candidate: Candidate, table: Trajectories, splits: Splits, scored: str) -> Floats:
-    """A row of chances for each decision. It is NaN where a table has none, and for a model's training stays.
-
-    A model that has seen a stay's outcome answers for it unlike it would for a new one, which would mislead Q.
-    """
-    asked = np.flatnonzero(splits != "train") if candidate.model else np.arange(len(splits))
+    """A row of chances for each decision. It is NaN where a table has none."""
     rows, decided = visible(table), decisions(table)
     try:
-        given = candidate.chances(rows.iloc[asked])
+        chances: Floats = candidate.chances(rows).astype(np.float32)
     except WardroundError as error:
         raise WardroundError(str(error).replace("The table", table.name)) from error.__cause__
-    chances: Floats = np.full((len(rows), given.shape[1]), np.nan, np.float32)
-    chances[asked] = given
 
     if len(missing := decided.rows[np.isnan(chances[decided.rows, 0]) & (splits[decided.rows] == scored)]):
         stay, step = table.labels.iloc[missing[0]].astype(str)

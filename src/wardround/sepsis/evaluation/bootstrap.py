@@ -30,8 +30,10 @@ class Interval(NamedTuple):
     def corrected(self, comparisons: int) -> Self:
         """Bonferroni. Each side is stretched as a normal one would be, since far percentiles are too noisy."""
         quantile = NormalDist().inv_cdf
-        stretch = quantile(ERROR_RATE / 2 / comparisons) / quantile(ERROR_RATE / 2)
-        return type(self)(*(self.value + stretch * (end - self.value) for end in self))
+        return self.stretched(quantile(ERROR_RATE / 2 / comparisons) / quantile(ERROR_RATE / 2))
+
+    def stretched(self, factor: float) -> Self:
+        return type(self)(*(self.value + factor * (end - self.value) for end in self))
 
 
 def resample(

@@ -78,7 +78,7 @@ class CrossFit:
     def episodes(self, policy: Floats | None) -> Episodes:
         """The scored stays, under a policy with a row for each decision, or else under the clinicians' model.
 
-        Q learns from no stay that has a row of NaN: that is how a policy withholds those that it learnt from.
+        Q learns from no stay that has a row of NaN, so a table of probabilities may leave out unscored stays.
         """
         logs, q = self.logs, np.zeros(self.clinicians.shape)
         for fold in self._folds:

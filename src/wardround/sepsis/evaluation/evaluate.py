@@ -99,7 +99,7 @@ def prepare(
         treatments = Numbered(count=max(treatments.count, *widths.values()))
     elif odd := [name for name, width in widths.items() if width != Doses.count]:
         raise WardroundError(f"{odd[0]} has {widths[odd[0]]} actions, but doses make {Doses.count}: p_0 to p_24.")
-    logs = Logs.of(table, treatments)
+    logs = Logs.of(table, treatments, splits == "train")
     fit = CrossFit(logs, splits[logs.rows[logs.stays.first]] == scored, settings.seed)
     for name, width in widths.items():
         chances[name] = np.pad(chances[name], ((0, 0), (0, treatments.count - width)))

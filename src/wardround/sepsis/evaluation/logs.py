@@ -41,13 +41,15 @@ class Logs:
     action: Indices
     reward: Floats
     """Their sum is 1 for survival and 0 for death, where the table has `died`."""
+    is_training: Flags
+    """Whether a policy may have learnt from the decision."""
 
     @classmethod
-    def of(cls, table: Trajectories, treatments: Doses | Numbered) -> Self:
+    def of(cls, table: Trajectories, treatments: Doses | Numbered, is_training: Flags) -> Self:
         decided = decisions(table)
         stays = Windows(decided.ends + 1 - decided.length, decided.length)
         actions = treatments.actions(table)[decided.rows]
-        return cls(table, treatments, decided.rows, stays, actions, rewards(table, death=0))
+        return cls(table, treatments, decided.rows, stays, actions, rewards(table, death=0), is_training[decided.rows])
 
     @property
     def is_survival(self) -> bool:

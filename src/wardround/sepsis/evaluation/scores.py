@@ -63,6 +63,10 @@ class Score:
         usual, estimates = samples["observed"], {}
         for name, drawn in samples.items():
             value, gain = (Interval.of(drawn.clip(lowest, highest) - less) for less in (0, usual))
+            if name == "wdr":
+                # Scored stays also shape the fits that score the others, which a bootstrap over fixed fits cannot
+                # see. Near the clinicians that is most of a gain's noise, and adds up to this share of its variance.
+                gain = gain.stretched(np.sqrt(1 + len(self._fit.stays) / len(self._fit.logs.stays)))
             if name not in ("observed", "fqe") and effective_size(episodes.weights[:, -1]) < FEWEST_FOR_AN_INTERVAL:
                 value = Interval(value.value, lowest, highest)
                 gain = Interval(*(end - usual[0] for end in value))

@@ -34,7 +34,10 @@ class Work:
 
     def model(self, run: Run) -> Done:
         if run not in self._models:
-            settings = self._plan.training(run)
+            settings, rows = self._plan.training(run), self._inputs.table.rows
+            if "action" in rows and not settings.actions:
+                # A rare action may occur in held-out stays alone.
+                settings = settings.model_copy(update={"actions": int(rows["action"].max()) + 1})
             write = partial(train, self._inputs.table, run.kind, settings=settings, device_name=self._device)
             needs = {"data": self._inputs.fingerprint, "settings": settings.model_dump(mode="json")}
             self._models[run] = self._jobs.folder(f"models/{run.name}", needs, write)
