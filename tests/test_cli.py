@@ -58,7 +58,7 @@ def test_from_raw_files_to_an_explanation(run):
         ("sepsis train raw --model medt --out out", "holds a synthetic hospital, not a sepsis cohort"),
         ("sepsis train cohort --model gpt --out out", "no model 'gpt'"),
         ("sepsis train cohort --model bc --out cohort", "Choose another folder"),
-        ("sepsis recommend cohort cohort --out out.csv", "not a model"),
+        ("sepsis recommend cohort cohort --out out.csv", "not a sepsis model"),
         ("sepsis recommend medt cohort --out out.csv --goal renal", "not ORGAN=SCORE"),
         ("sepsis recommend medt in.csv --out in.csv", "is the input"),
         ("sepsis evaluate cohort nowhere.csv --out out", "nowhere.csv does not exist"),

@@ -1,11 +1,21 @@
-"""From raw ICU records to dose recommendations. Research software, not a medical device.
+"""From raw ICU records to dose recommendations and models of encounters. Research software, not a medical device.
 
 The names in `__all__` are the public API. Everything in the subpackages is internal.
 """
 
-from wardround.api import (
-    demo,
-    load,
+from wardround.api.encounters import (
+    encounters_audit,
+    encounters_build,
+    encounters_embed,
+    encounters_evaluate,
+    encounters_links,
+    encounters_predict,
+    encounters_search,
+    encounters_study,
+    encounters_train,
+)
+from wardround.api.general import demo, load
+from wardround.api.sepsis import (
     sepsis_cohort,
     sepsis_evaluate,
     sepsis_explain,
@@ -13,9 +23,8 @@ from wardround.api import (
     sepsis_rollout,
     sepsis_study,
     sepsis_train,
-    world_logs,
-    world_value,
 )
+from wardround.api.worlds import world_logs, world_value
 from wardround.files.errors import WardroundError, WardroundWarning
 
 __version__ = "0.1.0"
@@ -23,6 +32,15 @@ __all__ = [
     "WardroundError",
     "WardroundWarning",
     "demo",
+    "encounters_audit",
+    "encounters_build",
+    "encounters_embed",
+    "encounters_evaluate",
+    "encounters_links",
+    "encounters_predict",
+    "encounters_search",
+    "encounters_study",
+    "encounters_train",
     "load",
     "sepsis_cohort",
     "sepsis_evaluate",

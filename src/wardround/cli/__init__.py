@@ -8,12 +8,12 @@ from typing import Annotated
 import typer
 
 import wardround
-from wardround import api
-from wardround.cli import display, sepsis, world
+from wardround.cli import display, display_encounters, encounters, sepsis, world
 from wardround.cli.options import Device, Seed
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(sepsis.app, name="sepsis")
+app.add_typer(encounters.app, name="encounters")
 app.add_typer(world.app, name="world")
 
 
@@ -27,7 +27,7 @@ def _show_version(wanted: bool) -> None:
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """From raw ICU records to dose recommendations. Research software, not a medical device."""
+    """From raw ICU records to sepsis doses and models of encounters. Research software, not a medical device."""
 
 
 @app.command()
@@ -38,7 +38,12 @@ def demo(
     device: Device = "auto",
 ) -> None:
     """Try everything on a synthetic hospital. Nothing is downloaded."""
-    display.demo(api.demo(out, stays=stays, seed=seed, device=device))
+    result = wardround.demo(out, stays=stays, seed=seed, device=device)
+    display_encounters.study(result.encounters)
+    print(f"\nEverything is in {result.path}. Here is a held-out patient with low blood pressure.")
+    display.explanation(result.explanation, result.path / "explanation")
+    print()
+    display.study(result.sepsis)
 
 
 def main() -> None:

@@ -10,15 +10,14 @@ if TYPE_CHECKING:
 
     import pandas as pd
 
+    from wardround.learning.training import Training
     from wardround.sepsis.cohort.build import Cohort
     from wardround.sepsis.evaluation.evaluate import Evaluation
     from wardround.sepsis.explanations.explanation import Explanation
-    from wardround.sepsis.models.training import Training
-    from wardround.studies.demo import Demo
     from wardround.studies.sepsis.study import Study
 
 
-def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Headers that start with '>' are set flush right."""
     from rich import box
     from rich.console import Console
@@ -37,7 +36,7 @@ def _percent(share: float) -> str:
 
 def _attrition(built: Cohort) -> None:
     rows = built.attrition.itertuples(index=False)
-    _table(("Stays", ">Removed", ">Left"), ((rule, f"{removed:,}", f"{left:,}") for rule, removed, left in rows))
+    print_table(("Stays", ">Removed", ">Left"), ((rule, f"{removed:,}", f"{left:,}") for rule, removed, left in rows))
 
 
 def cohort(built: Cohort) -> None:
@@ -46,7 +45,7 @@ def cohort(built: Cohort) -> None:
         (name, _percent(known), _percent(fresh)) for name, _, known, fresh in built.coverage.itertuples(index=False)
     ]
     half = len(cells) // 2
-    _table(("Variable", ">Known", ">Fresh") * 2, (a + b for a, b in zip(cells[:half], cells[half:], strict=True)))
+    print_table(("Variable", ">Known", ">Fresh") * 2, (a + b for a, b in zip(cells[:half], cells[half:], strict=True)))
     print(built.description)
     print(f"Wrote {built.path}. Its rows.csv says what became of every raw row.")
 
@@ -60,7 +59,7 @@ def recommendations(table: pd.DataFrame, out: Path) -> None:
     first = table[table["stay_id"] == table["stay_id"].iloc[0]].sort_values("step").tail(21)
     shown = first.filter(["stay_id", "step", "action", "fluid", "vasopressor"])
     shown = shown.assign(probability=first.filter(regex="^p_").max(axis=1).map(_percent))
-    _table(list(shown.columns), shown.itertuples(index=False))
+    print_table(list(shown.columns), shown.itertuples(index=False))
     print(f"Wrote {len(table):,} rows to {out}.")
 
 
@@ -68,9 +67,9 @@ def explanation(why: Explanation, out: Path) -> None:
     goals = [(organ, f"{now:g}", f"{goal:g}") for organ, now, goal in why.goals.itertuples(index=False)]
     print(f"\nStay {why.stay_id}, step {why.step:g}. {why.about_model}")
     if goals:
-        _table(("Organ", ">Score now", ">Goal"), goals)
+        print_table(("Organ", ">Score now", ">Goal"), goals)
     top = why.variables.head(5)
-    _table(
+    print_table(
         ("What mattered most", ">Now", ">Moves"),
         zip(top["label"], top["reading"], top["shift"].map(_percent), strict=True),
     )
@@ -82,13 +81,13 @@ def rollouts(courses: pd.DataFrame, out: Path) -> None:
     scores = courses.filter(["saps2"]) if "saps2" in courses else courses.filter(regex="^acuity_")
     if len(scores.columns):
         means = scores.groupby(courses["horizon"]).mean().map("{:.1f}".format)
-        _table((">Steps ahead", *(f">Mean {name}" for name in means)), means.itertuples())
+        print_table((">Steps ahead", *(f">Mean {name}" for name in means)), means.itertuples())
     print("This is what followed such doses in the records, which need not be their effect.")
     print(f"Wrote {courses['stay_id'].nunique():,} predicted courses to {out}.")
 
 
 def logs(table: pd.DataFrame, out: Path) -> None:
-    print(f"Wrote {table['stay_id'].nunique():,} synthetic stays, in {len(table):,} rows, to {out}.")
+    print(f"Wrote {table.iloc[:, 0].nunique():,} synthetic stays, in {len(table):,} rows, to {out}.")
 
 
 def true_values(world: str, values: pd.DataFrame) -> None:
@@ -100,7 +99,7 @@ def true_values(world: str, values: pd.DataFrame) -> None:
         (name, spread("", *numbers[:3]), spread("+", *numbers[3:]) if place else "")
         for place, (name, *numbers) in enumerate(values.itertuples(index=False))
     ]
-    _table((f"Synthetic: {world}", "True value", "Gain"), rows)
+    print_table((f"Synthetic: {world}", "True value", "Gain"), rows)
 
 
 def evaluation(result: Evaluation, out: Path, truth: pd.DataFrame | None = None) -> None:
@@ -118,7 +117,7 @@ def evaluation(result: Evaluation, out: Path, truth: pd.DataFrame | None = None)
         for name, value, low, high, ess in shown[["policy", "value", "low", "high", "ess"]].to_numpy()
     ]
     measure = "Survival, by WDR" if scale.is_survival else "Return, by WDR"
-    _table(("Policy", measure, *([">Truth"] if known else []), ">ESS", "Verdict"), rows)
+    print_table(("Policy", measure, *([">Truth"] if known else []), ">ESS", "Verdict"), rows)
     if result.distrust:
         print(result.distrust)
     print(f"ESS is the effective sample, in stays. The reasons are in the report: {out / 'report.html'}")
@@ -128,10 +127,3 @@ def study(result: Study) -> None:
     print(result.description)
     print(f"Ran {len(result.ran)} jobs, and found {len(result.reused)} finished.")
     evaluation(result.evaluation, result.path, result.truth)
-
-
-def demo(result: Demo) -> None:
-    print(f"Everything is in {result.path}. Here is a held-out patient with low blood pressure.")
-    explanation(result.explanation, result.path / "explanation")
-    print()
-    study(result.sepsis)

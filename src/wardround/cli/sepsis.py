@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from wardround import api
+import wardround
 from wardround.cli import display
 from wardround.cli.options import (
     Config,
@@ -49,7 +49,7 @@ def cohort(
     config: Config = None,
 ) -> None:
     """Build a Sepsis-3 cohort from raw files."""
-    built = api.sepsis_cohort(
+    built = wardround.sepsis_cohort(
         source,
         out,
         config=config,
@@ -92,7 +92,7 @@ def train(
     config: Config = None,
 ) -> None:
     """Train a policy or the state predictor."""
-    trained = api.sepsis_train(
+    trained = wardround.sepsis_train(
         data,
         model,
         out,
@@ -128,7 +128,7 @@ def recommend(
     device: Device = "auto",
 ) -> None:
     """Recommend a treatment for every row."""
-    table = api.sepsis_recommend(
+    table = wardround.sepsis_recommend(
         model, data, out, stay=stay, goals=parse_goals(goal), goal_rule=goal_rule, device=device
     )
     display.recommendations(table, out)
@@ -147,7 +147,9 @@ def explain(
 ) -> None:
     """Show which steps, goals and variables a recommendation rests on."""
     goals = parse_goals(goal)
-    why = api.sepsis_explain(model, data, out, stay=stay, step=step, goals=goals, goal_rule=goal_rule, device=device)
+    why = wardround.sepsis_explain(
+        model, data, out, stay=stay, step=step, goals=goals, goal_rule=goal_rule, device=device
+    )
     display.explanation(why, out)
 
 
@@ -167,7 +169,7 @@ def rollout(
     device: Device = "auto",
 ) -> None:
     """Predict each stay's course under a policy."""
-    courses = api.sepsis_rollout(
+    courses = wardround.sepsis_rollout(
         model,
         predictor,
         data,
@@ -203,7 +205,7 @@ def evaluate(
     device: Device = "auto",
 ) -> None:
     """Estimate whether policies would do better than the clinicians did."""
-    evaluation = api.sepsis_evaluate(
+    evaluation = wardround.sepsis_evaluate(
         data,
         models,
         out,
@@ -240,7 +242,7 @@ def study(
     config: Config = None,
 ) -> None:
     """Run the paper's whole study, and write its report. Run it again to resume."""
-    result = api.sepsis_study(
+    result = wardround.sepsis_study(
         source,
         out,
         device=device,

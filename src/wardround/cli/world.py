@@ -5,13 +5,13 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from wardround import api
+import wardround
 from wardround.cli import display
 from wardround.cli.options import Device, GoalRule, GoalValues, Greedy, Seed, parse_goals
 
 app = Typer(no_args_is_help=True, help="Simulators, where the truth is known.")
 
-Name = Annotated[str, Argument(help="The world: hospital, icu-sepsis or oberst-sontag.")]
+Name = Annotated[str, Argument(help="hospital, icu-sepsis or oberst-sontag; for logs, also linked-encounters.")]
 Stays = Annotated[int, Option(help="How many stays to simulate.")]
 Skill = Annotated[float | None, Option(help="How often the clinicians act optimally, 0 to 1. Default: as published.")]
 
@@ -27,8 +27,10 @@ def logs(
     ] = False,
     seed: Seed = 0,
 ) -> None:
-    """Write what a world's clinicians did, as a trajectory table."""
-    display.logs(api.world_logs(name, out, stays=stays, skill=skill, hide_confounder=hide_confounder, seed=seed), out)
+    """Write what a world's clinicians did, as a trajectory table or an encounter table."""
+    display.logs(
+        wardround.world_logs(name, out, stays=stays, skill=skill, hide_confounder=hide_confounder, seed=seed), out
+    )
 
 
 @app.command()
@@ -46,7 +48,7 @@ def value(
     device: Device = "auto",
 ) -> None:
     """Policies' true values, beside the clinicians'."""
-    values = api.world_value(
+    values = wardround.world_value(
         name,
         models or None,
         stays=stays,

@@ -1,14 +1,15 @@
 """Checked settings, from defaults, a TOML file and single values, each overriding the one before."""
 
+import json
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from wardround.files.errors import WardroundError
+from wardround.files.errors import WardroundError, listed
 
 
 class Settings(BaseModel):
@@ -37,6 +38,29 @@ class Settings(BaseModel):
                 known = ", ".join(cls.model_fields)
                 raise WardroundError(f"{place} '{name}' does not exist. Choose from: {known}.") from None
             raise WardroundError(f"{place} '{name}' cannot be {problem['input']!r}: {reason}.") from None
+
+
+def share_out(
+    given: Mapping[str, Any], file: str | PathLike[str] | None, parts: Sequence[type[Settings]], commands: str
+) -> list[dict[str, Any]]:
+    """From one flat set of names, each part's own. The first part is a study's, and the rest are `commands`'."""
+    values = (read_toml(Path(file)) if file else {}) | {name: each for name, each in given.items() if each is not None}
+    if unknown := values.keys() - {name for part in parts for name in part.model_fields}:
+        raise WardroundError(
+            f"The setting {listed(sorted(unknown))} does not exist. Choose from "
+            f"{listed(parts[0].model_fields)}, or the settings of {commands}."
+        )
+    return [{name: value for name, value in values.items() if name in part.model_fields} for part in parts]
+
+
+def as_toml(values: Mapping[str, Any]) -> str:
+    lines = []
+    for name, value in values.items():
+        parts = {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {name: value}
+        lines += [
+            f"{key} = {json.dumps(each, ensure_ascii=False)}\n" for key, each in parts.items() if each is not None
+        ]
+    return "".join(lines)
 
 
 def read_toml(file: Path) -> dict[str, Any]:

@@ -3,9 +3,10 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -17,8 +18,11 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from wardround.files.errors import WardroundError, listed
 
+TableLike = str | PathLike[str] | pd.DataFrame
+
 _HEADER_WITHIN_ROWS = 30
 _NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+_NO_IDS = ("", "total", "totals", "grand total", "sum", "mean", "average")
 _INVISIBLE = "[\x00\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}]"
 _TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _DECIMAL_COMMA = r"[-+]?\d+,\d+(?:e[-+]?\d+)?"
@@ -47,22 +51,35 @@ class Table:
             cells = cells.map(_cell_text)
         return cells.astype("string").fillna("").str.replace(_INVISIBLE, " ", regex=True).str.strip()
 
+    def identifiers(self, column: str) -> "pd.Series[str]":
+        ids = self.text(column)
+        if (wrong := ids.str.lower().isin(_NO_IDS).to_numpy(dtype=bool)).any():
+            self.refuse(wrong, column, "is not an id. Fill it in, or remove the row if it is a note or a total.")
+        return ids
+
+    def choices(self, column: str, allowed: Collection[str]) -> "pd.Series[str]":
+        words = self.text(column).str.lower()
+        if (wrong := ~words.isin(allowed).to_numpy()).any():
+            self.refuse(wrong, column, f"is not one of {listed(filter(None, allowed))}.")
+        return words
+
     def is_numeric(self, column: str) -> bool:
         """Whether the column is meant as numbers: it has one, or it is empty."""
         cells = self.cells[column]
         if pd.api.types.is_datetime64_any_dtype(cells):
             return False
-        values, filled = self._parse(column)
+        values, filled = self.parse(column)
         return not filled.any() or bool(np.isfinite(values).any())
 
     def numbers(self, column: str) -> npt.NDArray[np.float64]:
         """The column's numbers, NaN where it is empty."""
-        values, filled = self._parse(column)
+        values, filled = self.parse(column)
         if (wrong := filled & ~np.isfinite(values)).any():
             self.refuse(wrong, column, "is not a number. Correct it, or leave it empty if it is unknown.")
         return values
 
-    def _parse(self, column: str) -> tuple[npt.NDArray[np.float64], npt.NDArray[np.bool_]]:
+    def parse(self, column: str) -> tuple[npt.NDArray[np.float64], npt.NDArray[np.bool_]]:
+        """The numbers that can be read, and which cells are filled."""
         cells = self.cells[column]
         if pd.api.types.is_numeric_dtype(cells):
             values = cells.to_numpy(dtype=float, na_value=np.nan)

@@ -13,7 +13,7 @@ from torch import Tensor
 from wardround.files.errors import WardroundError
 from wardround.files.outputs import Draft, read_manifest, write_csv
 
-KIND = "model"
+SEPSIS_MODEL, ENCOUNTER_MODEL, ENCOUNTER_SEARCH = "sepsis model", "model of encounters", "search"
 
 
 def write_model(draft: Draft, card: dict[str, Any], arrays: Mapping[str, Tensor], history: pd.DataFrame) -> None:
@@ -24,9 +24,9 @@ def write_model(draft: Draft, card: dict[str, Any], arrays: Mapping[str, Tensor]
 
 
 @contextmanager
-def read_model(folder: Path) -> Iterator[tuple[dict[str, Any], dict[str, Tensor]]]:
+def read_model(folder: Path, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, Tensor]]]:
     """Yield the card and the arrays. If the block cannot build a model from them, the folder is damaged."""
-    manifest = read_manifest(folder, KIND, "Give a folder that 'train' wrote.")
+    manifest = read_manifest(folder, kind, "Give a folder that the matching 'train' command wrote.")
     try:
         yield manifest["card"], load_file(folder / "arrays.safetensors")
     except (OSError, KeyError, ValueError, RuntimeError, SafetensorError) as error:

@@ -6,6 +6,9 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import numpy.typing as npt
 
+FEWEST_TO_REPORT = 11
+"""A shared report gives no result for a smaller subgroup of people."""
+
 
 def split_of(people: Iterable[str], seed: int, shares: Mapping[str, float]) -> npt.NDArray[np.str_]:
     return np.array(list(shares))[np.digitize(_draws(people, seed), np.cumsum(list(shares.values()))[:-1])]

@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
+from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -38,6 +40,19 @@ class Schedule(Settings):
     """Instead, the learning rate falls evenly to zero over all the epochs."""
     weight_decay: float = Field(default=0.1, ge=0)
     precision: Precision = "auto"
+
+
+@dataclass(frozen=True)
+class Training:
+    """Where a model was written, and how training went."""
+
+    path: Path
+    description: str
+    history: pd.DataFrame
+    """epoch, updates, training_loss, validation_loss"""
+    validation_loss: float
+    baseline_loss: float | None
+    """The same loss for the answers' frequencies, or for a predictor that says "no change". Q-learners have none."""
 
 
 @contextmanager

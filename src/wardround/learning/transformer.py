@@ -81,13 +81,13 @@ class Attention(nn.Module):
 
 
 class FeedForward(nn.Module):
-    def __init__(self, width: int, dropout: float) -> None:
+    def __init__(self, width: int, hidden: int, dropout: float) -> None:
         super().__init__()
         self.layers = nn.Sequential(
             nn.LayerNorm(width),
-            nn.Linear(width, 4 * width),
+            nn.Linear(width, hidden),
             nn.GELU(),
-            nn.Linear(4 * width, width),
+            nn.Linear(hidden, width),
             Dropout(dropout),
         )
 
@@ -101,7 +101,7 @@ class CausalTransformer(nn.Module):
         super().__init__()
         self.dropout = Dropout(dropout)
         self.attentions = nn.ModuleList(Attention(width, heads, dropout, attention_dropout) for _ in range(layers))
-        self.feed_forwards = nn.ModuleList(FeedForward(width, dropout) for _ in range(layers))
+        self.feed_forwards = nn.ModuleList(FeedForward(width, 4 * width, dropout) for _ in range(layers))
         for module in self.modules():
             if isinstance(module, nn.Linear):
                 nn.init.normal_(module.weight, std=0.02)

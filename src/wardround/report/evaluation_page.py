@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from wardround.files.outputs import write_csv
+from wardround.learning.split import FEWEST_TO_REPORT
 from wardround.report import evaluation_figures as figures
 from wardround.report.drawing import Gallery
 from wardround.report.pages import write_page
@@ -16,7 +17,6 @@ from wardround.sepsis.evaluation.controls import PRESSURE_RULE
 from wardround.sepsis.evaluation.evaluate import OMITS, Evaluation
 from wardround.sepsis.evaluation.scores import FEWEST_FOR_AN_INTERVAL
 from wardround.sepsis.evaluation.verdicts import Scale
-from wardround.sepsis.split import FEWEST_TO_REPORT
 
 
 def write_evaluation(evaluation: Evaluation, folder: Path) -> None:

@@ -5,13 +5,14 @@ import pandas as pd
 from torch import Tensor
 
 from wardround.clinical.bands import Floats
+from wardround.files.tables import TableLike
 from wardround.learning.batching import Windows
 from wardround.learning.training import Loss
 from wardround.sepsis.networks.encoding import tensors
 from wardround.sepsis.networks.model import Model
 from wardround.sepsis.trajectories.scaling import scale
 from wardround.sepsis.trajectories.scoring import SCORE_INPUTS
-from wardround.sepsis.trajectories.table import TableLike, Trajectories
+from wardround.sepsis.trajectories.table import Trajectories
 
 
 class Predictor(Model):

@@ -1,4 +1,4 @@
-"""The whole path on a synthetic hospital, from raw files to a study's report and an explained recommendation."""
+"""The whole path on a synthetic hospital, from raw files to both studies' reports and an explained recommendation."""
 
 from dataclasses import dataclass
 from importlib import metadata
@@ -12,6 +12,9 @@ from wardround.report.explanation_page import write_explanation
 from wardround.sepsis.explanations.explanation import Explanation, explain
 from wardround.sepsis.models.storage import load_policy
 from wardround.sepsis.policies.recommendation import recommend
+from wardround.studies.encounters.plan import Plan as EncounterPlan
+from wardround.studies.encounters.study import EncounterStudy
+from wardround.studies.encounters.study import run_study as run_encounter_study
 from wardround.studies.jobs import Jobs
 from wardround.studies.sepsis.plan import Plan
 from wardround.studies.sepsis.study import Study, run_study
@@ -25,17 +28,20 @@ _FEWEST_STAYS = 100
 class Demo:
     path: Path
     sepsis: Study
+    encounters: EncounterStudy
     explanation: Explanation
 
 
 def run_demo(out: Path, stays: int, seed: int, device: str) -> Demo:
     if not _FEWEST_STAYS <= stays <= MOST_STAYS:
         raise WardroundError(f"The demo takes {_FEWEST_STAYS} to {MOST_STAYS:,} stays, not {stays:,}.")
-    plan, settings = Plan.gather({"preset": "quick", "seed": seed}), {"stays": stays, "seed": seed}
+    quick, settings = {"preset": "quick", "seed": seed}, {"stays": stays, "seed": seed}
+    plan = Plan.gather(quick)
     with claim_folder(out, "demo"):
         jobs = Jobs(out, metadata.version("wardround"))
         hospital = jobs.folder("hospital", settings, lambda folder: write_hospital(folder, stays, seed))
         study = run_study(hospital.path, out / "sepsis", plan, device)
+        encounters = run_encounter_study(hospital.path, out / "encounters", EncounterPlan.gather(quick), device)
 
     policy = load_policy(study.models["medt"], device)
     held_out = pd.read_parquet(study.path / "cohort" / "steps.parquet").query("split == 'test'")
@@ -49,4 +55,4 @@ def run_demo(out: Path, stays: int, seed: int, device: str) -> Demo:
         write_csv(recommend(policy, patients, policy.goals(None, None)), draft.path / "recommendations.csv")
         write_explanation(explanation, draft.path / "explanation")
         draft.manifest = settings
-    return Demo(out, study, explanation)
+    return Demo(out, study, encounters, explanation)

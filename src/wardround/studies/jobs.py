@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import platform
 import sys
 from collections.abc import Callable, Mapping
+from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +24,13 @@ class Done(NamedTuple):
 def file_checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def versions(*more: str) -> str:
+    names = ("wardround", "torch", "numpy", "pandas", "pyarrow", "duckdb", "matplotlib", *more)
+    installed = {each.name.lower(): each.version for each in metadata.distributions()}
+    found = ", ".join(f"{name} {installed[name]}" for name in names if name in installed)
+    return f"{found}; Python {platform.python_version()}."
 
 
 def _checksum(value: object) -> str:

@@ -16,7 +16,7 @@ def raw(request, data):
     """Each table as text under our column names, beside the means to write it again."""
     source = recognise(data / request.param)
     tables = {}
-    for name, file in source.files.items():
+    for name, file in source.files:
         frame = pd.read_csv(
             file.path, dtype=str, usecols=list(file.columns.values()), keep_default_na=False, na_values=[""]
         )
@@ -24,7 +24,7 @@ def raw(request, data):
 
     def build(changed, folder):
         folder.mkdir()
-        for name, file in source.files.items():
+        for name, file in source.files:
             changed[name].rename(columns=file.columns).to_parquet(
                 folder / file.path.name.replace(".csv.gz", ".parquet")
             )

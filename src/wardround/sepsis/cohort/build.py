@@ -42,7 +42,7 @@ def build_cohort(folder: Path, out: Path, settings: CohortSettings) -> Cohort:
                     parts.append(cohort_tables(records, settings))
                     advance(sum(len(stays) for _, stays in parts), "")
         steps, stays = (pd.concat(tables, ignore_index=True) for tables in zip(*parts, strict=True))
-        description = _describe("Synthetic hospital" if source.is_synthetic else source.database.name, steps, settings)
+        description = _describe(source.title, steps, settings)
         cohort = Cohort(out, description, _attrition(stays), _coverage(steps), fates)
 
         steps.to_parquet(draft.path / "steps.parquet", index=False)

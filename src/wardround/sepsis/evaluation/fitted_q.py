@@ -107,7 +107,7 @@ def fitted_q(
     goes_on, (lowest, highest) = torch.tensor(~logs.is_last[taught]), np.quantile(logs.to_go[taught], (0, 1))
     inputs = torch.cat([history, favour[torch.arange(len(taught)), actions]], dim=1)
     # A policy that learnt from a stay favours its actions if it ended well. That says nothing of their worth.
-    inputs[logs.is_training[taught], -2] = 0
+    inputs[torch.as_tensor(logs.is_training[taught]), -2] = 0
     expected_favour = (favour * chances[..., None]).flatten(1)
     regression = _Regression(inputs, actions, logs.treatments.count)
 

@@ -8,11 +8,11 @@ import pandas as pd
 
 from wardround.clinical.bands import Floats
 from wardround.learning.batching import Flags
+from wardround.learning.split import FEWEST_TO_REPORT
 from wardround.sepsis.evaluation.bootstrap import Interval, resample
 from wardround.sepsis.evaluation.cross_fitting import CrossFit
 from wardround.sepsis.evaluation.estimators import ESTIMATORS, Episodes, effective_size, observed
 from wardround.sepsis.evaluation.verdicts import RARE, Scale, Support
-from wardround.sepsis.split import FEWEST_TO_REPORT
 
 FEWEST_FOR_AN_INTERVAL = 10
 """With a smaller effective sample, a bootstrap of weights says nothing, and the interval is the whole range."""

@@ -9,7 +9,7 @@ from wardround.clinical.bands import Floats
 from wardround.files.errors import WardroundError
 from wardround.files.outputs import Draft
 from wardround.learning.devices import choose_device
-from wardround.learning.folders import read_model, write_model
+from wardround.learning.folders import SEPSIS_MODEL, read_model, write_model
 from wardround.learning.training import seeded
 from wardround.sepsis.networks.model import Card, Model
 from wardround.sepsis.networks.settings import Q_LEARNERS
@@ -34,7 +34,7 @@ def save(model: Model, history: pd.DataFrame, draft: Draft) -> None:
 
 def load(folder: Path, device: str) -> Policy | Predictor:
     chosen = choose_device(device)
-    with read_model(folder) as (stored, arrays), seeded(0, chosen):
+    with read_model(folder, SEPSIS_MODEL) as (stored, arrays), seeded(0, chosen):
         card = Card.model_validate(stored)
         model = new_model(card, arrays.pop(_DONORS).numpy() if card.holds_patient_rows else None, chosen)
         model.network.load_state_dict(arrays)

@@ -1,19 +1,17 @@
 """From a trajectory table to a model folder. Test patients are set aside before anything is fitted."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from wardround.files.errors import WardroundError, warn
 from wardround.files.outputs import stored_folder
 from wardround.learning.batching import Flags, Windows
 from wardround.learning.devices import choose_device
-from wardround.learning.folders import KIND
+from wardround.learning.folders import SEPSIS_MODEL
 from wardround.learning.split import checksum, split_of
-from wardround.learning.training import fit, seeded
+from wardround.learning.training import Training, fit, seeded
 from wardround.sepsis.models.storage import new_model, save
 from wardround.sepsis.networks.encoding import Encoding
 from wardround.sepsis.networks.model import Card, Split
@@ -26,22 +24,9 @@ from wardround.sepsis.trajectories.table import Trajectories
 _COHORT_FACTS = ("outcome", "window", "step_hours", "synthetic")
 
 
-@dataclass(frozen=True)
-class Training:
-    """Where a model was written, and how training went."""
-
-    path: Path
-    description: str
-    history: pd.DataFrame
-    """epoch, updates, training_loss, validation_loss"""
-    validation_loss: float
-    baseline_loss: float | None
-    """The same loss for the actions' frequencies, or for a predictor that says "no change". Q-learners have none."""
-
-
 def train(everyone: Trajectories, kind: ModelKind, out: Path, settings: TrainingSettings, device_name: str) -> Training:
     device = choose_device(device_name)
-    with stored_folder(out, KIND) as draft, seeded(settings.seed, device):
+    with stored_folder(out, SEPSIS_MODEL) as draft, seeded(settings.seed, device):
         splits = everyone.splits(settings.split_seed if "split_seed" in settings.model_fields_set else None)
         known = everyone.take(np.flatnonzero(splits != "test"))
         is_training = splits[splits != "test"] == "train"

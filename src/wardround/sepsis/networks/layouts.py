@@ -68,7 +68,7 @@ class Fused(Layout):
         self.previous_action = _table(actions, width)
         self.action = _table(actions, width) if predicts_state else None
         self.wishes = nn.Linear(2 + 4 * len(encoding.organs), width) if encoding.returns else None
-        self.blend = FeedForward(width, settings.dropout)
+        self.blend = FeedForward(width, 4 * width, settings.dropout)
 
     def embed(self, steps: Steps) -> Tensor:
         token: Tensor = self.state(steps.state) + self.previous_action(steps.previous_action)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from wardround.clinical.bands import Floats
 from wardround.files.errors import warn
+from wardround.files.tables import TableLike
 from wardround.learning.batching import Indices, Windows
 from wardround.learning.training import Loss
 from wardround.sepsis.networks.action_values import ActionValues
@@ -18,7 +19,7 @@ from wardround.sepsis.networks.encoding import Encoding, Steps, tensors
 from wardround.sepsis.networks.layouts import LAYOUTS
 from wardround.sepsis.networks.network import Network
 from wardround.sepsis.networks.settings import Q_LEARNERS, ModelKind, TrainingSettings
-from wardround.sepsis.trajectories.table import TableLike, Trajectories, read_for_model
+from wardround.sepsis.trajectories.table import Trajectories, read_for_model
 
 _TOKENS_PER_BATCH = 8192
 

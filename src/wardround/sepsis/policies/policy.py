@@ -7,10 +7,11 @@ from torch import Tensor
 
 from wardround.clinical.bands import Floats
 from wardround.files.errors import WardroundError, require_one_of
+from wardround.files.tables import TableLike
 from wardround.sepsis.networks.encoding import tensors
 from wardround.sepsis.networks.model import Model
 from wardround.sepsis.trajectories.goals import GOAL_RULES, Goals
-from wardround.sepsis.trajectories.table import TableLike, Trajectories
+from wardround.sepsis.trajectories.table import Trajectories
 
 Chances = Callable[[pd.DataFrame], Floats]
 """Any policy: a trajectory table in, each row's chance of each action out."""

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,18 +13,15 @@ import pandas as pd
 from wardround.clinical.bands import Floats
 from wardround.files.errors import WardroundError, listed, warn
 from wardround.files.outputs import read_manifest, stored_kind
-from wardround.files.tables import Table, read_table
+from wardround.files.tables import Table, TableLike, read_table
 from wardround.learning.batching import Indices, Windows
 from wardround.learning.split import split_of
 from wardround.sepsis.split import SHARES
 from wardround.sepsis.trajectories.scoring import SCORE_INPUTS, SCORES, score_rows
 
-TableLike = str | PathLike[str] | pd.DataFrame
-
 COHORT, WORLD_LOGS = "sepsis cohort", "world's log"
 DOSES = ("fluid_ml", "vasopressor")
 MOST_ACTIONS = 1000
-_NO_IDS = ("", "total", "totals", "grand total", "sum", "mean", "average")
 _NEVER_STATE = {
     "stay_id",
     "step",
@@ -155,23 +151,13 @@ def _treatment_columns(table: Table) -> tuple[str, ...]:
     return ("action",) if "action" in table.cells else ()
 
 
-def _identifiers(table: Table, column: str) -> "pd.Series[str]":
-    ids = table.text(column)
-    if (wrong := ids.str.lower().isin(_NO_IDS).to_numpy(dtype=bool)).any():
-        table.refuse(wrong, column, "is not an id. Fill it in, or remove the row if it is a note or a total.")
-    return ids
-
-
 def _training_columns(table: Table, outcome: str) -> dict[str, Any]:
     columns: dict[str, Any] = {outcome: table.numbers(outcome)}
     if outcome == "died" and (wrong := ~np.isin(columns["died"], (0, 1))).any():
         table.refuse(wrong, "died", "is neither 0 nor 1. Every row needs its stay's outcome.")
-    columns["patient_id"] = _identifiers(table, "patient_id" if "patient_id" in table.cells else "stay_id").array
+    columns["patient_id"] = table.identifiers("patient_id" if "patient_id" in table.cells else "stay_id").array
     if "split" in table.cells:
-        split = table.text("split").str.lower()
-        if (wrong := ~split.isin(SHARES).to_numpy()).any():
-            table.refuse(wrong, "split", f"is not one of {listed(SHARES)}.")
-        columns["split"] = split.array
+        columns["split"] = table.choices("split", SHARES).array
     return columns
 
 
@@ -183,7 +169,7 @@ def _ordered(
     treatments: Sequence[str],
     more: Mapping[str, Any],
 ) -> Trajectories:
-    ids = _identifiers(table, "stay_id")
+    ids = table.identifiers("stay_id")
     to_score = [name for name in acuities if name not in table.cells]
     total = ["saps2"] if "saps2" in table.cells else []
     wanted = ("step", *treatments, *features, *acuities, *total, *(SCORE_INPUTS if to_score else ()))

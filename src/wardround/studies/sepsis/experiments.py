@@ -7,14 +7,13 @@ import pandas as pd
 
 from wardround.clinical.bands import Floats
 from wardround.learning.batching import Windows
-from wardround.learning.split import places_of
+from wardround.learning.split import FEWEST_TO_REPORT, places_of
 from wardround.sepsis.evaluation.answers import visible
 from wardround.sepsis.evaluation.illustration import STEPS
 from wardround.sepsis.explanations.explanation import Explanation, explain
 from wardround.sepsis.policies.policy import Policy
 from wardround.sepsis.predictor import Predictor
 from wardround.sepsis.rollouts import roll_out
-from wardround.sepsis.split import FEWEST_TO_REPORT
 from wardround.sepsis.trajectories.returns import decisions
 from wardround.sepsis.trajectories.scaling import scale
 from wardround.sepsis.trajectories.scoring import total_acuity

@@ -10,9 +10,10 @@ import pandas as pd
 
 from wardround.files.errors import WardroundError, listed
 from wardround.files.outputs import read_manifest, stored_kind
+from wardround.files.tables import TableLike
 from wardround.sepsis.evaluation.agreement import Splits
 from wardround.sepsis.trajectories.returns import decisions
-from wardround.sepsis.trajectories.table import COHORT, WORLD_LOGS, TableLike, Trajectories, read_for_training
+from wardround.sepsis.trajectories.table import COHORT, WORLD_LOGS, Trajectories, read_for_training
 from wardround.studies.jobs import Jobs, file_checksum
 from wardround.studies.sepsis.plan import Plan
 
@@ -71,6 +72,6 @@ def _cohort(folder: Path, plan: Plan, jobs: Jobs) -> tuple[Path, dict[str, str]]
     from wardround.sepsis.cohort.build import build_cohort
     from wardround.sources.mimic_layout import recognise
 
-    checksums = {file.path.name: file_checksum(file.path) for file in recognise(folder).files.values()}
+    checksums = {file.path.name: file_checksum(file.path) for _, file in recognise(folder).files}
     inputs = {"data": checksums, "settings": plan.cohort.model_dump(mode="json")}
     return jobs.folder("cohort", inputs, lambda out: build_cohort(folder, out, plan.cohort)).path, checksums

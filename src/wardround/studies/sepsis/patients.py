@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from wardround.clinical.variables import STATE
-from wardround.sepsis.split import FEWEST_TO_REPORT, SHARES
+from wardround.learning.split import FEWEST_TO_REPORT
+from wardround.sepsis.split import SHARES
 from wardround.sepsis.trajectories.returns import decisions, returns_to_go
 from wardround.sepsis.trajectories.scoring import total_acuity
 from wardround.sepsis.trajectories.table import Trajectories

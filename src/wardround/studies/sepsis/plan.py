@@ -1,16 +1,14 @@
 """What a study will run."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field
 
-from wardround.files.errors import WardroundError, listed, require_one_of
-from wardround.files.settings import Settings, read_toml
+from wardround.files.errors import require_one_of
+from wardround.files.settings import Settings, as_toml, share_out
 from wardround.sepsis.cohort.settings import CohortSettings
 from wardround.sepsis.networks.settings import POLICY_KINDS, ModelKind, TrainingSettings, preset_settings
 
@@ -57,17 +55,8 @@ class Plan:
 
     @classmethod
     def gather(cls, given: Mapping[str, Any], file: str | PathLike[str] | None = None) -> Self:
-        """From one flat set of names, which may belong to the study, the cohort or the training."""
-        values = (read_toml(Path(file)) if file else {}) | {k: v for k, v in given.items() if v is not None}
-        study, cohort, training = (
-            {name: value for name, value in values.items() if name in part.model_fields}
-            for part in (StudySettings, CohortSettings, TrainingSettings)
-        )
-        if unknown := values.keys() - {*study, *cohort, *training}:
-            raise WardroundError(
-                f"The setting {listed(sorted(unknown))} does not exist. Choose from "
-                f"{listed(StudySettings.model_fields)}, or the settings of 'sepsis cohort' and 'sepsis train'."
-            )
+        parts = (StudySettings, CohortSettings, TrainingSettings)
+        study, cohort, training = share_out(given, file, parts, "'sepsis cohort' and 'sepsis train'")
         plan = cls(StudySettings.gather(study), CohortSettings.gather(cohort), TrainingSettings.gather(training))
         for name in plan.study.models:
             plan.training(Run(require_one_of("policy", name, POLICY_KINDS), plan.study.seed))
@@ -100,7 +89,9 @@ class Plan:
         values = self.study.model_dump(mode="json") | {"seeds": len(self.seeds), "true_stays": self.true_stays}
         values |= self.cohort.model_dump(mode="json") if builds_cohort else {}
         values |= self.overrides.model_dump(mode="json", exclude_unset=True)
-        lines = {name: f"{name} = {json.dumps(value)}" for name, value in values.items()}
         if self.cohort.exclude_stays and not names_stays:
-            lines["exclude_stays"] = f"# exclude_stays names {len(self.cohort.exclude_stays)} stays: see settings.toml"
-        return "\n".join(lines.values()) + "\n"
+            del values["exclude_stays"]
+            return (
+                as_toml(values) + f"# exclude_stays names {len(self.cohort.exclude_stays)} stays: see settings.toml\n"
+            )
+        return as_toml(values)

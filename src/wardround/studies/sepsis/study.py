@@ -1,6 +1,5 @@
 """From raw files or a table to the report."""
 
-import platform
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from wardround.files.outputs import claim_folder, stored_folder
+from wardround.files.tables import TableLike
 from wardround.learning.devices import choose_device
 from wardround.report.study_pages import write_cases, write_report
 from wardround.sepsis.evaluation.candidates import CLINICIANS, CONTROL
@@ -17,8 +17,7 @@ from wardround.sepsis.evaluation.evaluate import Evaluation
 from wardround.sepsis.evaluation.illustration import STEPS
 from wardround.sepsis.networks.settings import Q_LEARNERS
 from wardround.sepsis.split import FEWEST_STAYS
-from wardround.sepsis.trajectories.table import TableLike
-from wardround.studies.jobs import Jobs, Tables
+from wardround.studies.jobs import Jobs, Tables, versions
 from wardround.studies.sepsis import experiments, patients, summaries
 from wardround.studies.sepsis.inputs import Inputs, open_inputs
 from wardround.studies.sepsis.plan import Plan, Run
@@ -26,7 +25,6 @@ from wardround.studies.sepsis.work import Work
 from wardround.worlds.catalogue import World, true_values
 
 KIND = "sepsis study"
-_LIBRARIES = ("wardround", "torch", "numpy", "pandas", "pyarrow", "matplotlib")
 
 
 @dataclass(frozen=True)
@@ -119,7 +117,6 @@ def _about(inputs: Inputs, plan: Plan, work: Work, choice: pd.DataFrame | None) 
         < len(set(plan.study.models)),
         "Too few validation patients to choose a seed, so the first is judged.": choice is None and len(plan.seeds) > 1,
     }
-    versions = [f"{name} {metadata.version(name)}" for name in (*_LIBRARIES, *(["duckdb"] * inputs.was_raw))]
     return {
         "description": inputs.description,
         "caveats": [caveat for caveat, holds in caveats.items() if holds],
@@ -132,6 +129,6 @@ def _about(inputs: Inputs, plan: Plan, work: Work, choice: pd.DataFrame | None) 
         "true_stays": plan.true_stays,
         "explained_stays": min(experiments.EXPLAINED_STAYS, len(inputs.test.stays)),
         "settings": plan.as_toml(inputs.was_raw, names_stays=False),
-        "versions": f"{', '.join(versions)}; Python {platform.python_version()}.",
+        "versions": versions(),
         "checksums": inputs.checksums or {"the DataFrame's rows": inputs.fingerprint[0]},
     }

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from wardround.learning.split import FEWEST_TO_REPORT
 from wardround.sepsis.evaluation.candidates import CLINICIANS
-from wardround.sepsis.split import FEWEST_TO_REPORT
 from wardround.sepsis.trajectories.returns import ended_badly
 from wardround.sepsis.trajectories.scoring import total_acuity
 from wardround.sepsis.trajectories.table import Trajectories

@@ -12,7 +12,7 @@ import pyarrow.csv as arrow_csv
 from wardround.clinical.variables import STATE
 from wardround.files.outputs import stored_folder
 from wardround.sources.catalogue import items
-from wardround.sources.mimic_layout import SYNTHETIC
+from wardround.sources.layout import SYNTHETIC
 from wardround.sources.records import DAY, HOUR, INTUBATED, Records
 from wardround.worlds.hospital.illnesses import COMPLICATIONS, ILLNESSES
 from wardround.worlds.hospital.ward import Ward
@@ -114,7 +114,7 @@ def _measurements(records: Records) -> Tables:
         "icu/outputevents": urine,
         "icu/d_items": icu_items.query("itemid >= 220000"),
         "hosp/labevents": labs,
-        "hosp/d_labitems": lab_items[["itemid", "label"]],
+        "hosp/d_labitems": lab_items[["itemid", "label"]].assign(fluid="Blood"),
     }
 
 

@@ -1,47 +1,25 @@
-"""The public functions: one for each command, and `load`.
-
-Each imports what it needs when called, so `import wardround` and `--help` stay quick.
-"""
+"""The `sepsis` commands as functions."""
 
 from __future__ import annotations
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wardround.files.errors import WardroundError, require_one_of
+from wardround.api.results import Location, check_result_file, saved
+from wardround.files.errors import require_one_of
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
-    from os import PathLike
 
     import pandas as pd
 
+    from wardround.files.tables import TableLike
+    from wardround.learning.training import Training
     from wardround.sepsis.cohort.build import Cohort
     from wardround.sepsis.evaluation.candidates import PolicyLike
     from wardround.sepsis.evaluation.evaluate import Evaluation
     from wardround.sepsis.explanations.explanation import Explanation
-    from wardround.sepsis.models.training import Training
-    from wardround.sepsis.policies.policy import Policy
-    from wardround.sepsis.predictor import Predictor
-    from wardround.sepsis.trajectories.table import TableLike
-    from wardround.studies.demo import Demo
     from wardround.studies.sepsis.study import Study
-
-    Location = str | PathLike[str]
-
-
-def load(path: Location, *, device: str = "auto") -> Policy | Predictor:
-    """Open a model folder. A policy has `probabilities(table)`, and the state predictor `predict(table)`."""
-    from wardround.sepsis.models import storage
-
-    return storage.load(Path(path), device)
-
-
-def demo(out: Location = "wardround-demo", *, stays: int = 2500, seed: int = 0, device: str = "auto") -> Demo:
-    """Go from a synthetic hospital's raw files to an explained recommendation and a study's report."""
-    from wardround.studies.demo import run_demo
-
-    return run_demo(Path(out), stays, seed, device)
 
 
 def sepsis_cohort(source: Location, out: Location, *, config: Location | None = None, **settings: Any) -> Cohort:
@@ -87,10 +65,10 @@ def sepsis_recommend(
     from wardround.sepsis.models.storage import load_policy
     from wardround.sepsis.policies.recommendation import recommend
 
-    _check_result_file(out, data)
+    check_result_file(out, data)
     policy = load_policy(Path(model), device)
     wishes = policy.goals(goals, goal_rule)
-    return _saved(recommend(policy, policy.read(data).only(stay), wishes), out)
+    return saved(recommend(policy, policy.read(data).only(stay), wishes), out)
 
 
 def sepsis_explain(
@@ -135,12 +113,10 @@ def sepsis_rollout(
     from wardround.sepsis.models.storage import load_policy, load_predictor
     from wardround.sepsis.rollouts import roll_out
 
-    _check_result_file(out, data)
+    check_result_file(out, data)
     policy, foreseer = load_policy(Path(model), device), load_predictor(Path(predictor), device)
     stays, wishes = policy.read(data, also=foreseer.columns).only(stay), policy.goals(goals, goal_rule)
-    return _saved(
-        roll_out(policy, foreseer, stays, wishes, steps=steps, history=history, greedy=greedy, seed=seed), out
-    )
+    return saved(roll_out(policy, foreseer, stays, wishes, steps=steps, history=history, greedy=greedy, seed=seed), out)
 
 
 def sepsis_evaluate(
@@ -189,65 +165,3 @@ def sepsis_study(
     from wardround.studies.sepsis.study import run_study
 
     return run_study(source, Path(out), Plan.gather(settings, config), device)
-
-
-def world_logs(
-    name: str,
-    out: Location | None = None,
-    *,
-    stays: int = 2000,
-    skill: float | None = None,
-    hide_confounder: bool = False,
-    seed: int = 0,
-) -> pd.DataFrame:
-    """What a simulated world's clinicians did, as a trajectory table. `out` is a folder, or a CSV or Parquet file."""
-    from wardround.worlds.catalogue import WORLD_NAMES, World
-
-    options = {"skill": skill, "hide_confounder": hide_confounder}
-    world = World.gather({"world": require_one_of("world", name, WORLD_NAMES), **options})
-    logs = world.logs(stays, seed)
-    if out is not None:
-        world.write_logs(logs, Path(out))
-    return logs
-
-
-def world_value(
-    name: str,
-    model: PolicyLike | Sequence[PolicyLike] | Mapping[str, PolicyLike] | None = None,
-    *,
-    stays: int = 2000,
-    skill: float | None = None,
-    goals: Mapping[str, float] | None = None,
-    goal_rule: str | None = None,
-    greedy: bool = False,
-    seed: int = 0,
-    device: str = "auto",
-) -> pd.DataFrame:
-    """The true value of a simulated world's clinicians, and of one or more policies on the same patients."""
-    from wardround.sepsis.evaluation.candidates import CLINICIANS, open_candidates
-    from wardround.worlds.catalogue import WORLD_NAMES, World, true_values
-
-    world = World.gather({"world": require_one_of("world", name, WORLD_NAMES), "skill": skill})
-    if model is None and (goals or goal_rule or greedy):
-        raise WardroundError("The clinicians cannot be steered. Give a model, or leave those options out.")
-    policies = [] if model is None else open_candidates(model, goals, goal_rule, greedy, device)[0]
-    usual = {CLINICIANS: world.outcomes(None, stays, seed)}
-    others = {each.name: world.outcomes(each, stays, seed) for each in policies}
-    return true_values(usual | (others or world.landmarks(stays)))
-
-
-def _check_result_file(out: Location | None, data: TableLike) -> None:
-    if out is None:
-        return
-    if Path(out).suffix.lower() != ".csv":
-        raise WardroundError(f"{out} would be a CSV file. Give it a name that ends in .csv.")
-    if isinstance(data, str | Path) and Path(out).resolve() == Path(data).resolve():
-        raise WardroundError(f"{out} is the input, which would be lost. Choose another name for the output.")
-
-
-def _saved(table: pd.DataFrame, out: Location | None) -> pd.DataFrame:
-    from wardround.files.outputs import write_csv
-
-    if out is not None:
-        write_csv(table, Path(out))
-    return table

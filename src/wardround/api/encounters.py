@@ -1,0 +1,175 @@
+"""The `encounters` commands as functions."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wardround.api.results import Location, check_result_file, saved
+from wardround.files.errors import WardroundError, listed, require_one_of, warn
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    import pandas as pd
+
+    from wardround.encounters.build import Built
+    from wardround.encounters.scoring.evaluate import Scores
+    from wardround.files.tables import TableLike
+    from wardround.learning.training import Training
+    from wardround.studies.encounters.search import Search
+    from wardround.studies.encounters.study import EncounterStudy
+
+
+def encounters_build(source: Location, out: Location, *, config: Location | None = None, **settings: Any) -> Built:
+    """Write the encounter table of a MIMIC-III, MIMIC-IV, eICU or MEDS folder. `settings` override `config`."""
+    from wardround.encounters.build import build_encounters
+    from wardround.encounters.settings import BuildSettings
+
+    return build_encounters(Path(source), Path(out), BuildSettings.gather(settings, config))
+
+
+def encounters_train(
+    data: TableLike,
+    task: str,
+    model: str,
+    out: Location,
+    *,
+    preset: str = "default",
+    pretrained: Location | None = None,
+    device: str = "auto",
+    config: Location | None = None,
+    **settings: Any,
+) -> Training:
+    """Train a model for one task. `settings` override the TOML file `config`, which overrides the preset."""
+    from wardround.encounters.models.training import Job, train
+    from wardround.encounters.scoring.audit import giveaways
+
+    table, job = Job.gather(data, task, model, preset, settings, config, pretrained, device)
+    trained = train(table, job, Path(out), device)
+    if task == "mortality" and (found := giveaways(table, job.settings)):
+        warn(f"These codes may give the outcome away: {listed(found, most=5)}. See 'encounters audit'.")
+    return trained
+
+
+def encounters_search(
+    data: TableLike,
+    task: str,
+    model: str,
+    out: Location,
+    *,
+    trials: int = 20,
+    preset: str = "default",
+    device: str = "auto",
+    config: Location | None = None,
+    **settings: Any,
+) -> Search:
+    """Search learning rate, dropout, heads and width, unless they are set. Run again, it keeps finished trials."""
+    from wardround.encounters.models.training import Job
+    from wardround.encounters.settings import TrainingSettings
+    from wardround.studies.encounters.search import run_search
+
+    fixed = TrainingSettings.gather(settings, config).model_fields_set
+    table, job = Job.gather(data, task, model, preset, settings, config, None, device)
+    return run_search(table, job, Path(out), trials, fixed, device)
+
+
+def encounters_predict(
+    model: Location, data: TableLike, out: Location | None = None, *, top: int | None = None, device: str = "auto"
+) -> pd.DataFrame:
+    """Each encounter's risk of death; or, for the code tasks, the probability of each code or of the `top` ones."""
+    from wardround.encounters.models.storage import load
+
+    check_result_file(out, data)
+    return saved(load(Path(model), device).predict(data, top), out)
+
+
+def encounters_links(
+    model: Location,
+    data: TableLike,
+    out: Location | None = None,
+    *,
+    method: str = "best",
+    encounter: str | int | None = None,
+    page: Location | None = None,
+    code: str | None = None,
+    device: str = "auto",
+) -> pd.DataFrame:
+    """Link weights, or each block's attention. The HTML `page` draws where one encounter's `code` attends."""
+    from wardround.encounters.links.weights import METHODS, attending, links
+    from wardround.encounters.models.storage import load
+
+    check_result_file(out, data)
+    chosen = require_one_of("method", method, METHODS)
+    if (page or code) and (encounter is None or page is None or Path(page).suffix.lower() != ".html"):
+        raise WardroundError("A page draws one encounter. Give --encounter, and --page with a name that ends in .html.")
+    network = attending(load(Path(model), device))
+    table = network.read(data).only(encounter)
+    if page:
+        from wardround.report.encounter_pages import Attention, write_attention
+
+        rows, title = links(network, table, "attention"), f"{network.card.model} for {network.card.task}"
+        weights = links(network, table, "network" if chosen == "network" else "best")
+        write_attention(Path(page), Attention.of(title, rows, rows["encounter_id"].iloc[0], weights, code))
+    return saved(links(network, table, chosen), out)
+
+
+def encounters_embed(
+    model: Location, data: TableLike, out: Location | None = None, *, device: str = "auto"
+) -> pd.DataFrame:
+    """One vector for each encounter."""
+    from wardround.encounters.models.storage import load
+
+    check_result_file(out, data)
+    return saved(load(Path(model), device).embed(data), out)
+
+
+def encounters_audit(data: TableLike, out: Location | None = None, *, hours: float | None = None) -> pd.DataFrame:
+    """Every common code beside the outcome, with a `finding` for those that may give it away."""
+    from wardround.encounters.scoring.audit import audit
+    from wardround.encounters.settings import TrainingSettings
+    from wardround.encounters.table import read_encounters
+
+    check_result_file(out, data)
+    return saved(audit(read_encounters(data).cut(TrainingSettings.gather({"hours": hours}).hours)), out)
+
+
+def encounters_evaluate(
+    data: TableLike,
+    models: Location | Sequence[Location],
+    out: Location | None = None,
+    *,
+    external: bool = False,
+    seed: int = 0,
+    device: str = "auto",
+) -> Scores:
+    """Score frozen models on the test people, or on everyone if the data is `external`, beside plain baselines."""
+    from wardround.encounters.scoring.evaluate import evaluate, open_models
+    from wardround.encounters.settings import TrainingSettings
+    from wardround.encounters.table import read_encounters
+    from wardround.files.outputs import stored_folder
+
+    TrainingSettings.gather({"seed": seed})
+    opened, table = open_models(models, device), read_encounters(data)
+    if out is None:
+        return evaluate(table, opened, external, seed, device)
+    from wardround.report.encounter_pages import write_evaluation
+
+    with stored_folder(Path(out), "scoring of encounters") as draft:
+        scores = evaluate(table, opened, external, seed, device)
+        write_evaluation(scores, draft.path)
+        draft.manifest = {"settings": {"external": external, "seed": seed}}
+    return scores
+
+
+def encounters_study(
+    source: TableLike, out: Location, *, device: str = "auto", config: Location | None = None, **settings: Any
+) -> EncounterStudy:
+    """Train and score every model on every task, and write the report. Run again, it does only what is new.
+
+    `settings` are the study's own, and those of `encounters_build` and `encounters_train`. They override `config`.
+    """
+    from wardround.studies.encounters.plan import Plan
+    from wardround.studies.encounters.study import run_study
+
+    return run_study(source, Path(out), Plan.gather(settings, config), device)

@@ -1,0 +1,35 @@
+"""What serves both kinds of model."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wardround.api.results import Location
+
+if TYPE_CHECKING:
+    from wardround.encounters.models.model import Model
+    from wardround.sepsis.policies.policy import Policy
+    from wardround.sepsis.predictor import Predictor
+    from wardround.studies.demo import Demo
+
+
+def load(path: Location, *, device: str = "auto") -> Policy | Predictor | Model:
+    """Open a model folder. A policy has `probabilities(table)`, and any other `predict(table)`."""
+    from wardround.files.outputs import stored_kind
+    from wardround.learning.folders import ENCOUNTER_MODEL, ENCOUNTER_SEARCH
+
+    if stored_kind(Path(path)) in (ENCOUNTER_MODEL, ENCOUNTER_SEARCH):
+        from wardround.encounters.models.storage import load as load_encounter_model
+
+        return load_encounter_model(Path(path), device)
+    from wardround.sepsis.models import storage
+
+    return storage.load(Path(path), device)
+
+
+def demo(out: Location = "wardround-demo", *, stays: int = 2500, seed: int = 0, device: str = "auto") -> Demo:
+    """Go from a synthetic hospital's raw files to an explained recommendation and both studies' reports."""
+    from wardround.studies.demo import run_demo
+
+    return run_demo(Path(out), stays, seed, device)

@@ -1,0 +1,91 @@
+"""The encounter commands' results on the terminal."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from wardround.cli.display import print_table
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    import pandas as pd
+
+    from wardround.encounters.build import Built
+    from wardround.encounters.scoring.evaluate import Scores
+    from wardround.studies.encounters.search import Search
+    from wardround.studies.encounters.study import EncounterStudy
+
+_LINK_METHODS = {
+    "EM": "EM over the training encounters, which the model's folder holds, and not from the network",
+    "attribution": "how strongly each diagnosis's node calls for the medication",
+    "attention": "the network's attention",
+    "even shares": "even shares, where the network cannot see a code",
+}
+
+
+def built(result: Built) -> None:
+    figures = result.statistics.itertuples(index=False)
+    print_table(("", ">"), ((name, f"{value:,.2f}".removesuffix(".00")) for name, value in figures))
+    attrition = result.attrition.itertuples(index=False)
+    print_table(
+        ("Encounters", ">Removed", ">Left"), ((rule, f"{gone:,}", f"{left:,}") for rule, gone, left in attrition)
+    )
+    fates = result.rows.groupby("fate")["rows"].sum().sort_values(ascending=False)
+    print_table(("Raw rows", ">"), ((fate, f"{count:,}") for fate, count in fates.items()))
+    print(result.description)
+    print(f"Wrote {result.path}.")
+
+
+def search(found: Search) -> None:
+    best = found.trials.nsmallest(5, "validation_loss")
+    print_table([f">{name}" for name in best], ([f"{value:.4g}" for value in row] for row in best.to_numpy()))
+    print(
+        f"Wrote {found.path}, which stands for the best of {len(found.trials)} models. Its settings are in best.toml."
+    )
+
+
+def rows(table: pd.DataFrame, out: Path) -> None:
+    print(f"Wrote {len(table):,} rows, for {table['encounter_id'].nunique():,} encounters, to {out}.")
+
+
+def links(table: pd.DataFrame, out: Path, page: Path | None) -> None:
+    rows(table, out)
+    if "method" in table and len(table):
+        print(f"The weights come from {'; and '.join(_LINK_METHODS[name] for name in table['method'].unique())}.")
+    if page:
+        print(f"The attention is drawn in {page}.")
+
+
+def audit(codes: pd.DataFrame, out: Path) -> None:
+    if len(found := codes[codes["finding"] != ""]):
+        shown = found[["code", "description", "deaths", "encounters", "finding"]].head(20).to_numpy()
+        print_table(
+            ("Code", "Name", ">Died", "Finding"), ((*row[:2], f"{row[2]} of {row[3]}", row[4]) for row in shown)
+        )
+    print(f"{len(found):,} of {len(codes):,} codes may give the outcome away. Wrote {out}.")
+
+
+def _scores(result: Scores) -> None:
+    for question, rows in result.scores.query("group == 'all'").groupby("question", sort=False):
+        rows = rows[rows["metric"].isin(["aucpr", "auroc", "accuracy"])]
+        cells = rows.assign(cell=["{:.3f} ({:.2f}-{:.2f})".format(*each) for each in rows.iloc[:, 4:7].to_numpy()])
+        table = cells.pivot_table("cell", "model", "metric", aggfunc="first", sort=False)
+        print(f"\n{str(question).capitalize()}", end="")
+        print_table(("Model", "AUCPR", "AUROC", "Accuracy"), table.itertuples())
+
+
+def evaluation(result: Scores, out: Path) -> None:
+    print(result.description)
+    _scores(result)
+    for (model, _), kinds in result.vocabulary.groupby(["model", "question"], sort=False):
+        shares = ", ".join(f"{share:.0%} of {kind}" for kind, share in kinds[["kind", "share_of_rows"]].to_numpy())
+        print(f"{model} knows {kinds['known'].sum():,} of {kinds['codes'].sum():,} codes: {shares} rows.")
+    print(f"The report is {out / 'report.html'}")
+
+
+def study(result: EncounterStudy) -> None:
+    print(result.evaluation.description)
+    print(f"Ran {len(result.ran)} jobs, and found {len(result.reused)} finished.")
+    _scores(result.evaluation)
+    print(f"The report is {result.path / 'report.html'}")

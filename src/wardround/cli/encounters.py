@@ -1,0 +1,217 @@
+"""The `encounters` commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+import wardround
+from wardround.cli import display, display_encounters
+from wardround.cli.options import Config, Device, Epochs, MaxUpdates, OutFile, OutFolder, Seed, SplitSeed, split_list
+
+app = Typer(no_args_is_help=True, help="What the codes of one hospital stay predict, and how they link.")
+
+Data = Annotated[Path, Argument(help="A folder from 'build', or an encounter table as CSV, xlsx or Parquet.")]
+ModelFolder = Annotated[Path, Argument(help="A model's folder.")]
+Task = Annotated[str, Option(help="mortality, medications, diagnosis, or pretraining on masked codes.")]
+Preset = Annotated[str, Option(help="quick, default or paper.")]
+TrainingSeed = Annotated[int | None, Option(help="Seeds weights and batches, never the split. Default: 0.")]
+Hours = Annotated[float | None, Option(help="Only what was known this long after the start. Default: the whole stay.")]
+TestSites = Annotated[str | None, Option(metavar="SITE,...", help="Hold out these hospitals to test.")]
+IgnoreCode = Annotated[list[str] | None, Option(help="A code that no model may read. Repeatable.")]
+Trials = Annotated[int, Option(help="How many settings to try.")]
+
+
+@app.command()
+def build(
+    source: Annotated[Path, Argument(help="A MIMIC-III, MIMIC-IV, eICU or MEDS folder as downloaded.")],
+    out: OutFolder,
+    hours: Hours = None,
+    split_seed: SplitSeed = None,
+    config: Config = None,
+) -> None:
+    """Write each encounter's diagnoses, medications, procedures and labs."""
+    display_encounters.built(wardround.encounters_build(source, out, config=config, hours=hours, split_seed=split_seed))
+
+
+@app.command()
+def train(
+    data: Data,
+    task: Task,
+    model: Annotated[str, Option(help="transformer, shallow, deep, gct, linear or trees.")],
+    out: OutFolder,
+    preset: Preset = "default",
+    pretrained: Annotated[Path | None, Option(help="Start from this model's vocabulary and weights.")] = None,
+    hours: Hours = None,
+    seed: TrainingSeed = None,
+    split_seed: SplitSeed = None,
+    test_sites: TestSites = None,
+    ignore_code: IgnoreCode = None,
+    epochs: Epochs = None,
+    max_updates: MaxUpdates = None,
+    batch_size: Annotated[int | None, Option(help="Encounters in a batch.")] = None,
+    learning_rate: Annotated[float | None, Option(help="AdamW's starting rate.")] = None,
+    dropout: Annotated[float | None, Option(help="Between layers.")] = None,
+    width: Annotated[int | None, Option(help="Numbers in a node's vector.")] = None,
+    heads: Annotated[int | None, Option(help="Attention heads.")] = None,
+    device: Device = "auto",
+    config: Config = None,
+) -> None:
+    """Train a model for one task."""
+    trained = wardround.encounters_train(
+        data,
+        task,
+        model,
+        out,
+        preset=preset,
+        pretrained=pretrained,
+        device=device,
+        config=config,
+        hours=hours,
+        seed=seed,
+        split_seed=split_seed,
+        test_sites=split_list(test_sites),
+        ignore_codes=ignore_code,
+        epochs=epochs,
+        max_updates=max_updates,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        dropout=dropout,
+        width=width,
+        heads=heads,
+    )
+    display.training(trained)
+
+
+@app.command()
+def search(
+    data: Data,
+    task: Task,
+    model: Annotated[str, Option(help="transformer, shallow, deep or gct.")],
+    out: OutFolder,
+    trials: Trials = 20,
+    preset: Preset = "default",
+    hours: Hours = None,
+    seed: TrainingSeed = None,
+    split_seed: SplitSeed = None,
+    epochs: Epochs = None,
+    max_updates: MaxUpdates = None,
+    device: Device = "auto",
+    config: Config = None,
+) -> None:
+    """Search learning rate, dropout, heads and width on validation people. Run it again to resume."""
+    found = wardround.encounters_search(
+        data,
+        task,
+        model,
+        out,
+        trials=trials,
+        preset=preset,
+        device=device,
+        config=config,
+        hours=hours,
+        seed=seed,
+        split_seed=split_seed,
+        epochs=epochs,
+        max_updates=max_updates,
+    )
+    display_encounters.search(found)
+
+
+@app.command()
+def predict(
+    model: ModelFolder,
+    data: Data,
+    out: OutFile,
+    top: Annotated[int | None, Option(help="Only this many codes for each encounter. Default: all.")] = None,
+    device: Device = "auto",
+) -> None:
+    """Each encounter's risk of death, its likely medications, or the diagnosis that it may lack."""
+    display_encounters.rows(wardround.encounters_predict(model, data, out, top=top, device=device), out)
+
+
+@app.command()
+def links(
+    model: ModelFolder,
+    data: Data,
+    out: OutFile,
+    method: Annotated[str, Option(help="best, which uses EM; network alone; or each block's attention.")] = "best",
+    encounter: Annotated[str | None, Option(help="Only this encounter.")] = None,
+    page: Annotated[Path | None, Option(help="Also draw that encounter's attention, in this HTML file.")] = None,
+    code: Annotated[str | None, Option(help="The code whose attention is drawn. Default: a diagnosis.")] = None,
+    device: Device = "auto",
+) -> None:
+    """How likely each treatment was given for each diagnosis, and each lab for each treatment."""
+    table = wardround.encounters_links(
+        model, data, out, method=method, encounter=encounter, page=page, code=code, device=device
+    )
+    display_encounters.links(table, out, page)
+
+
+@app.command()
+def embed(model: ModelFolder, data: Data, out: OutFile, device: Device = "auto") -> None:
+    """One vector for each encounter."""
+    display_encounters.rows(wardround.encounters_embed(model, data, out, device=device), out)
+
+
+@app.command()
+def audit(data: Data, out: OutFile, hours: Hours = None) -> None:
+    """Name the codes that give the outcome away."""
+    display_encounters.audit(wardround.encounters_audit(data, out, hours=hours), out)
+
+
+@app.command()
+def evaluate(
+    data: Data,
+    models: Annotated[list[Path], Argument(help="Models' folders. The others are compared with the first.")],
+    out: OutFolder,
+    external: Annotated[bool, Option("--external", help="This is other data: score everyone in it.")] = False,
+    seed: Seed = 0,
+    device: Device = "auto",
+) -> None:
+    """Score frozen models on test people, held-out hospitals or other data, beside the plain baselines."""
+    scores = wardround.encounters_evaluate(data, models, out, external=external, seed=seed, device=device)
+    display_encounters.evaluation(scores, out)
+
+
+@app.command()
+def study(
+    source: Annotated[Path, Argument(help="A database folder as downloaded, a folder from 'build', or a table.")],
+    out: OutFolder,
+    preset: Annotated[str | None, Option(help="quick, default or paper.")] = None,
+    tasks: Annotated[str | None, Option(metavar="T,T,...", help="Default: all three.")] = None,
+    models: Annotated[str | None, Option(metavar="M,M,...", help="The networks to train. Default: all.")] = None,
+    hours: Annotated[float | None, Option(help="When the early prediction is made. Default: 24.")] = None,
+    folds: Annotated[int | None, Option(help="1 is one 8:1:1 split. Default: 5 where the data is small.")] = None,
+    repeats: Annotated[int | None, Option(help="Each has other folds and seeds. Default: 1.")] = None,
+    trials: Annotated[int | None, Option(help="Search this many settings for each network. Default: none.")] = None,
+    seed: TrainingSeed = None,
+    split_seed: SplitSeed = None,
+    test_sites: TestSites = None,
+    ignore_code: IgnoreCode = None,
+    epochs: Epochs = None,
+    max_updates: MaxUpdates = None,
+    device: Device = "auto",
+    config: Config = None,
+) -> None:
+    """Run the paper's whole study, and write its report. Run it again to resume."""
+    result = wardround.encounters_study(
+        source,
+        out,
+        device=device,
+        config=config,
+        preset=preset,
+        tasks=split_list(tasks),
+        models=split_list(models),
+        hours=hours,
+        folds=folds,
+        repeats=repeats,
+        trials=trials,
+        seed=seed,
+        split_seed=split_seed,
+        test_sites=split_list(test_sites),
+        ignore_codes=ignore_code,
+        epochs=epochs,
+        max_updates=max_updates,
+    )
+    display_encounters.study(result)

@@ -1,0 +1,1 @@
+"""The codes of one encounter: tables, models, links and scores."""

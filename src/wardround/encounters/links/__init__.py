@@ -1,0 +1,1 @@
+"""Which code was given for which."""

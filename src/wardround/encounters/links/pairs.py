@@ -1,0 +1,56 @@
+"""The links that could exist: from each diagnosis to each treatment of an encounter, and from treatments to labs."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from wardround.clinical.bands import Floats
+from wardround.encounters.vocabulary import DIAGNOSIS, FIRST, LAB, MEDICATION, PROCEDURE, Bags, Vocabulary
+from wardround.learning.batching import Indices, Windows
+
+LAYERS = {"treatments": ([DIAGNOSIS], [MEDICATION, PROCEDURE]), "labs": ([MEDICATION, PROCEDURE], [LAB])}
+"""By name: the kinds of source, and of target."""
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Places in the bags. A test with results in several buckets is one code here, by its first node."""
+
+    source: Indices
+    target: Indices
+
+    @classmethod
+    def of(cls, bags: Bags, vocabulary: Vocabulary, layer: str) -> Self:
+        sources, targets = ends(bags, vocabulary, layer)
+        counts = np.bincount(bags.owner[sources], minlength=len(bags.windows))
+        runs = Windows(np.cumsum(counts) - counts, counts)[bags.owner[targets]]
+        return cls(sources[runs.rows], np.repeat(targets, runs.length))
+
+    def shares(self, strengths: Floats) -> Floats:
+        """Each source's part of its target."""
+        strengths = strengths + 1e-30
+        return strengths / np.bincount(self.target, strengths)[self.target]
+
+
+def ends(bags: Bags, vocabulary: Vocabulary, layer: str) -> tuple[Indices, Indices]:
+    is_first = ~pd.DataFrame({"owner": bags.owner, "code": bags.code}).duplicated().to_numpy()
+    sources, targets = (
+        np.flatnonzero(is_first & np.isin(vocabulary.kinds[bags.token], kinds)) for kinds in LAYERS[layer]
+    )
+    return sources, targets
+
+
+def pair_counts(bags: Bags, vocabulary: Vocabulary, layer: str) -> Indices:
+    """For each encounter."""
+    sources, targets = (
+        np.bincount(bags.owner[end], minlength=len(bags.windows)) for end in ends(bags, vocabulary, layer)
+    )
+    return sources * targets
+
+
+def plain_tokens(bags: Bags, vocabulary: Vocabulary) -> Indices:
+    """Each node's token, without its bucket."""
+    entry = vocabulary.tokens["entry"].to_numpy()
+    return np.where(bags.token < FIRST, bags.token, np.searchsorted(entry, entry)[bags.token])

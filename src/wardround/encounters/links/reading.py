@@ -1,0 +1,56 @@
+"""What a network itself says of a pair of codes."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from wardround.clinical.bands import Floats
+from wardround.encounters.links.pairs import Pairs
+from wardround.encounters.models.neural import Neural
+from wardround.encounters.networks.batch import Batch
+from wardround.encounters.networks.transformer import Maps
+from wardround.encounters.vocabulary import Bags
+from wardround.learning.batching import Indices, Windows
+
+
+def attention_between(model: Neural, bags: Bags, pairs: Pairs) -> Floats:
+    """[pairs, blocks]: the source's attention to the target, as the mean over heads. NaN where one is not shown."""
+    return _read(model, bags, pairs, by_attribution=False)
+
+
+def attribution(model: Neural, bags: Bags, pairs: Pairs) -> Floats:
+    """How strongly a diagnosis's own node calls for a medication. NaN for any other pair."""
+    return _read(model, bags, pairs, by_attribution=True)[:, 0]
+
+
+def _read(model: Neural, bags: Bags, pairs: Pairs, by_attribution: bool) -> Floats:
+    """`pairs` must be in the order of their encounters."""
+    is_visible, output = model.asker.is_visible(bags), model.asker.output_of[bags.token]
+    found = np.full((len(pairs.source), 1 if by_attribution else model.card.settings.blocks), np.nan)
+    is_readable = is_visible[pairs.source] & (output >= 0 if by_attribution else is_visible)[pairs.target]
+    if not len(readable := np.flatnonzero(is_readable)) or (by_attribution and not model.reads_diagnoses):
+        return found
+    counts = np.bincount(bags.owner[pairs.source[readable]], minlength=len(bags.windows))
+    by_encounter, shown = Windows(np.cumsum(counts) - counts, counts), np.flatnonzero(is_visible)
+    slot_of = np.zeros(len(bags.token), np.intp)
+    for batch in model.packed(bags.keep(is_visible)):
+        slot_of[shown[batch.nodes[batch.nodes >= 0]]] = np.flatnonzero(batch.nodes >= 0)
+        chosen = readable[by_encounter[batch.encounters].rows]
+        source, target = pairs.source[chosen], pairs.target[chosen]
+        maps: Maps = []
+        slots, logits = model.inspect(batch, None if by_attribution else maps)
+        if by_attribution:
+            rows = np.searchsorted(slots.cpu(), slot_of[source])
+            is_read = np.isin(slot_of[source], slots.cpu())
+            found[chosen[is_read], 0] = functional.softplus(logits[rows[is_read], output[target][is_read]]).cpu()
+        else:
+            found[chosen] = _cells(maps, batch, slot_of[source], slot_of[target]).cpu()
+    return found
+
+
+def _cells(maps: Maps, batch: Batch, source: Indices, target: Indices) -> Tensor:
+    lengths = np.repeat([length for _, length in batch.groups], [count for count, _ in batch.groups])
+    row_lengths, positions = np.repeat(lengths, lengths), Windows(lengths, lengths).positions
+    cells = (np.cumsum(row_lengths) - row_lengths)[source] + positions[target]
+    return torch.stack([torch.cat([group.mean(1).flatten() for group in block])[cells] for block in maps], 1)

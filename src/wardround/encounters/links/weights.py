@@ -1,0 +1,90 @@
+"""Links and attention, as tables."""
+
+from typing import Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from wardround.clinical.bands import Floats
+from wardround.encounters.links.pairs import LAYERS, Pairs, pair_counts, plain_tokens
+from wardround.encounters.links.parentage import Parentage
+from wardround.encounters.links.reading import attention_between, attribution
+from wardround.encounters.models.model import MOST_ROWS, Model
+from wardround.encounters.models.neural import Neural
+from wardround.encounters.settings import ATTENDING
+from wardround.encounters.table import Encounters
+from wardround.encounters.vocabulary import FIRST, Bags
+from wardround.files.errors import WardroundError
+from wardround.learning.batching import Indices
+
+Method = Literal["best", "network", "attention"]
+METHODS: tuple[Method, ...] = get_args(Method)
+_SOURCES = ("EM", "attribution", "attention", "even shares")
+
+
+def attending(model: Model) -> Neural:
+    if not isinstance(model, Neural) or model.card.model not in ATTENDING:
+        raise WardroundError(f"A {model.card.model} model learns no links. Give a transformer or a gct model.")
+    return model
+
+
+def weigh(model: Neural, bags: Bags, pairs: Pairs, layer: str, method: Method) -> tuple[Floats, Indices]:
+    """Each source's share of its target, and where that came from, as a place in `_SOURCES`."""
+    if method == "best" and model.card.settings.learn_links:
+        shares = Parentage.stored(model.counted, layer).weights(pairs, plain_tokens(bags, model.vocabulary), "tempered")
+        return shares, np.zeros(len(shares), np.intp)
+    readings = np.stack([attribution(model, bags, pairs), attention_between(model, bags, pairs).mean(1)])
+    readings = np.vstack([readings, np.ones(len(pairs.source))])
+    # All of a target's sources must be read in one way, or their shares would not compare.
+    is_whole = [np.bincount(pairs.target, np.isnan(each))[pairs.target] == 0 for each in readings]
+    used = np.argmax(is_whole, axis=0)
+    return pairs.shares(readings[used, np.arange(len(used))]), 1 + used
+
+
+def links(model: Neural, table: Encounters, method: Method) -> pd.DataFrame:
+    bags = model.vocabulary.encode(table)
+    if method == "attention":
+        return _attention(model, table, model.asker.visible(bags))
+    _limit(sum(pair_counts(bags, model.vocabulary, layer).sum() for layer in LAYERS))
+    parts = []
+    for layer in LAYERS:
+        pairs = Pairs.of(bags, model.vocabulary, layer)
+        shares, sources = weigh(model, bags, pairs, layer, method)
+        method_used = pd.Categorical.from_codes(sources, pd.Index(_SOURCES))
+        rows = _rows(table, bags, pairs, table.codes["description"].to_numpy()[bags.code], shares)
+        parts.append(rows.assign(method=method_used).set_axis(bags.owner[pairs.source]))
+    return pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
+
+
+def _attention(model: Neural, table: Encounters, bags: Bags) -> pd.DataFrame:
+    _limit(model.card.settings.blocks * (bags.windows.length**2).sum())
+    neighbours = bags.windows[bags.owner]
+    pairs = Pairs(np.repeat(np.arange(len(bags.owner)), neighbours.length), neighbours.rows)
+    names = model.vocabulary.tokens["name"].to_numpy()[bags.token]
+    is_rare = (bags.token < FIRST) & (bags.code >= 0)
+    names[is_rare] = table.codes["description"].to_numpy()[bags.code[is_rare]]
+    by_block = enumerate(attention_between(model, bags, pairs).T, start=1)
+    return pd.concat(
+        [_rows(table, bags, pairs, names, each).assign(block=at) for at, each in by_block], ignore_index=True
+    )
+
+
+def _rows(table: Encounters, bags: Bags, pairs: Pairs, names: np.ndarray, weights: Floats) -> pd.DataFrame:
+    """`names` has each node's."""
+    # The last row is for the visit node, whose code is -1.
+    codes = pd.concat([table.codes, pd.DataFrame([{"kind": "visit", "code": "visit", "system": ""}])])
+    kinds, texts, systems = (pd.Categorical(codes[column])[bags.code] for column in ("kind", "code", "system"))
+    columns = {"encounter_id": table.encounters["encounter_id"].array.take(bags.owner[pairs.source])}
+    for end, nodes in vars(pairs).items():
+        columns |= {f"{end}_kind": kinds[nodes], end: texts[nodes]}
+    columns["weight"] = weights.round(9)
+    for end, nodes in vars(pairs).items():
+        columns |= {f"{end}_system": systems[nodes], f"{end}_description": pd.Categorical(names)[nodes]}
+    return pd.DataFrame(columns)
+
+
+def _limit(rows: int) -> None:
+    if rows > MOST_ROWS:
+        raise WardroundError(
+            f"That is {rows:,} rows, and the limit is {MOST_ROWS:,}. Give --encounter, or fewer of them."
+        )

@@ -1,0 +1,1 @@
+"""Training, saving and opening any model of encounters."""

@@ -1,0 +1,128 @@
+"""What every model of encounters is, and can do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from wardround.clinical.bands import Floats
+from wardround.encounters.settings import ModelKind, Task, TrainingSettings
+from wardround.encounters.table import Encounters, Facts, read_encounters
+from wardround.encounters.tasks import Asker
+from wardround.encounters.vocabulary import Bags, Vocabulary
+from wardround.files.errors import WardroundError, warn
+from wardround.files.settings import Settings
+from wardround.files.tables import TableLike
+from wardround.learning.batching import Indices, Windows
+
+Chances = Iterator[tuple[Indices, Floats]]
+"""Batch by batch: some encounters, and a row of probabilities for each."""
+
+MOST_ROWS = 50_000_000
+_NODES_PER_BATCH, _FAMILIAR = 4096, 0.5
+
+
+class Card(Settings):
+    model: ModelKind
+    task: Task
+    settings: TrainingSettings
+    data: Facts
+    """Its `hours` and `split_seed` are the ones that the model was trained with."""
+    training_people: str
+    """A checksum."""
+    death_rate: float | None
+    vocabulary: Vocabulary
+
+
+class Model(ABC):
+    def __init__(self, card: Card, arrays: Mapping[str, Tensor]) -> None:
+        self.card, self.vocabulary, self.asker = card, card.vocabulary, Asker(card.task, card.vocabulary)
+        self.counted = {name: array for name, array in arrays.items() if not name.startswith("network.")}
+        """What was fitted by counting, not by gradients."""
+
+    def arrays(self) -> dict[str, Tensor]:
+        return self.counted
+
+    @abstractmethod
+    def batch_chances(self, bags: Bags, chosen: Windows) -> tuple[Indices, Floats]: ...
+
+    @cached_property
+    def popularity(self) -> Floats:
+        """Each output's chance, for someone who knows nothing of the encounter."""
+        if self.card.task == "mortality":
+            return np.array([self.card.death_rate])
+        counts = np.array([each.encounters for each in self.vocabulary.entries], dtype=float)
+        held = counts[self.vocabulary.tokens["entry"].to_numpy()[self.asker.targets]]
+        return np.asarray(held / (self.vocabulary.encounters + 1 if self.card.task == "medications" else held.sum()))
+
+    def batches(self, bags: Bags, encounters: Indices | None = None) -> Iterator[Windows]:
+        return (bags.windows if encounters is None else bags.windows[encounters]).in_order(_NODES_PER_BATCH)
+
+    def chances(self, bags: Bags, encounters: Indices | None = None) -> Chances:
+        held = presence(bags, len(self.vocabulary.kinds))[:, self.asker.targets]
+        for chosen in self.batches(bags, encounters):
+            which, chances = self.batch_chances(bags, chosen)
+            if self.card.task == "diagnosis":
+                # Codes are distinct, so one that is in view is not the hidden one.
+                chances = chances * (held[which].toarray() == 0)
+                chances /= chances.sum(1, keepdims=True).clip(1e-300)
+            yield which, chances
+
+    def read(self, source: TableLike | Encounters) -> Encounters:
+        """New encounters, as the model would have had them."""
+        table = source if isinstance(source, Encounters) else read_encounters(source, labels=False)
+        table, hours = table.known_by(self.card.data.hours), self.card.data.hours
+        if table.facts.hours not in (None, hours):
+            expected = "the whole stay" if hours is None else f"{hours:g} hours"
+            warn(f"{table.name} ends at hour {table.facts.hours:g}, and the model learnt from {expected}.")
+        overlap = self.vocabulary.overlap(table)
+        for kind, codes, known, share in overlap.itertuples(index=False):
+            if share < _FAMILIAR:
+                warn(
+                    f"The model knows {known:,} of the {codes:,} {kind} codes in {table.name}, and reads the rest as "
+                    "rare ones. A code must have the same system and unit as in training."
+                )
+        return table
+
+    def predict(self, table: TableLike, top: int | None = None) -> pd.DataFrame:
+        """encounter_id and probability; for the code tasks also code, system and description, likeliest first."""
+        if self.card.task == "pretraining":
+            raise WardroundError("This model is only pretrained. Fine-tune it with --pretrained, or use 'embed'.")
+        if top is not None and top < 1:
+            raise WardroundError(f"--top cannot be {top}. Give 1 or more.")
+        read, each = self.read(table), min(top or self.asker.outputs, self.asker.outputs)
+        if len(read) * each > MOST_ROWS:
+            raise WardroundError(f"That is {len(read) * each:,} rows, and the limit is {MOST_ROWS:,}. Give --top.")
+        outputs, chances = np.zeros((len(read), each), np.intp), np.zeros((len(read), each))
+        for which, batch in self.chances(self.asker.open_questions(self.vocabulary.encode(read))):
+            outputs[which] = np.argsort(-batch, kind="stable")[:, :each]
+            chances[which] = np.take_along_axis(batch, outputs[which], 1)
+        ids = read.encounters["encounter_id"].repeat(each).reset_index(drop=True)
+        result = pd.DataFrame({"encounter_id": ids, "probability": chances.ravel()})
+        if self.card.task == "mortality":
+            return result
+        entries = (self.vocabulary.entries[at] for at in self.vocabulary.tokens["entry"][self.asker.targets])
+        codes = pd.DataFrame(entry.model_dump(include={"code", "system", "description"}) for entry in entries)
+        return result.join(codes[["code", "system", "description"]].iloc[outputs.ravel()].reset_index(drop=True))
+
+    def embed(self, table: TableLike) -> pd.DataFrame:
+        """encounter_id, and one vector as e_0, e_1, ..."""
+        raise WardroundError(
+            f"A {self.card.model} model has no vectors. Give a transformer, gct, shallow or deep model."
+        )
+
+
+class Popularity(Model):
+    def batch_chances(self, bags: Bags, chosen: Windows) -> tuple[Indices, Floats]:
+        return bags.owner[chosen.first], np.tile(self.popularity, (len(chosen), 1))
+
+
+def presence(bags: Bags, tokens: int) -> csr_array:
+    """[encounters, tokens]: how many such codes each has."""
+    codes = bags.keep(bags.code >= 0)
+    places = (codes.owner.astype(np.int32), codes.token.astype(np.int32))  # as scikit-learn's trees need
+    return csr_array((np.ones(len(codes.token), np.float32), places), (len(bags.windows), tokens))

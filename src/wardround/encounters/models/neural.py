@@ -1,0 +1,112 @@
+"""Models that learn by gradients, and how each task reads their nodes."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from wardround.clinical.bands import Floats
+from wardround.encounters.models.model import Card, Model
+from wardround.encounters.networks.batch import Batch
+from wardround.encounters.networks.gct import divergence
+from wardround.encounters.networks.network import Network, new_network
+from wardround.encounters.networks.transformer import Maps
+from wardround.encounters.tasks import Questions
+from wardround.encounters.vocabulary import DIAGNOSIS, FIRST, MASK, VISIT, Bags
+from wardround.files.tables import TableLike
+from wardround.learning.batching import Indices, Windows
+
+Lesson = tuple[Questions, Windows]
+_TINY = 1e-12
+
+
+class Neural(Model):
+    def __init__(self, card: Card, arrays: Mapping[str, Tensor], device: torch.device) -> None:
+        super().__init__(card, arrays)
+        self.device = device
+        self.network = new_network(card.model, card.settings, card.vocabulary, self.asker.outputs, arrays).to(device)
+        self.reads_diagnoses = (
+            card.task == "medications" and card.settings.readout == "diagnoses" and card.model != "linear"
+        )
+        tokens = np.arange(len(self.vocabulary.kinds))
+        is_read = (tokens == VISIT) | (self.reads_diagnoses & (self.vocabulary.kinds == DIAGNOSIS))
+        if card.task in ("diagnosis", "pretraining"):
+            is_read = (tokens >= MASK) & (tokens < FIRST)
+        self._is_read = torch.as_tensor(is_read, device=device)
+
+    def arrays(self) -> dict[str, Tensor]:
+        return self.counted | self.network.state_dict(prefix="network.")
+
+    def start_from_popularity(self, bags: Bags) -> None:
+        readers = float(self._is_read.cpu()[bags.token].sum()) / len(bags.windows) if self.reads_diagnoses else 1
+        self.network.bias.data[:] = torch.tensor(self.popularity / readers).logit(1e-6)
+
+    def loss(self, lesson: Lesson) -> tuple[Tensor, Tensor]:
+        questions, chosen = lesson
+        batch = Batch.of(questions.bags, chosen, self.device)
+        maps: Maps | None = [] if self.card.model == "gct" and self.network.training else None
+        slots, logits = self._logits(batch, maps)
+        if self.card.task in ("diagnosis", "pretraining"):
+            hidden = torch.as_tensor(questions.hidden[batch.nodes], device=self.device)[slots]
+            total, count = (
+                functional.cross_entropy(logits, hidden, ignore_index=-1, reduction="sum"),
+                (hidden >= 0).sum(),
+            )
+        else:
+            rates = self._rates(batch, slots, logits)
+            is_true = torch.as_tensor(questions.answers[batch.encounters].toarray(), device=self.device)
+            total = rates.sum() - (rates[is_true] + (_TINY - torch.expm1(-rates[is_true])).log()).sum()
+            count = torch.tensor(len(rates))
+        if maps:
+            total = total + self.card.settings.kl_weight * count * divergence(maps, batch)
+        return total, count
+
+    def batch_chances(self, bags: Bags, chosen: Windows) -> tuple[Indices, Floats]:
+        batch = Batch.of(bags, chosen, self.device)
+        slots, logits = self.inspect(batch)
+        if self.card.task == "diagnosis":
+            return batch.encounters, logits.cpu().double().softmax(1).numpy()
+        return batch.encounters, -np.expm1(-self._rates(batch, slots, logits).cpu().double().numpy())
+
+    @torch.no_grad()
+    def inspect(self, batch: Batch, maps: Maps | None = None) -> tuple[Tensor, Tensor]:
+        """The slots that the task reads, and their logits."""
+        self.network.eval()
+        return self._logits(batch, maps)
+
+    def packed(self, bags: Bags) -> Iterator[Batch]:
+        return (Batch.of(bags, chosen, self.device) for chosen in self.batches(bags))
+
+    @torch.no_grad()
+    def embed(self, table: TableLike) -> pd.DataFrame:
+        if not isinstance(self.network, Network):
+            return super().embed(table)
+        self.network.eval()
+        read = self.read(table)
+        bags, vectors = (
+            self.asker.visible(self.vocabulary.encode(read)),
+            np.zeros((len(read), self.card.settings.width)),
+        )
+        for batch in self.packed(bags):
+            if self.card.task in ("diagnosis", "pretraining"):
+                # No loss reads their visit node, so the vector is the mean of all nodes.
+                nodes = self.network.vectors(batch, torch.arange(len(batch.token), device=self.device))
+                sizes = torch.as_tensor(bags.windows.length[batch.encounters, None], device=self.device)
+                found = (nodes[batch.token == VISIT] + batch.summed(nodes)) / sizes
+            else:
+                found = self.network.vectors(batch, (batch.token == VISIT).nonzero()[:, 0])
+            vectors[batch.encounters] = found.cpu().numpy()
+        ids = read.encounters[["encounter_id"]].reset_index(drop=True)
+        return ids.join(pd.DataFrame(vectors.astype(np.float32)).add_prefix("e_"))
+
+    def _logits(self, batch: Batch, maps: Maps | None) -> tuple[Tensor, Tensor]:
+        slots = self._is_read[batch.token].nonzero()[:, 0]
+        return slots, self.network(batch, slots, maps)
+
+    def _rates(self, batch: Batch, slots: Tensor, logits: Tensor) -> Tensor:
+        """Minus the log chance that no node calls for an output. With one node, its chance is the usual sigmoid."""
+        rates = logits.new_zeros(len(batch.encounters), logits.shape[1])
+        return rates.index_add(0, batch.owner[slots], functional.softplus(logits))

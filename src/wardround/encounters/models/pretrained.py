@@ -1,0 +1,48 @@
+"""Starting a network from another one's weights."""
+
+from pathlib import Path
+from typing import Any
+
+from wardround.encounters.models.model import Card
+from wardround.encounters.models.neural import Neural
+from wardround.encounters.models.storage import load
+from wardround.encounters.settings import NETWORKS, ModelKind
+from wardround.files.errors import WardroundError, warn
+
+_INHERITED = {"width", "heads", "blocks", "buckets", "fewest_people", "demographics", "ignore_codes"}
+
+
+def open_pretrained(folder: Path, kind: ModelKind, device: str) -> Neural:
+    model = load(folder, device)
+    if not isinstance(model, Neural) or kind not in NETWORKS or model.card.model != kind:
+        raise WardroundError(
+            f"{folder} is a {model.card.model} model. Only a network of the same kind can start from it."
+        )
+    return model
+
+
+def inherited(card: Card) -> dict[str, Any]:
+    return card.settings.model_dump(include=_INHERITED)
+
+
+def check_agreement(earlier: Card, later: Card) -> None:
+    for name, value in inherited(earlier).items():
+        if value != inherited(later)[name]:
+            raise WardroundError(f"The pretrained model has {name} = {value}, which fine-tuning cannot change.")
+    if earlier.training_people == later.training_people:
+        return
+    seeds = (earlier.data.split_seed, later.data.split_seed)
+    if None in seeds or earlier.settings.test_sites != later.settings.test_sites:
+        warn(
+            "The pretrained model learnt from other people. If they include these test people, scores will flatter it."
+        )
+    elif seeds[0] != seeds[1]:
+        raise WardroundError(
+            f"The pretrained model has split seed {seeds[0]}, so it may know these test people. Use that seed."
+        )
+
+
+def copy_weights(earlier: Neural, later: Neural) -> None:
+    """All but the head."""
+    weights = {name: each for name, each in earlier.network.state_dict().items() if not name.startswith("head.")}
+    later.network.load_state_dict(weights, strict=False)

@@ -1,0 +1,35 @@
+"""Models of encounters, to and from their folders."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from wardround.encounters.models.model import Card
+from wardround.encounters.models.neural import Neural
+from wardround.encounters.models.plain import Trees
+from wardround.files.outputs import Draft, stored_kind
+from wardround.learning.devices import choose_device
+from wardround.learning.folders import ENCOUNTER_MODEL, ENCOUNTER_SEARCH, read_model, write_model
+from wardround.learning.training import seeded
+
+
+def new_model(card: Card, arrays: Mapping[str, Tensor], device: torch.device) -> Neural | Trees:
+    return Trees(card, arrays) if card.model == "trees" else Neural(card, arrays, device)
+
+
+def save(model: Neural | Trees, history: pd.DataFrame, draft: Draft) -> None:
+    write_model(draft, model.card.model_dump(mode="json"), model.arrays(), history)
+
+
+def load(folder: Path, device: str) -> Neural | Trees:
+    """A search's folder stands for its best model."""
+    chosen = choose_device(device)
+    folder = folder / "model" if stored_kind(folder) == ENCOUNTER_SEARCH else folder
+    with read_model(folder, ENCOUNTER_MODEL) as (card, arrays), seeded(0, chosen):
+        model = new_model(Card.model_validate(card), arrays, chosen)
+        if isinstance(model, Neural):
+            model.network.load_state_dict({name: arrays[f"network.{name}"] for name in model.network.state_dict()})
+    return model

@@ -1,0 +1,181 @@
+"""From an encounter table to a model. Test people are set aside before anything is fitted."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from wardround.encounters.links.parentage import fit_parentage
+from wardround.encounters.models import pretrained as pretraining
+from wardround.encounters.models.model import Card, Popularity
+from wardround.encounters.models.neural import Lesson, Neural
+from wardround.encounters.models.plain import Trees, fit_logistic
+from wardround.encounters.models.storage import new_model, save
+from wardround.encounters.networks.gct import count_pairs
+from wardround.encounters.settings import (
+    ATTENDING,
+    MODEL_KINDS,
+    NETWORKS,
+    TASKS,
+    ModelKind,
+    Task,
+    TrainingSettings,
+    training_settings,
+)
+from wardround.encounters.table import Encounters, read_encounters
+from wardround.encounters.tasks import LEFT_OUT, Asker, Questions
+from wardround.encounters.vocabulary import Bags, Vocabulary
+from wardround.files.errors import WardroundError, listed, require_one_of, warn
+from wardround.files.outputs import stored_folder
+from wardround.files.tables import TableLike
+from wardround.learning.devices import choose_device
+from wardround.learning.folders import ENCOUNTER_MODEL
+from wardround.learning.split import checksum
+from wardround.learning.training import Training, fit, seeded
+
+FEWEST_ENCOUNTERS = 500
+
+
+@dataclass(frozen=True)
+class Job:
+    task: Task
+    kind: ModelKind
+    settings: TrainingSettings
+    pretrained: Neural | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind == "trees" and self.task != "mortality":
+            raise WardroundError(f"trees predict only mortality. For {self.task}, the plain baseline is linear.")
+        if self.kind not in NETWORKS and self.task == "pretraining":
+            raise WardroundError(f"Only a network can be pretrained: {listed(NETWORKS)}.")
+
+    @classmethod
+    def gather(
+        cls,
+        data: TableLike,
+        task: str,
+        model: str,
+        preset: str,
+        given: Mapping[str, Any],
+        file: str | PathLike[str] | None,
+        pretrained: str | PathLike[str] | None,
+        device: str,
+    ) -> tuple[Encounters, Self]:
+        """From what a user gave. The settings are checked before the table is read."""
+        chosen, kind = require_one_of("task", task, TASKS), require_one_of("model", model, MODEL_KINDS)
+        start = pretraining.open_pretrained(Path(pretrained), kind, device) if pretrained else None
+        own = TrainingSettings.gather(given, file, pretraining.inherited(start.card) if start else None).model_dump(
+            exclude_unset=True
+        )
+        cls(chosen, kind, training_settings(preset, chosen, kind, 0, own))
+        table = read_encounters(data)
+        return table, cls(chosen, kind, training_settings(preset, chosen, kind, len(table), own), start)
+
+
+def train(table: Encounters, job: Job, out: Path, device: str, *, quiet: bool = False) -> Training:
+    with stored_folder(out, ENCOUNTER_MODEL) as draft:
+        model, report = learn(table, job, device, quiet=quiet)
+        save(model, report.history, draft)
+    return replace(report, path=out)
+
+
+def learn(table: Encounters, job: Job, device_name: str, *, quiet: bool = False) -> tuple[Neural | Trees, Training]:
+    settings, device = job.settings, choose_device(device_name)
+    timely = table.cut(settings.hours)
+    splits = timely.splits(settings.split_seed, settings.test_sites)
+    training, validation = (timely.take(splits == name) for name in ("train", "validation"))
+    card = _card(training, job)
+    asker, bags = Asker(job.task, card.vocabulary), card.vocabulary.encode(training)
+    taught = asker.for_scoring(bags, training)
+    _require_answers(table.name, job.task, taught)
+    checked, judged_on = asker.for_scoring(card.vocabulary.encode(validation), validation), "validation"
+    if not (len(checked.asked) if job.task == "mortality" else checked.answers.nnz):
+        warn("No encounter can validate the model, so it is judged on its training encounters, which flatters it.")
+        checked, judged_on = taught, "training"
+    if len(taught.asked) < FEWEST_ENCOUNTERS and not quiet:
+        warn(f"Only {len(taught.asked)} training encounters: too few to learn from. Do not trust this model's answers.")
+
+    counted = count_pairs(asker.visible(bags), card.vocabulary) if job.kind == "gct" else {}
+    if job.kind in ATTENDING and settings.learn_links:
+        counted |= fit_parentage(bags, card.vocabulary)
+    with seeded(settings.seed, device):
+        model = new_model(card, counted, device)
+        if isinstance(model, Trees):
+            history = model.fit(taught, checked)
+        elif (job.kind, job.task) == ("linear", "mortality"):
+            history = fit_logistic(model, taught, checked)
+        else:
+            model.start_from_popularity(bags)
+            if job.pretrained:
+                pretraining.copy_weights(job.pretrained, model)
+            history = descend(None if quiet else f"Training {job.kind}", model, training, bags, checked)
+
+    kept = history["validation_loss"].min() if settings.patience else history["validation_loss"].iloc[-1]
+    baseline = _popularity_loss(Popularity(card, {}), checked)
+    description = (
+        f"{job.kind} for {job.task}, trained on {len(taught.asked):,} encounters. On {len(checked.asked):,} "
+        f"{judged_on} encounters its log loss is {kept:.3f}; popularity gives {baseline:.3f}."
+    )
+    if job.task in LEFT_OUT and (unasked := len(training) - len(taught.asked)):
+        description += f" {unasked:,} training encounters with {LEFT_OUT[job.task]} were left out."
+    if over := len(table) - len(timely):
+        description += f" {over:,} encounters were over by hour {settings.hours:g}, and were left out."
+    if job.task == "mortality" and card.data.hours is None:
+        description += " It reads the whole stay, so it is retrospective, and no early warning."
+    if kept >= baseline and not quiet:
+        warn(f"The {job.kind} model does no better than popularity.")
+    return model, Training(Path(), description, history, kept, baseline)
+
+
+def descend(title: str | None, model: Neural, training: Encounters, bags: Bags, checked: Questions) -> pd.DataFrame:
+    settings = model.card.settings
+
+    def epoch(random: np.random.Generator) -> Iterator[Lesson]:
+        questions = model.asker.for_training(bags, training, random).thinned(settings.code_dropout, random)
+        batches = questions.bags.windows[questions.asked].shuffled(settings.batch_size, random)
+        return ((questions, chosen) for chosen in batches)
+
+    checks = [(checked, chosen) for chosen in model.batches(checked.bags, checked.asked)]
+    return fit(title, model.network, model.loss, epoch, checks, settings)
+
+
+def _card(training: Encounters, job: Job) -> Card:
+    if not len(training):
+        raise WardroundError(f"{training.name} has no encounter in the training split. Add encounters.")
+    died, settings = training.encounters["died"], job.settings
+    card = Card(
+        model=job.kind,
+        task=job.task,
+        settings=settings,
+        data=training.facts.model_copy(update={"split_seed": training.split_seed(settings.split_seed)}),
+        training_people=checksum(training.encounters["patient_id"]),
+        death_rate=died.mean() if job.task == "mortality" and died.notna().any() else None,
+        vocabulary=job.pretrained.vocabulary if job.pretrained else Vocabulary.fit(training, settings),
+    )
+    if job.pretrained:
+        pretraining.check_agreement(job.pretrained.card, card)
+    return card
+
+
+def _require_answers(name: str, task: Task, taught: Questions) -> None:
+    if task == "mortality" and not len(taught.asked):
+        raise WardroundError(f"{name} needs the column died, with 0 or 1, to learn mortality from.")
+    if task == "mortality" and taught.answers.nnz in (0, len(taught.asked)):
+        raise WardroundError(f"{name}: all training encounters have the same outcome. Add encounters with the other.")
+    if not taught.answers.nnz:
+        raise WardroundError(
+            f"{name} has no code for the task '{task}' that several training people share. "
+            "Add encounters; or, if they are cut before such codes are known, use the whole stay."
+        )
+
+
+def _popularity_loss(model: Popularity, checked: Questions) -> float:
+    chances, hits = model.popularity.clip(1e-6, 1 - 1e-6), checked.answers.sum(0)
+    if model.card.task in ("diagnosis", "pretraining"):
+        return float(-(hits @ np.log(chances)) / hits.sum())
+    shares = hits / len(checked.asked)
+    return float(-(shares @ np.log(chances) + (1 - shares) @ np.log1p(-chances)))

@@ -1,0 +1,1 @@
+"""Networks over the codes of one encounter."""

@@ -1,0 +1,1 @@
+"""How good models are, with intervals, and what may flatter them."""

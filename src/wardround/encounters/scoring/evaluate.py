@@ -1,0 +1,123 @@
+"""Frozen models on the people that they never met, beside the plain baselines."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+
+from wardround.encounters.links.weights import attending
+from wardround.encounters.models.model import Card, Model, Popularity
+from wardround.encounters.models.storage import load
+from wardround.encounters.models.training import Job, learn
+from wardround.encounters.scoring import true_links
+from wardround.encounters.scoring.answers import ask
+from wardround.encounters.scoring.comparison import compare, question_name
+from wardround.encounters.settings import ATTENDING, ModelKind, Task, training_settings
+from wardround.encounters.table import Encounters
+from wardround.encounters.tasks import LEFT_OUT
+from wardround.files.errors import WardroundError, listed
+from wardround.learning.split import checksum
+
+POPULARITY = "popularity"
+_SHARED_WITH_BASELINES = {"test_sites", "ignore_codes", "demographics", "buckets", "fewest_people"}
+
+
+@dataclass(frozen=True)
+class Scores:
+    description: str
+    scores: pd.DataFrame
+    """question, model, group, metric, value, low, high, lead, lead_low, lead_high, encounters, people"""
+    calibration: pd.DataFrame
+    """question, model, predicted, observed, encounters, low, high"""
+    vocabulary: pd.DataFrame
+    """question, model, kind, codes, known, share_of_rows"""
+
+    @classmethod
+    def gather(cls, description: str, parts: Iterable[Mapping[str, pd.DataFrame]]) -> Self:
+        tables: dict[str, list[pd.DataFrame]] = {"scores": [], "calibration": [], "vocabulary": []}
+        for part in parts:
+            for name in tables.keys() & part.keys():
+                tables[name].append(part[name])
+        return cls(description, *(pd.concat(each or [pd.DataFrame()], ignore_index=True) for each in tables.values()))
+
+
+def open_models(given: str | PathLike[str] | Sequence[str | PathLike[str]], device: str) -> dict[str, Model]:
+    """By their folders' names."""
+    paths = [Path(each) for each in ([given] if isinstance(given, str | PathLike) else given)]
+    names = [path.resolve().name for path in paths]
+    if not paths or len({*names, POPULARITY}) <= len(paths):
+        raise WardroundError(f"Give one or more models, whose folders have different names, and none '{POPULARITY}'.")
+    return {name: load(path, device) for name, path in zip(names, paths, strict=True)}
+
+
+def baselines(task: Task) -> tuple[ModelKind, ...]:
+    return ("linear", "trees") if task == "mortality" else ("linear",)
+
+
+def overlap(question: str, models: Mapping[str, Model], test: Encounters) -> dict[str, pd.DataFrame]:
+    each = {(question, name): model.vocabulary.overlap(test) for name, model in models.items()}
+    return {"vocabulary": pd.concat(each, names=["question", "model"]).reset_index(["question", "model"])}
+
+
+def evaluate(table: Encounters, models: Mapping[str, Model], external: bool, seed: int, device: str) -> Scores:
+    by_question: dict[str, dict[str, Model]] = defaultdict(dict)
+    for name, model in models.items():
+        if model.card.task == "pretraining":
+            raise WardroundError(f"{name} is only pretrained. Fine-tune it with --pretrained, and evaluate that.")
+        by_question[question_name(model.card.task, model.card.data.hours)][name] = model
+    divided = {question: _divide(table, rivals, external) for question, rivals in by_question.items()}
+
+    parts = []
+    for question, rivals in by_question.items():
+        card, (_, test) = next(iter(rivals.values())).card, divided[question]
+        parts.append(overlap(question, rivals, test))
+        for kind in () if external else baselines(card.task):
+            if kind not in {*rivals, *(each.card.model for each in rivals.values())}:
+                given = card.settings.model_dump(include=_SHARED_WITH_BASELINES) | {"seed": seed}
+                given |= {"hours": card.data.hours if table.has_times else None}
+                given |= {"split_seed": None if table.has_own_split else card.data.split_seed}
+                settings = training_settings("default", card.task, kind, len(table), given)
+                rivals[kind] = learn(table, Job(card.task, kind, settings), device, quiet=True)[0]
+        answers = {name: ask(each, test, seed) for name, each in (rivals | {POPULARITY: Popularity(card, {})}).items()}
+        if answers[POPULARITY].encounters.empty:
+            raise WardroundError(f"{table.name} has nothing to score: its test encounters have {LEFT_OUT[card.task]}.")
+        parts.append(compare(question, test, answers, seed))
+        linking = {name: attending(each) for name, each in rivals.items() if each.card.model in ATTENDING}
+        if table.truth and linking and not external:
+            parts.append(true_links.compare_links(question, *divided[question], linking, seed))
+    scored = "Everyone is scored, as external data." if external else "Only test people are scored."
+    return Scores.gather(f"{table.facts.describe(table.encounters)} {scored}", parts)
+
+
+def _divide(table: Encounters, rivals: Mapping[str, Model], external: bool) -> tuple[Encounters, Encounters]:
+    """The training and the test encounters, on which all the rivals must agree."""
+    first = next(iter(rivals.values()))
+    timely = first.read(table.under_way_at(first.card.data.hours))
+    sides = {name: _sides(timely, name, model.card, external) for name, model in rivals.items()}
+    if len({checksum(test.encounters["patient_id"]) for _, test in sides.values()}) > 1:
+        raise WardroundError(f"{listed(rivals)} were trained with different splits. Evaluate them one at a time.")
+    return next(iter(sides.values()))
+
+
+def _sides(table: Encounters, name: str, card: Card, external: bool) -> tuple[Encounters, Encounters]:
+    has_the_sites = set(card.settings.test_sites) <= set(table.encounters["site"])
+    seed = None if table.has_own_split else card.data.split_seed
+    splits = table.splits(seed, card.settings.test_sites if has_the_sites else ())
+    training = table.take(splits == "train")
+    is_its_data = checksum(training.encounters["patient_id"]) == card.training_people
+    if external and is_its_data and card.data.origin == table.facts.origin:
+        raise WardroundError(f"{name} learnt from the people of {table.name}, so it is not external. Drop --external.")
+    if external:
+        return training, table
+    # A hashed split holds for any table. One that a column gave, or that holds out sites, only for its own.
+    is_hashed = card.data.split_seed is not None and not table.has_own_split and not card.settings.test_sites
+    if not is_its_data and not (is_hashed and card.data.origin == table.facts.origin):
+        raise WardroundError(
+            f"{name} was not trained on the training split of {table.name}, so it may have met the test people. "
+            "If this is other data, with none of its people, give --external."
+        )
+    return training, table.take(splits == "test")

@@ -1,0 +1,60 @@
+"""Scores under resamples of people. Every model meets the same resamples, so differences are paired."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from wardround.clinical.bands import Floats
+from wardround.encounters.scoring.answers import Answers
+
+DRAWS, _AT_ONCE = 1000, 50
+_Z95 = 1.96
+
+
+def resamples(people: int, seed: int) -> Iterator[Floats]:
+    """[draws, people]: how often each is drawn. The first is the sample itself."""
+    random = np.random.default_rng(seed)
+    yield np.ones((1, people))
+    for _ in range(DRAWS // _AT_ONCE):
+        yield random.multinomial(people, np.full(people, 1 / people), _AT_ONCE).astype(float)
+
+
+def areas(true: Floats, false: Floats) -> dict[str, Floats]:
+    """Average precision and AUROC from [draws, scores] counts, the highest score first. NaN with only one class."""
+    found, raised, positives, negatives = true.cumsum(1), false.cumsum(1), true.sum(1), false.sum(1)
+    positives = np.where((positives > 0) & (negatives > 0), positives, np.nan)
+    return {
+        "aucpr": (true * found / (found + raised).clip(1e-9)).sum(1) / positives,
+        "auroc": (false * (found - true / 2)).sum(1) / (positives * negatives),
+    }
+
+
+def resampled(answers: Answers, person_of: "pd.Series[int]", people: int, seed: int) -> pd.DataFrame:
+    """A row for each resample and a column for each metric, as the mean over repeats.
+
+    Only the encounters in the index of `person_of` count.
+    """
+    by_repeat = []
+    for repeat, means in answers.encounters[answers.encounters["place"].isin(person_of.index)].groupby("repeat"):
+        ranks = answers.ranks[(answers.ranks["repeat"] == repeat) & answers.ranks["place"].isin(person_of.index)]
+        levels, level = np.unique(-ranks["score"], return_inverse=True)
+        cells = (person_of[ranks["place"]].to_numpy(), level)
+        true, false = (
+            csr_array((ranks[name].to_numpy(float), cells), (people, len(levels))) for name in ("true", "false")
+        )
+        person = person_of[means["place"]].to_numpy()
+        sums = {name: np.bincount(person, means[name], people) for name in means.columns.drop(["place", "repeat"])}
+        sizes, rows = np.bincount(person, minlength=people), []
+        for weights in resamples(people, seed):
+            averages = {name: weights @ each / (weights @ sizes).clip(1e-9) for name, each in sums.items()}
+            rows.append(pd.DataFrame(areas(weights @ true, weights @ false) | averages))
+        by_repeat.append(pd.concat(rows, ignore_index=True))
+    return pd.concat(by_repeat).groupby(level=0).mean()
+
+
+def wilson(hits: "pd.Series[float]", tries: "pd.Series[int]") -> tuple["pd.Series[float]", "pd.Series[float]"]:
+    """A share's 95% interval."""
+    centre, half = hits + _Z95**2 / 2, _Z95 * (hits * (1 - hits / tries) + _Z95**2 / 4) ** 0.5
+    return ((centre - half) / (tries + _Z95**2)).clip(lower=0), ((centre + half) / (tries + _Z95**2)).clip(upper=1)

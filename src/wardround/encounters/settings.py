@@ -1,0 +1,111 @@
+"""Every setting of building and training, and the presets."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, get_args
+
+from pydantic import Field
+
+from wardround.files.errors import require_one_of
+from wardround.files.settings import Settings
+from wardround.learning.training import Schedule
+
+Task = Literal["mortality", "medications", "diagnosis", "pretraining"]
+ModelKind = Literal["transformer", "shallow", "deep", "gct", "linear", "trees"]
+TASKS: tuple[Task, ...] = get_args(Task)
+MODEL_KINDS: tuple[ModelKind, ...] = get_args(ModelKind)
+NETWORKS: tuple[ModelKind, ...] = ("transformer", "shallow", "deep", "gct")
+ATTENDING = ("transformer", "gct")
+PRESETS = ("quick", "default", "paper")
+MANY_ENCOUNTERS = 10_000
+
+_Role = Literal["start", "end", "sex", "diagnosis", "medication", "procedure", "lab"]
+_MIMIC_PREFIXES: dict[_Role, tuple[str, ...]] = {
+    "start": ("HOSPITAL_ADMISSION",),
+    "end": ("HOSPITAL_DISCHARGE",),
+    "sex": ("GENDER//",),
+    "diagnosis": ("DIAGNOSIS//",),
+    "medication": ("MEDICATION//START//",),
+    "procedure": ("PROCEDURE//ICD//",),
+    "lab": ("LAB//",),
+}
+
+
+class BuildSettings(Settings):
+    hours: float | None = Field(default=None, gt=0)
+    """Keep only what was known this long after the start. Default: the whole stay."""
+    split_seed: int = 0
+    meds_prefixes: dict[_Role, tuple[str, ...]] = Field(default_factory=dict)
+    """What MEDS codes start with, for each role that differs from MIMIC-IV's conversion."""
+
+    @property
+    def prefixes(self) -> dict[str, tuple[str, ...]]:
+        return {str(role): each for role, each in (_MIMIC_PREFIXES | self.meds_prefixes).items()}
+
+
+class TrainingSettings(Schedule):
+    hours: float | None = Field(default=None, gt=0)
+    """Read only what was known by then. Default: whatever the table holds."""
+    split_seed: int | None = None
+    test_sites: tuple[str, ...] = ()
+    """Hold out these hospitals, instead of a tenth of the people."""
+    ignore_codes: tuple[str, ...] = ()
+    demographics: bool = True
+    buckets: int = Field(default=5, ge=1, le=100)
+    """Quantiles that each test's results, and age, are divided into."""
+    fewest_people: int = Field(default=2, ge=1)
+    """A code that fewer training people have reads as a rare code of its kind."""
+    width: int = Field(default=64, ge=4, le=2048)
+    heads: int = Field(default=1, ge=1, le=16)
+    blocks: int = Field(default=3, ge=1, le=24)
+    dropout: float = Field(default=0.1, ge=0, le=0.9)
+    code_dropout: float = Field(default=0, ge=0, le=0.5)
+    """The mean share of an encounter's codes that a training epoch leaves out."""
+    readout: Literal["visit", "diagnoses"] = "diagnoses"
+    """Whether medications are predicted by the visit node alone, or may be called for by each diagnosis too."""
+    kl_weight: float = Field(default=0.1, ge=0)
+    """gct's penalty on attention that differs from the block before."""
+    learn_links: bool = True
+
+
+def training_settings(
+    preset: str,
+    task: Task,
+    kind: ModelKind,
+    encounters: int,
+    given: Mapping[str, Any],
+) -> TrainingSettings:
+    """`given` overrides the preset. Many encounters need less regularising."""
+    values: dict[str, Any] = {
+        "batch_size": 32,
+        "learning_rate": 2e-3,
+        "epochs": 40,
+        "patience": 5,
+        "code_dropout": 0.25,
+    }
+    if encounters >= MANY_ENCOUNTERS:
+        values |= {"batch_size": 128, "width": 128, "dropout": 0, "code_dropout": 0, "epochs": 12, "annealing": True}
+    if kind == "linear":
+        values |= {"code_dropout": 0, "learning_rate": 3e-3}
+    if require_one_of("preset", preset, PRESETS) == "quick":
+        values |= {"width": 32, "epochs": 4, "annealing": True, "learning_rate": 5e-3, "batch_size": 64}
+    elif preset == "paper":
+        values |= _PAPER
+    return TrainingSettings.gather(given, defaults=values)
+
+
+# The width, dropout and rate are not in the paper. These are the ones that its authors shipped with gct.
+_PAPER = {
+    "demographics": False,
+    "readout": "visit",
+    "width": 128,
+    "dropout": 0.08,
+    "code_dropout": 0,
+    "learning_rate": 2.2e-4,
+    "weight_decay": 0,
+    "slowdown": 1,
+    "annealing": False,
+    "batch_size": 32,
+    "max_updates": 300_000,
+    "epochs": 300_000,
+    "patience": 300_000,
+}

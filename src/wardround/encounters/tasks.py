@@ -1,0 +1,101 @@
+"""What a model is shown, and what it is asked. An answer is never among the nodes."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from wardround.encounters.settings import Task
+from wardround.encounters.table import KEY, Encounters
+from wardround.encounters.vocabulary import DIAGNOSIS, FIRST, MASK, MEDICATION, NO_KIND, Bags, Vocabulary
+from wardround.learning.batching import Flags, Indices
+from wardround.learning.split import places_of
+
+_PRETRAINING_SHARE = 0.15
+_ASKED_KINDS = {"medications": [MEDICATION], "diagnosis": [DIAGNOSIS], "pretraining": list(range(NO_KIND))}
+LEFT_OUT = {"mortality": "no known outcome", "medications": "no medication", "diagnosis": "no diagnosis"}
+"""Why an encounter has no question. No medication row more often means unrecorded than none."""
+
+
+@dataclass(frozen=True)
+class Questions:
+    bags: Bags
+    asked: Indices
+    """The encounters that have an answer."""
+    answers: csr_array
+    """[encounters, outputs]"""
+    unknowable: Indices
+    """Each encounter's answers that the vocabulary lacks."""
+    hidden: Indices
+    """The output that each masked node hides; otherwise -1."""
+
+    def thinned(self, share: float, random: np.random.Generator) -> Self:
+        """Without some codes: none to twice the share, by encounter, so that whole ones are met too."""
+        chance = random.uniform(0, 2 * share, len(self.unknowable))[self.bags.owner]
+        kept = (random.random(len(chance)) >= chance) | (self.bags.code < 0)
+        return replace(self, bags=self.bags.keep(kept), hidden=self.hidden[kept])
+
+
+class Asker:
+    def __init__(self, task: Task, vocabulary: Vocabulary) -> None:
+        self.task, self._vocabulary = task, vocabulary
+        self.targets = vocabulary.of_kinds(_ASKED_KINDS.get(task, []))
+        """The token that each output stands for."""
+        self.outputs = 1 if task == "mortality" else len(self.targets)
+        self.output_of = np.full(len(vocabulary.kinds), -1)
+        self.output_of[self.targets] = np.arange(len(self.targets))
+
+    def is_visible(self, bags: Bags) -> Flags:
+        return ~(self._is_target(bags) & (self.task == "medications"))
+
+    def visible(self, bags: Bags) -> Bags:
+        return bags.keep(self.is_visible(bags))
+
+    def open_questions(self, bags: Bags) -> Bags:
+        """For new encounters. A diagnosis model is asked which further diagnosis is missing."""
+        if self.task == "diagnosis":
+            return bags.plus(np.arange(len(bags.windows)), MASK + DIAGNOSIS)
+        return self.visible(bags)
+
+    def for_training(self, bags: Bags, table: Encounters, random: np.random.Generator) -> Questions:
+        return self._questions(bags, table, random.random(len(bags.token)))
+
+    def for_scoring(self, bags: Bags, table: Encounters, seed: int = 0) -> Questions:
+        """The hidden diagnosis depends on the encounter and the seed alone, so every model gets the same question."""
+        luck = np.zeros(len(bags.token))
+        if self.task in ("diagnosis", "pretraining"):
+            nodes = np.flatnonzero(self._is_target(bags))
+            names = np.array(list(map(str, table.codes[KEY].itertuples(index=False, name=None))), dtype=object)
+            ids = table.encounters["encounter_id"].astype(str).to_numpy(dtype=object)
+            luck[nodes] = places_of(ids[bags.owner[nodes]] + names[bags.code[nodes]], seed) / max(len(nodes), 1)
+        return self._questions(bags, table, luck)
+
+    def _is_target(self, bags: Bags) -> Flags:
+        return np.isin(self._vocabulary.kinds[bags.token], _ASKED_KINDS.get(self.task, []))
+
+    def _questions(self, bags: Bags, table: Encounters, luck: np.ndarray) -> Questions:
+        count, is_answer = len(table), self._is_target(bags)
+        if self.task == "mortality":
+            died = table.encounters[["died"]].to_numpy()
+            asked = np.flatnonzero(~np.isnan(died))
+            return Questions(bags, asked, csr_array(died == 1), np.zeros(count, np.intp), np.full(len(luck), -1))
+        if self.task == "diagnosis":
+            is_answer &= luck == pd.Series(np.where(is_answer, luck, np.inf)).groupby(bags.owner).transform("min")
+            is_answer = np.asarray(is_answer)
+        elif self.task == "pretraining":
+            is_answer &= (luck < _PRETRAINING_SHARE) & (bags.token >= FIRST)
+        owner, output = bags.owner[is_answer], self.output_of[bags.token[is_answer]]
+        is_known = output >= 0
+        answers = csr_array((is_known[is_known], (owner[is_known], output[is_known])), (count, self.outputs))
+        unknowable = np.bincount(owner[~is_known], minlength=count)
+        if self.task == "medications":
+            shown = self.visible(bags)
+            return Questions(shown, np.unique(owner), answers, unknowable, np.full(len(shown.token), -1))
+        token = np.where(is_answer, MASK + self._vocabulary.kinds[bags.token], bags.token)
+        hidden = np.where(is_answer, self.output_of[bags.token], -1)
+        # Sorted again, so that not even a masked node's place tells what it was.
+        order = np.lexsort((token, bags.owner))
+        masked = Bags(bags.owner, token, np.where(is_answer, -1, bags.code)).keep(order)
+        return Questions(masked, np.unique(owner), answers, unknowable, hidden[order])

@@ -1,0 +1,187 @@
+"""The pages of the encounter models. A report holds aggregates only; single patients are in the cases."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from wardround.encounters.scoring.comparison import COVERED, EVERYONE
+from wardround.encounters.scoring.evaluate import POPULARITY, Scores
+from wardround.encounters.scoring.metrics import DRAWS
+from wardround.files.errors import WardroundError, listed
+from wardround.files.outputs import whole_file, write_csv
+from wardround.learning.split import FEWEST_TO_REPORT
+from wardround.report import encounter_figures as figures
+from wardround.report.drawing import Gallery
+from wardround.report.pages import write_page
+
+METRICS = {"aucpr": "AUCPR", "auroc": "AUROC", "accuracy": "Accuracy", "top5": "In the top 5", "brier": "Brier score"}
+_MOST_AUDITED, _MOST_LINKS = 12, 20
+
+
+def headline_metric(question: str) -> str:
+    return "auroc" if question.startswith("mortality") else "accuracy" if question.startswith("diagnosis") else "aucpr"
+
+
+@dataclass(frozen=True)
+class Attention:
+    """One model's, ready to draw."""
+
+    title: str
+    by_kind: pd.DataFrame
+    encounters: int
+    of_a_code: pd.DataFrame
+    links: pd.DataFrame
+
+    @classmethod
+    def of(
+        cls, title: str, rows: pd.DataFrame, encounter: object, links: pd.DataFrame, code: str | None = None
+    ) -> Self:
+        """`rows` is as `links --method attention` gives it. The code to draw is by default the first diagnosis."""
+        rows = rows.astype(dict.fromkeys(rows.select_dtypes("category"), str))
+        sums = rows.groupby(["block", "source_kind", "target_kind"])["weight"].sum()
+        shares = (sums / sums.groupby(["block", "source_kind"]).transform("sum")).reset_index(name="share")
+        own = rows[rows["encounter_id"] == encounter]
+        nodes = own.query("block == 1 and target_kind == 'visit'").reset_index(drop=True)
+        if code is not None and code not in set(nodes["source"]):
+            raise WardroundError(
+                f"The model sees no code '{code}' in this encounter. It sees {listed(nodes['source'])}."
+            )
+        is_wanted = nodes["source_kind"] == "diagnosis" if code is None else nodes["source"] == code
+        place = own.groupby("block").cumcount() // len(nodes)
+        chosen = is_wanted[::-1].idxmax() if is_wanted.any() else 0
+        return cls(title, shares, rows["encounter_id"].nunique(), own[place == chosen], links)
+
+
+def write_evaluation(scores: Scores, folder: Path) -> None:
+    plots = Gallery(folder / "figures")
+    write_page("encounter_evaluation.html", folder / "report.html", **_present(scores, folder, plots))
+
+
+def write_report(
+    folder: Path,
+    scores: Scores,
+    tables: Mapping[str, pd.DataFrame],
+    attention: Sequence[Attention],
+    about: Mapping[str, Any],
+) -> None:
+    plots = Gallery(folder / "figures")
+    shared = _present(scores, folder, plots)
+    attention = [each for each in attention if each.encounters >= FEWEST_TO_REPORT]
+    for place, each in enumerate(attention):
+        plots.add(f"attention-{place}", figures.attention_by_kind, each.by_kind)
+    write_csv(tables["statistics"], folder / "statistics.csv")
+    numbers = (
+        tables["statistics"].set_index("statistic")["value"].map(lambda value: f"{value:,.2f}".removesuffix(".00"))
+    )
+    audits = tables["audit"].groupby("question", sort=False) if len(tables["audit"]) else ()
+    write_page(
+        "encounter_study.html",
+        folder / "report.html",
+        **shared,
+        about=about,
+        attention=attention,
+        statistics=numbers.rename(str.capitalize).rename_axis("").to_frame(""),
+        rows=tables.get("rows"),
+        audits={question: _audit(rows) for question, rows in audits},
+    )
+
+
+def write_cases(folder: Path, attention: Sequence[Attention], audit: pd.DataFrame, about: Mapping[str, Any]) -> None:
+    if len(audit):
+        write_csv(audit, folder / "cases" / "audit.csv")
+    _write_encounters(folder / "cases.html", Gallery(folder / "cases"), attention, about["caveats"])
+
+
+def write_attention(path: Path, attention: Attention) -> None:
+    with whole_file(path) as unfinished:
+        _write_encounters(unfinished, Gallery(None), [attention], [])
+
+
+def _write_encounters(path: Path, plots: Gallery, attention: Sequence[Attention], caveats: Sequence[str]) -> None:
+    cases = []
+    for place, each in enumerate(attention):
+        plots.add(f"attention-{place}", figures.attention_of_a_code, each.of_a_code)
+        treated = each.links[each.links["source_kind"] == "diagnosis"].sort_values("weight", ascending=False)
+        reasons = treated.drop_duplicates(["target_kind", "target_system", "target"]).head(_MOST_LINKS)
+        cases.append({"title": each.title, "first": each.of_a_code.iloc[0], "reasons": reasons.to_dict("records")})
+    write_page("encounter_cases.html", path, plots=plots, cases=cases, caveats=caveats)
+
+
+def _present(scores: Scores, folder: Path, plots: Gallery) -> dict[str, Any]:
+    for name in ("scores", "calibration", "vocabulary"):
+        if len(table := getattr(scores, name)):
+            write_csv(table, folder / f"{name}.csv")
+    questions = []
+    for place, (title, rows) in enumerate(scores.scores.groupby("question", sort=False)):
+        if len(scores.calibration):
+            curves = scores.calibration[(scores.calibration["question"] == title)]
+            plots.add(f"calibration-{place}", figures.calibration, curves[curves["model"] != POPULARITY])
+        questions.append(_question(str(title), rows))
+    known = scores.vocabulary.assign(row=scores.vocabulary["model"] + "\n" + scores.vocabulary["question"])
+    known["cell"] = [
+        f"{share:.0%}\n{some:,} of {every:,} codes" for every, some, share in known.iloc[:, 3:6].itertuples(False)
+    ]
+    vocabulary = known.pivot_table("cell", "row", "kind", aggfunc="first", fill_value="", sort=False)
+    return {
+        "plots": plots,
+        "description": scores.description,
+        "questions": questions,
+        "vocabulary": vocabulary.rename(columns=str.capitalize).rename_axis("Model"),
+        "draws": DRAWS,
+        "fewest_to_report": FEWEST_TO_REPORT,
+    }
+
+
+def _question(title: str, rows: pd.DataFrame) -> dict[str, Any]:
+    metric, groups = headline_metric(title), dict(list(rows.groupby("group", sort=False)))
+    everyone, first = groups.pop(EVERYONE), rows["model"].iloc[0]
+    table = _metrics(everyone, metric)
+    if (checked := groups.pop("validation", None)) is not None:
+        values = checked[checked["metric"] == metric].set_index("model")["value"]
+        table[f"Validation\n{METRICS[metric]}"] = values.map("{:.3f}".format).replace("nan", "")
+    covered = groups.pop(COVERED, None)
+    by_group = {
+        f"{str(name).capitalize()}\n{each['encounters'].iloc[0]:,} encounters": _metrics(each, metric)[METRICS[metric]]
+        for name, each in groups.items()
+    }
+    main = everyone[everyone["metric"] == metric].set_index("model")
+    rivals = main.iloc[1:]
+    if covered is not None:
+        rivals = pd.concat([rivals, covered[covered["metric"] == metric].set_index("model").iloc[-1:]])
+    return {
+        "title": title,
+        "first": first,
+        "metric": METRICS[metric],
+        "value": _cell(*main.iloc[0][["value", "low", "high"]]),
+        "ahead_of": list(rivals.index[rivals["lead_low"] > 0]),
+        "behind": list(rivals.index[rivals["lead_high"] < 0]),
+        "level_with": list(rivals.index[~((rivals["lead_low"] > 0) | (rivals["lead_high"] < 0))]),
+        "size": everyone.iloc[0],
+        "table": table,
+        "covered": None if covered is None else (covered["encounters"].iloc[0], _metrics(covered, metric)),
+        "subgroups": pd.DataFrame(by_group).drop(index=POPULARITY, errors="ignore").rename_axis("Model"),
+    }
+
+
+def _metrics(rows: pd.DataFrame, headline: str) -> pd.DataFrame:
+    cells: dict[str, dict[str, str]] = {}
+    for row in rows.to_dict("records"):
+        cells.setdefault(METRICS[row["metric"]], {})[row["model"]] = _cell(row["value"], row["low"], row["high"])
+    leads = rows[rows["metric"] == headline].set_index("model")[["lead", "lead_low", "lead_high"]]
+    column = {name: _cell(lead, low, high, "+") for name, lead, low, high in leads.iloc[1:].itertuples()}
+    cells[f"Lead of {leads.index[0]}\nin {METRICS[headline]}"] = column
+    return pd.DataFrame(cells).fillna("").rename_axis("Model")
+
+
+def _cell(value: float, low: float, high: float, sign: str = "") -> str:
+    return "no estimate" if pd.isna(value) else f"{value:{sign}.3f}\n{low:{sign}.3f} to {high:{sign}.3f}"
+
+
+def _audit(codes: pd.DataFrame) -> dict[str, Any]:
+    """The findings, then the likeliest others. A code of few people is only named, and only as a finding."""
+    is_found, is_common = codes["finding"] != "", codes["people"] >= FEWEST_TO_REPORT
+    shown = codes.assign(is_common=is_common)[is_found | is_common].head(max(_MOST_AUDITED, min(is_found.sum(), 40)))
+    return {"found": is_found.sum(), "checked": len(codes), "rows": shown.to_dict("records")}

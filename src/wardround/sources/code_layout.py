@@ -1,0 +1,88 @@
+"""Which files and columns hold an encounter's codes, in each database."""
+
+from pathlib import Path
+
+from wardround.files.errors import WardroundError
+from wardround.sources.layout import ID, NUMBER, TEXT, TIME, Database, Download, Source, raw_file, raw_table
+from wardround.sources.mimic_layout import MIMIC_III, MIMIC_IV, TABLES
+from wardround.sources.scanning import header
+
+EICU, MEDS = Database("eICU"), Database("MEDS")
+
+_ICD = {"icd_code": TEXT, "icd_version": ID}
+_MIMIC_TABLES = {
+    "admissions": raw_table(subject_id=ID, **TABLES["admissions"].columns),
+    "patients": TABLES["patients"],
+    "diagnoses_icd": raw_table(hadm_id=ID, **_ICD),
+    "procedures_icd": raw_table(hadm_id=ID, **_ICD),
+    "d_icd_diagnoses": raw_table(**_ICD, long_title=TEXT),
+    "d_icd_procedures": raw_table(**_ICD, long_title=TEXT),
+    "d_labitems": raw_table(itemid=ID, label=TEXT, fluid=TEXT),
+    "prescriptions": TABLES["prescriptions"],
+    "labevents": raw_table(**TABLES["labevents"].columns, valueuom=TEXT),
+}
+_EICU_TABLES = {
+    "patient": raw_table(
+        patientunitstayid=ID,
+        uniquepid=TEXT,
+        hospitalid=TEXT,
+        age=TEXT,
+        gender=TEXT,
+        unitdischargeoffset=NUMBER,
+        unitdischargestatus=TEXT,
+    ),
+    "apachepatientresult": raw_table(patientunitstayid=ID, apacheversion=TEXT, predictedicumortality=NUMBER),
+    "diagnosis": raw_table(patientunitstayid=ID, diagnosisoffset=NUMBER, diagnosisstring=TEXT),
+    "treatment": raw_table(patientunitstayid=ID, treatmentoffset=NUMBER, treatmentstring=TEXT),
+    "medication": raw_table(
+        patientunitstayid=ID,
+        drugorderoffset=NUMBER,
+        drugstartoffset=NUMBER,
+        drugordercancelled=TEXT,
+        drugname=TEXT,
+        drughiclseqno=ID,
+    ),
+    "lab": raw_table(
+        patientunitstayid=ID,
+        labresultoffset=NUMBER,
+        labresultrevisedoffset=NUMBER,
+        labname=TEXT,
+        labresult=NUMBER,
+        labresulttext=TEXT,
+        labmeasurenamesystem=TEXT,
+    ),
+}
+_MEDS_TABLES = {
+    "data": raw_table(
+        subject_id=ID, time=TIME, code=TEXT, numeric_value=NUMBER, text_value=TEXT, hadm_id=ID, icustay_id=ID
+    ),
+    "codes": raw_table(code=TEXT, description=TEXT),
+    "subject_splits": raw_table(subject_id=ID, split=TEXT),
+}
+_OPTIONAL_IN_MEDS = {"numeric_value", "text_value", "hadm_id", "icustay_id", "description"}
+
+
+def recognise_codes(folder: Path) -> Source:
+    expected = "MIMIC-III, MIMIC-IV, eICU or MEDS"
+    download = Download(folder, expected)
+    if download.copies("patient"):
+        return download.source(EICU, _EICU_TABLES)
+    if download.copies("patients") or download.copies("admissions"):
+        return download.source(MIMIC_III if "dob" in header(download.find("patients")) else MIMIC_IV, _MIMIC_TABLES)
+    roots = [each for each in (folder, *sorted(folder.iterdir())) if any((each / "data").rglob("*.parquet"))]
+    if not roots:
+        raise WardroundError(
+            f"{folder} has no table 'admissions' or 'patient', and no data/*.parquet. Give a whole {expected} folder."
+        )
+    return _meds(roots[0])
+
+
+def _meds(root: Path) -> Source:
+    paths = [("data", shard) for shard in sorted((root / "data").rglob("*.parquet")) if shard.is_file()]
+    paths += [(name, path) for name in ("codes", "subject_splits") for path in root.glob(f"metadata/{name}.parquet")]
+    files = []
+    for name, path in paths:
+        absent = _OPTIONAL_IN_MEDS - header(path).keys()
+        wanted = {column: column for column in _MEDS_TABLES[name].columns if column not in absent}
+        files.append((name, raw_file(path, wanted, MEDS)))
+    return Source(MEDS, _MEDS_TABLES, tuple(files))

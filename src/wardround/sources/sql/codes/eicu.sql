@@ -1,0 +1,49 @@
+-- eICU: an encounter is a unit stay, and its outcome is death in the unit. Offsets are minutes from its start.
+-- A drug is its HICL ingredient where that is given, since one has up to 81 spellings and many rows have no name.
+
+create table encounters as
+with scored as (
+    select patientunitstayid, max(predictedicumortality) as apache
+    from apachepatientresult where apacheversion = 'IVa' and predictedicumortality >= 0
+    group by all
+)
+select
+    patientunitstayid as encounter_id,
+    tidy(uniquepid) as patient_id,
+    unitdischargeoffset / 60 as stay_hours,
+    case lower(trim(unitdischargestatus)) when 'expired' then 1 when 'alive' then 0 end::tinyint as died,
+    if(age like '%>%', very_old(), try_cast(age as double)) as age,
+    sex_of(gender) as sex,
+    hospitalid as site, apache, null::varchar as split
+from patient left join scored using (patientunitstayid);
+
+-- 'cardiovascular|shock / hypotension|sepsis' reads as 'shock / hypotension: sepsis'.
+create macro leaf(path) as concat_ws(': ', string_split(path, '|')[-2], string_split(path, '|')[-1]);
+
+create view events as
+with every_row as (
+    select 'diagnosis' as source, patientunitstayid, 'diagnosis' as kind, 'eICU' as system,
+        lower(tidy(diagnosisstring)) as code, leaf(diagnosisstring) as description, diagnosisoffset / 60 as hours
+    from diagnosis
+
+    union all by name
+    select 'treatment' as source, patientunitstayid, 'procedure' as kind, 'eICU' as system,
+        lower(tidy(treatmentstring)) as code, leaf(treatmentstring) as description, treatmentoffset / 60 as hours
+    from treatment
+
+    union all by name
+    select 'medication' as source, patientunitstayid, 'medication' as kind,
+        if(drughiclseqno is null, 'name', 'HICL') as system,
+        coalesce(drughiclseqno::varchar, lower(tidy(drugname))) as code, lower(tidy(drugname)) as description,
+        greatest(drugorderoffset, drugstartoffset) / 60 as hours,
+        if(lower(trim(drugordercancelled)) = 'yes', 'cancelled', null) as problem
+    from medication
+
+    union all by name
+    select 'lab' as source, patientunitstayid, 'lab' as kind, 'eICU' as system, tidy(labname) as code,
+        coalesce(labresult, try_cast(labresulttext as double)) as value,
+        tidy(labresulttext) as result, labmeasurenamesystem as unit,
+        greatest(labresultoffset, labresultrevisedoffset) / 60 as hours
+    from lab
+)
+from every_row left join (select encounter_id from encounters) on patientunitstayid = encounter_id;

@@ -1,0 +1,10 @@
+-- Each database's script makes two tables, which selection.sql reads. Hours count from the encounter's start.
+--   encounters: encounter_id, patient_id, stay_hours, died, age, sex, site, apache, split
+--   events: source, encounter_id, kind, system, code, value, result, unit, description, hours (when known), problem
+
+create macro hours_between(earlier, later) as (epoch(later) - epoch(earlier)) / 3600;
+create macro tidy(text) as nullif(trim(regexp_replace(text, '\s+', ' ', 'g')), '');
+create macro sex_of(text) as
+    case when lower(trim(text)) in ('f', 'female') then 'female' when lower(trim(text)) in ('m', 'male') then 'male' end;
+-- Ages over 89 are hidden, as about 300 in MIMIC-III and as '> 89' in eICU. Their median is 91.
+create macro very_old() as 91;

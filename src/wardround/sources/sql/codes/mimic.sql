@@ -1,0 +1,61 @@
+-- MIMIC: an encounter is a hospital admission, and its outcome is death in it.
+-- Billing codes are written after discharge, whatever date they bear. Carrier fluids are not medications.
+
+create table encounters as
+with aged as (
+    select *,
+        coalesce(anchor_age + year(admittime) - anchor_year, floor(hours_between(dob, admittime) / 24 / 365.25)) as years
+    from admissions left join patients using (subject_id)
+)
+select
+    hadm_id as encounter_id,
+    subject_id as patient_id,
+    admittime as started,
+    hours_between(admittime, coalesce(deathtime, dischtime)) as stay_hours,
+    (hospital_expire_flag = 1 or deathtime is not null)::tinyint as died,
+    if(years > 150, very_old(), years) as age,
+    sex_of(gender) as sex,
+    null::varchar as site, null::double as apache, null::varchar as split
+from aged;
+
+create view events as
+with billed as (
+    select 'diagnoses_icd' as source, 'diagnosis' as kind, * from diagnoses_icd
+    union all select 'procedures_icd', 'procedure', * from procedures_icd
+), titles as (
+    select 'diagnosis' as kind, * from d_icd_diagnoses union all select 'procedure', * from d_icd_procedures
+), dictionary as (
+    select kind, tidy(icd_code) as code, coalesce(icd_version, 9) as version, min(long_title) as title
+    from titles group by all
+), tests as (
+    select itemid, min(label || if(lower(fluid) <> 'blood', ' (' || lower(fluid) || ')', '')) as title
+    from d_labitems group by all
+), placed_labs as (
+    -- Results from the emergency room have no admission id, and join the admission that they were drawn in.
+    select l.* replace (
+        coalesce(l.hadm_id, if(hours_between(e.started, l.charttime) <= e.stay_hours, e.encounter_id, null)) as hadm_id
+    )
+    from labevents l asof left join encounters e on l.subject_id = e.patient_id and l.charttime >= e.started
+)
+select source, e.encounter_id, b.kind, 'ICD-' || coalesce(icd_version, 9) as system, tidy(icd_code) as code,
+    title as description, stay_hours as hours
+from billed b
+left join encounters e on hadm_id = e.encounter_id
+left join dictionary d on d.kind = b.kind and d.code = tidy(icd_code) and d.version = coalesce(icd_version, 9)
+
+union all by name
+select 'prescriptions' as source, encounter_id, 'medication' as kind, 'name' as system, lower(tidy(drug)) as code,
+    -- An order with only a date is known by the end of that day, or of the stay.
+    case
+        when orders_are_dates() and hours_between(started, starttime) <= stay_hours
+        then least(hours_between(started, starttime) + 24, stay_hours)
+        else hours_between(started, starttime)
+    end as hours,
+    if(upper(trim(drug_type)) = 'BASE', 'carrier fluid', null) as problem
+from prescriptions left join encounters on hadm_id = encounter_id
+
+union all by name
+select 'labevents' as source, encounter_id, 'lab' as kind, 'MIMIC item' as system, itemid::varchar as code,
+    valuenum as value, nullif(tidy(l.value), '___') as result, valueuom as unit, title as description,
+    hours_between(started, greatest(charttime, storetime)) as hours
+from placed_labs l left join encounters on hadm_id = encounter_id left join tests using (itemid);

@@ -1,0 +1,1 @@
+"""The encounter study, and the search for settings."""

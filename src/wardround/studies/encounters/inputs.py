@@ -1,0 +1,102 @@
+"""An encounter study's data, and the questions that it can answer."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from wardround.encounters.scoring.comparison import question_name
+from wardround.encounters.settings import Task
+from wardround.encounters.table import BUILT, WORLD_ENCOUNTERS, Encounters, read_encounters
+from wardround.files.errors import WardroundError, listed
+from wardround.files.outputs import stored_kind
+from wardround.files.tables import TableLike
+from wardround.studies.encounters.plan import Plan
+from wardround.studies.jobs import Jobs, file_checksum
+
+_FEWEST_PEOPLE = 5
+
+
+class Question(NamedTuple):
+    task: Task
+    table: Encounters
+
+    @property
+    def title(self) -> str:
+        return question_name(self.task, self.table.facts.hours)
+
+    @property
+    def name(self) -> str:
+        return self.task + ("" if (hours := self.table.facts.hours) is None else f"-{hours:g}h")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    table: Encounters
+    checksums: dict[str, str]
+    folder: Path | None
+    """Where the table was built, if it was."""
+    questions: list[Question]
+    omissions: list[str]
+    """Why a question is not asked."""
+
+
+def open_inputs(source: TableLike, plan: Plan, jobs: Jobs) -> Inputs:
+    path = None if isinstance(source, pd.DataFrame) else Path(source)
+    if path and path.is_dir() and stored_kind(path) not in (BUILT, WORLD_ENCOUNTERS):
+        path, checksums = _build(path, plan, jobs)
+        table = read_encounters(path)
+    else:
+        table = read_encounters(source)
+        files = [path / "codes.parquet" if path.is_dir() else path] if path else []
+        checksums = {file.name: file_checksum(file) for file in files} or {"the DataFrame's rows": table.fingerprint}
+    if absent := sorted(set(plan.overrides.ignore_codes) - set(table.codes["code"])):
+        raise WardroundError(f"{table.name} has no code {listed(absent)} to ignore. Check its spelling.")
+    questions, omissions = _questions(table, plan)
+    if not questions:
+        raise WardroundError(f"{table.name} can answer none of the study's questions. {' '.join(omissions)}")
+    return Inputs(table, checksums, path if path and stored_kind(path) == BUILT else None, questions, omissions)
+
+
+def _build(folder: Path, plan: Plan, jobs: Jobs) -> tuple[Path, dict[str, str]]:
+    # Imported here, so that a study of a table runs where DuckDB is absent.
+    from wardround.encounters.build import build_encounters
+    from wardround.sources.code_layout import recognise_codes
+
+    paths = [file.path for _, file in recognise_codes(folder).files]
+    checksums = {path.relative_to(folder).as_posix(): file_checksum(path) for path in paths}
+    needs = {"data": checksums, "settings": plan.build.model_dump(mode="json", exclude_unset=True)}
+    return jobs.folder("encounters", needs, partial(build_encounters, folder, settings=plan.build)).path, checksums
+
+
+def _questions(table: Encounters, plan: Plan) -> tuple[list[Question], list[str]]:
+    wanted, omissions, hours = [Question("mortality", table)], [], plan.study.hours
+    if "mortality" in plan.study.tasks and (table.facts.hours or float("inf")) > hours:
+        if table.has_times:
+            wanted.insert(0, Question("mortality", table.under_way_at(hours)))
+        else:
+            omissions.append(f"Mortality at {hours:g} hours is left out: the table has no hours.")
+    wanted += [Question("medications", table), Question("diagnosis", table)]
+    questions = []
+    for question in (each for each in wanted if each.task in plan.study.tasks):
+        if reason := _lack(question):
+            omissions.append(f"{question.title.capitalize()} is left out: {reason}.")
+        else:
+            questions.append(question)
+    return questions, omissions
+
+
+def _lack(question: Question) -> str:
+    people = question.table.encounters[["patient_id", "died"]]
+    if question.task == "mortality":
+        counts = people.groupby("died")["patient_id"].nunique().reindex([0, 1], fill_value=0)
+        return f"under {_FEWEST_PEOPLE} people have one of the outcomes" if counts.min() < _FEWEST_PEOPLE else ""
+    kind, rows = (
+        question.task.removesuffix("s") if question.task == "medications" else question.task,
+        question.table.rows,
+    )
+    rows = rows[(question.table.codes["kind"] == kind).to_numpy()[rows["code"]]]
+    holders = people["patient_id"].iloc[rows["encounter"]].groupby(rows["code"].to_numpy()).nunique()
+    return "" if (holders >= _FEWEST_PEOPLE).any() else f"no {kind} is shared by {_FEWEST_PEOPLE} people"

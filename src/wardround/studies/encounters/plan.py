@@ -1,0 +1,114 @@
+"""What an encounter study will run."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import Field
+
+from wardround.encounters.models.training import Job
+from wardround.encounters.scoring.evaluate import baselines
+from wardround.encounters.settings import (
+    MANY_ENCOUNTERS,
+    MODEL_KINDS,
+    NETWORKS,
+    BuildSettings,
+    ModelKind,
+    Task,
+    TrainingSettings,
+    training_settings,
+)
+from wardround.encounters.split import cross_validation
+from wardround.encounters.table import Encounters
+from wardround.files.errors import WardroundError, require_one_of
+from wardround.files.settings import Settings, as_toml, share_out
+from wardround.studies.encounters.search import MOST_TRIALS
+
+TASKS: tuple[Task, ...] = ("mortality", "medications", "diagnosis")
+_FOLDS, _ENOUGH_FOR_A_QUICK_SPLIT = 5, 1000
+
+
+class StudySettings(Settings):
+    preset: Literal["quick", "default", "paper"] = "default"
+    seed: int = Field(default=0, ge=0, lt=2**62)
+    hours: float = Field(default=24, gt=0)
+    """When the early prediction of mortality is made."""
+    tasks: tuple[str, ...] = Field(default=TASKS, min_length=1)
+    models: tuple[str, ...] = Field(default=NETWORKS, min_length=1)
+    """The plain baselines are always added."""
+    folds: int | None = Field(default=None, ge=1, le=20)
+    """1 is a single 8:1:1 split. Default: 5 where the data is small."""
+    repeats: int = Field(default=1, ge=1, le=20)
+    trials: int = Field(default=0, ge=0, le=MOST_TRIALS)
+    """Search each network's settings, within each fold."""
+
+
+class Fold(NamedTuple):
+    repeat: int
+    number: int
+    table: Encounters
+
+    @property
+    def name(self) -> str:
+        return f"repeat{self.repeat}-fold{self.number}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    study: StudySettings
+    build: BuildSettings
+    overrides: TrainingSettings
+    """What is set here holds for every model, over its preset."""
+
+    @classmethod
+    def gather(cls, given: Mapping[str, Any], file: str | PathLike[str] | None = None) -> Self:
+        parts = (StudySettings, BuildSettings, TrainingSettings)
+        study, build, training = share_out(given, file, parts, "'encounters build' and 'encounters train'")
+        for part in (build, training):
+            part.pop("hours", None)
+        plan = cls(StudySettings.gather(study), BuildSettings.gather(build), TrainingSettings.gather(training))
+        for name in plan.study.models:
+            require_one_of("model", name, MODEL_KINDS)
+        for name in plan.study.tasks:
+            require_one_of("task", name, TASKS)
+        if plan.overrides.test_sites and (plan.study.folds or 1) > 1:
+            raise WardroundError("Held-out sites are one split. Leave out either test_sites or folds.")
+        return plan
+
+    def kinds(self, task: Task) -> list[ModelKind]:
+        return [*(kind for kind in NETWORKS if kind in self.study.models), *baselines(task)]
+
+    def fold_count(self, table: Encounters) -> int:
+        enough = _ENOUGH_FOR_A_QUICK_SPLIT if self.study.preset == "quick" else MANY_ENCOUNTERS
+        is_settled = table.has_own_split or self.overrides.test_sites
+        return self.study.folds or (1 if is_settled or len(table) >= enough else _FOLDS)
+
+    def folds(self, table: Encounters, count: int) -> Iterator[Fold]:
+        """With one split, repeats differ only in the models' seeds."""
+        for repeat in range(self.study.repeats):
+            if count == 1:
+                yield Fold(repeat, 0, table)
+                continue
+            seed = (table.split_seed(self.overrides.split_seed) or 0) + repeat
+            for number, splits in enumerate(cross_validation(table.encounters, count, seed)):
+                yield Fold(repeat, number, table.with_splits(splits))
+
+    def job(self, task: Task, kind: ModelKind, fold: Fold) -> Job:
+        given = self.overrides.model_dump(exclude_unset=True) | {"seed": self.study.seed + fold.repeat}
+        if fold.table.has_own_split:
+            given.pop("split_seed", None)
+        # Only the first fold's models are kept for use.
+        given |= {"learn_links": False} if fold.repeat or fold.number else {}
+        given["ignore_codes"] = sorted(set(self.overrides.ignore_codes) & set(fold.table.codes["code"]))
+        return Job(task, kind, training_settings(self.study.preset, task, kind, len(fold.table), given))
+
+    def part(self, fold: Fold, split: str) -> Encounters:
+        seed = None if fold.table.has_own_split else self.overrides.split_seed
+        return fold.table.take(fold.table.splits(seed, self.overrides.test_sites) == split)
+
+    def as_toml(self, folds: int) -> str:
+        values = self.study.model_dump(mode="json") | {"folds": folds}
+        for part in (self.build, self.overrides):
+            values |= part.model_dump(mode="json", exclude_unset=True)
+        return as_toml(values)

@@ -1,0 +1,84 @@
+"""Gaussian-process search over a network's settings. Only validation people judge a trial."""
+
+import shutil
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import optuna
+import pandas as pd
+
+from wardround.encounters.models.training import Job, train
+from wardround.encounters.settings import ATTENDING, NETWORKS
+from wardround.encounters.table import Encounters
+from wardround.files.errors import WardroundError, listed
+from wardround.files.outputs import claim_folder, stored_folder, write_csv
+from wardround.files.progress import progress_bar
+from wardround.files.settings import as_toml
+from wardround.learning.devices import choose_device
+from wardround.learning.folders import ENCOUNTER_SEARCH
+from wardround.studies.jobs import Done, Jobs
+
+MOST_TRIALS, _RANDOM_TRIALS = 1000, 5
+_SPACE = {
+    "learning_rate": optuna.distributions.FloatDistribution(1e-4, 1e-2, log=True),
+    "dropout": optuna.distributions.FloatDistribution(0, 0.5),
+    "heads": optuna.distributions.IntDistribution(1, 4),
+    "width": optuna.distributions.IntDistribution(16, 256, step=16),
+}
+
+
+@dataclass(frozen=True)
+class Search:
+    path: Path
+    """It stands for the best model, wherever a model's folder is asked for."""
+    best: dict[str, Any]
+    trials: pd.DataFrame
+    """trial, each setting that was searched, validation_loss"""
+
+
+def trained(jobs: Jobs, name: str, table: Encounters, job: Job, device: str) -> Done:
+    needs = {"data": table.fingerprint, "settings": [job.task, job.kind, job.settings.model_dump(mode="json")]}
+    return jobs.folder(name, needs, partial(train, table, job, device=device, quiet=True))
+
+
+def best_of(
+    trials: int, jobs: Jobs, name: str, table: Encounters, job: Job, fixed: set[str], device: str, title: str | None
+) -> tuple[Done, pd.DataFrame]:
+    """Settings in `fixed` are the user's own. Trials follow from the seed, so finished ones are found again."""
+    space = {each: _SPACE[each] for each in _SPACE if each not in fixed and (each != "heads" or job.kind in ATTENDING)}
+    if not space:
+        raise WardroundError(f"There is nothing to search: {listed(sorted(fixed & _SPACE.keys()))} are all set.")
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    sampler = optuna.samplers.GPSampler(seed=job.settings.seed % 2**32, n_startup_trials=_RANDOM_TRIALS)
+    study, models, rows = optuna.create_study(sampler=sampler), [], []
+    with progress_bar(title, trials) as advance:
+        for number in range(trials):
+            trial = study.ask(dict(space))
+            varied = replace(job, settings=job.settings.model_copy(update=trial.params))
+            models.append(trained(jobs, f"{name}/trial{number}", table, varied, device))
+            losses = pd.read_csv(models[-1].path / "history.csv")["validation_loss"]
+            study.tell(trial, loss := float(losses.min() if job.settings.patience else losses.iloc[-1]))
+            rows.append({"trial": number, **trial.params, "validation_loss": loss})
+            advance(number + 1, f"best validation loss {study.best_value:.4f}")
+    return models[study.best_trial.number], pd.DataFrame(rows)
+
+
+def run_search(table: Encounters, job: Job, out: Path, trials: int, fixed: set[str], device: str) -> Search:
+    choose_device(device)
+    if job.kind not in NETWORKS:
+        raise WardroundError(f"{job.kind} has no such settings to search. Choose from: {listed(NETWORKS)}.")
+    if not 1 <= trials <= MOST_TRIALS:
+        raise WardroundError(f"A search takes 1 to {MOST_TRIALS:,} trials, not {trials:,}.")
+    with claim_folder(out, ENCOUNTER_SEARCH):
+        jobs = Jobs(out, metadata.version("wardround"))
+        best, table_of_trials = best_of(trials, jobs, "trials", table, job, fixed, device, f"Searching {job.kind}")
+    ranked = table_of_trials.sort_values("validation_loss", kind="stable").drop(columns=["trial", "validation_loss"])
+    settings = {str(name): value for name, value in ranked.to_dict("records")[0].items()}
+    with stored_folder(out, ENCOUNTER_SEARCH) as draft:
+        shutil.copytree(best.path, draft.path / "model")
+        write_csv(table_of_trials, draft.path / "trials.csv")
+        (draft.path / "best.toml").write_text(as_toml(settings), encoding="utf-8")
+    return Search(out, settings, table_of_trials)

@@ -1,0 +1,120 @@
+"""From raw files or an encounter table to the report."""
+
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wardround.encounters.links.weights import attending, links
+from wardround.encounters.models.storage import load
+from wardround.encounters.models.training import FEWEST_ENCOUNTERS
+from wardround.encounters.scoring.audit import audit
+from wardround.encounters.scoring.evaluate import Scores
+from wardround.encounters.settings import ATTENDING
+from wardround.encounters.statistics import statistics
+from wardround.encounters.table import KINDS, Encounters
+from wardround.encounters.vocabulary import LAB, Vocabulary
+from wardround.files.outputs import claim_folder, stored_folder
+from wardround.files.tables import TableLike
+from wardround.learning.devices import choose_device
+from wardround.report.encounter_pages import Attention, write_cases, write_report
+from wardround.studies.encounters.inputs import Inputs, open_inputs
+from wardround.studies.encounters.plan import Plan
+from wardround.studies.encounters.work import Work
+from wardround.studies.jobs import Jobs, Tables, versions
+
+KIND = "study of encounters"
+_ATTENDED, _PICTURED_CODES = 50, 28
+
+
+@dataclass(frozen=True)
+class EncounterStudy:
+    path: Path
+    evaluation: Scores
+    audit: pd.DataFrame
+    """As `encounters audit` writes it, after the question that it is of."""
+    models: dict[str, dict[str, Path]]
+    """By question and by kind: the folder of the first fold's model."""
+    ran: tuple[str, ...]
+    reused: tuple[str, ...]
+
+
+def run_study(source: TableLike, out: Path, plan: Plan, device: str) -> EncounterStudy:
+    choose_device(device)
+    with claim_folder(out, KIND):
+        jobs = Jobs(out, metadata.version("wardround"))
+        inputs = open_inputs(source, plan, jobs)
+        table, folds = inputs.table, plan.fold_count(inputs.table)
+        works = {each.title: Work(each, folds, plan, jobs, device) for each in inputs.questions}
+        results = [tables for work in works.values() for tables in work.results()]
+    scores = Scores.gather(table.facts.describe(table.encounters), results)
+    models = {title: {kind: done.path for kind, done in work.first_models.items()} for title, work in works.items()}
+    audits = {each.title: audit(each.table) for each in inputs.questions if each.task == "mortality"}
+    audited = pd.concat(audits, names=["question"]).reset_index("question") if audits else pd.DataFrame()
+
+    # The paper draws a model of masked diagnoses, which is the last question where there is one.
+    title, last = list(works.items())[-1]
+    test = plan.part(last.folds[0], "test")
+    pictures = [_attention(title, path, test, device) for kind, path in models[title].items() if kind in ATTENDING]
+    tables = _about_the_data(inputs, load(models[title]["linear"], device).vocabulary) | {"audit": audited}
+    about = _about(inputs, plan, folds)
+    with stored_folder(out, KIND) as draft:
+        write_report(draft.path, scores, tables, [each for each in pictures if each], about)
+        write_cases(draft.path, [each for each in pictures if each], audited, about)
+        (draft.path / "settings.toml").write_text(plan.as_toml(folds), encoding="utf-8")
+        paths = {
+            each: {kind: path.relative_to(out).as_posix() for kind, path in models[each].items()} for each in models
+        }
+        draft.manifest = {"models": paths}
+    return EncounterStudy(out, scores, audited.reset_index(drop=True), models, (*jobs.ran,), (*jobs.reused,))
+
+
+def _attention(question: str, folder: Path, test: Encounters, device: str) -> Attention | None:
+    """Over some test encounters; and in the one with most kinds of code whose size is nearest to the paper's."""
+    model = attending(load(folder, device))
+    if not len(test := test.take(np.arange(len(test)) < _ATTENDED)):
+        return None
+    rows = links(model, test, "attention")
+    visits = rows.query("block == 1 and source_kind == 'visit'").groupby("encounter_id")["target_kind"]
+    misfit = (visits.size() - _PICTURED_CODES).abs() + _PICTURED_CODES * (len(KINDS) - visits.nunique())
+    case = test.only(misfit.idxmin())
+    return Attention.of(f"{model.card.model} for {question}", rows, misfit.idxmin(), links(model, case, "best"))
+
+
+def _about_the_data(inputs: Inputs, vocabulary: Vocabulary) -> Tables:
+    table = inputs.table
+    held = table.rows[["encounter", "code"]].drop_duplicates().join(table.codes["kind"], "code")
+    kinds = held.groupby("kind")["code"].agg(codes="nunique", held="size").reset_index()
+    tokens = vocabulary.encode(table).token
+    in_buckets = tokens[vocabulary.kinds[tokens] == LAB]
+    more = {
+        "lab results in buckets, that the models know": len(np.intersect1d(in_buckets, vocabulary.of_kinds([LAB]))),
+        "lab results in buckets per encounter": round(len(in_buckets) / len(table), 2),
+    }
+    figures = statistics(table.encounters, kinds)
+    tables = {"statistics": pd.concat([figures, pd.DataFrame(list(more.items()), columns=figures.columns)])}
+    return tables | ({"rows": pd.read_csv(inputs.folder / "rows.csv")} if inputs.folder else {})
+
+
+def _about(inputs: Inputs, plan: Plan, folds: int) -> dict[str, Any]:
+    table, cap = inputs.table, plan.overrides.max_updates
+    caveats = {
+        "These patients are synthetic. Scores measure methods, and say nothing of care.": table.facts.synthetic,
+        f"Only {len(table)} encounters: too few to learn from or to rank models by.": len(table) < FEWEST_ENCOUNTERS,
+        f"Training was stopped after {cap} updates, so the models may be undertrained.": cap,
+        "The quick preset trains small networks briefly, so it understates them.": plan.study.preset == "quick",
+    }
+    return {
+        "caveats": [*(caveat for caveat, holds in caveats.items() if holds), *inputs.omissions],
+        "over": {each.title: len(table) - len(each.table) for each in inputs.questions},
+        "plan": plan.study,
+        "folds": folds,
+        "test_sites": plan.overrides.test_sites,
+        "has_own_split": table.has_own_split,
+        "settings": plan.as_toml(folds),
+        "versions": versions("scikit-learn", *(["optuna"] if plan.study.trials else [])),
+        "checksums": inputs.checksums,
+    }
