@@ -57,13 +57,17 @@ class TrainingSettings(Schedule):
     width: int = Field(default=64, ge=4, le=2048)
     heads: int = Field(default=1, ge=1, le=16)
     blocks: int = Field(default=3, ge=1, le=24)
-    dropout: float = Field(default=0.1, ge=0, le=0.9)
-    code_dropout: float = Field(default=0, ge=0, le=0.5)
-    """The mean share of an encounter's codes that a training epoch leaves out."""
+    dropout: float = Field(default=0, ge=0, le=0.9)
+    sampled_codes: int | None = Field(default=None, ge=1)
+    """A training epoch reads about this many of each encounter's codes, drawn afresh. Prediction reads them all."""
+    counted_start: bool = True
+    """Codes' vectors start from their co-occurrence, instead of at random."""
     readout: Literal["visit", "diagnoses"] = "diagnoses"
     """Whether medications are predicted by the visit node alone, or may be called for by each diagnosis too."""
     kl_weight: float = Field(default=0.1, ge=0)
     """gct's penalty on attention that differs from the block before."""
+    ridge: float = Field(default=10, ge=0)
+    """linear's penalty in the code tasks. For mortality, validation chooses it."""
     learn_links: bool = True
 
 
@@ -75,19 +79,20 @@ def training_settings(
     given: Mapping[str, Any],
 ) -> TrainingSettings:
     """`given` overrides the preset. Many encounters need less regularising."""
-    values: dict[str, Any] = {
-        "batch_size": 32,
-        "learning_rate": 2e-3,
-        "epochs": 40,
-        "patience": 5,
-        "code_dropout": 0.25,
-    }
+    values: dict[str, Any] = {"annealing": True, "learning_rate": 3e-3, "patience": 5}
     if encounters >= MANY_ENCOUNTERS:
-        values |= {"batch_size": 128, "width": 128, "dropout": 0, "code_dropout": 0, "epochs": 12, "annealing": True}
-    if kind == "linear":
-        values |= {"code_dropout": 0, "learning_rate": 3e-3}
+        values |= {"batch_size": 128, "width": 128, "epochs": 12}
+    elif kind == "linear":
+        values |= {"batch_size": 128, "epochs": 20, "learning_rate": 1e-2}
+    elif task == "mortality":
+        # So few die among the validation people that their loss would stop training at random.
+        values |= {"batch_size": max(min(encounters // 20, 128), 16), "width": 32, "epochs": 16, "patience": None}
+        values |= {"sampled_codes": 24}
+    else:
+        values |= {"batch_size": 32, "epochs": 20, "sampled_codes": 40, "dropout": 0.1}
     if require_one_of("preset", preset, PRESETS) == "quick":
-        values |= {"width": 32, "epochs": 4, "annealing": True, "learning_rate": 5e-3, "batch_size": 64}
+        values |= {"width": 32, "epochs": 6, "annealing": True, "learning_rate": 5e-3, "batch_size": 64}
+        values |= {} if kind == "linear" else {"sampled_codes": 24}
     elif preset == "paper":
         values |= _PAPER
     return TrainingSettings.gather(given, defaults=values)
@@ -99,7 +104,8 @@ _PAPER = {
     "readout": "visit",
     "width": 128,
     "dropout": 0.08,
-    "code_dropout": 0,
+    "sampled_codes": None,
+    "counted_start": False,
     "learning_rate": 2.2e-4,
     "weight_decay": 0,
     "slowdown": 1,

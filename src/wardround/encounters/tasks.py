@@ -31,10 +31,12 @@ class Questions:
     hidden: Indices
     """The output that each masked node hides; otherwise -1."""
 
-    def thinned(self, share: float, random: np.random.Generator) -> Self:
-        """Without some codes: none to twice the share, by encounter, so that whole ones are met too."""
-        chance = random.uniform(0, 2 * share, len(self.unknowable))[self.bags.owner]
-        kept = (random.random(len(chance)) >= chance) | (self.bags.code < 0)
+    def sampled(self, codes: int | None, is_spared: Flags, random: np.random.Generator) -> Self:
+        """With about this many of each encounter's codes. `is_spared` marks the tokens that always stay."""
+        if codes is None:
+            return self
+        chance = (codes / self.bags.windows.length)[self.bags.owner]
+        kept = (random.random(len(chance)) < chance) | (self.bags.code < 0) | is_spared[self.bags.token]
         return replace(self, bags=self.bags.keep(kept), hidden=self.hidden[kept])
 
 

@@ -9,10 +9,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from wardround.clinical.bands import Floats
-from wardround.encounters.models.model import Card, Model
+from wardround.encounters.models.model import Card, Model, presence
 from wardround.encounters.networks.batch import Batch
 from wardround.encounters.networks.gct import divergence
-from wardround.encounters.networks.network import Network, new_network
+from wardround.encounters.networks.network import Logistic, Network, new_network
 from wardround.encounters.networks.transformer import Maps
 from wardround.encounters.tasks import Questions
 from wardround.encounters.vocabulary import DIAGNOSIS, FIRST, MASK, VISIT, Bags
@@ -35,13 +35,18 @@ class Neural(Model):
         is_read = (tokens == VISIT) | (self.reads_diagnoses & (self.vocabulary.kinds == DIAGNOSIS))
         if card.task in ("diagnosis", "pretraining"):
             is_read = (tokens >= MASK) & (tokens < FIRST)
+        self.is_read = is_read
+        """The tokens whose nodes give the task's answer."""
         self._is_read = torch.as_tensor(is_read, device=device)
 
     def arrays(self) -> dict[str, Tensor]:
         return self.counted | self.network.state_dict(prefix="network.")
 
-    def start_from_popularity(self, bags: Bags) -> None:
-        readers = float(self._is_read.cpu()[bags.token].sum()) / len(bags.windows) if self.reads_diagnoses else 1
+    def start_from(self, bags: Bags) -> None:
+        """Set the first weights by counting, in the training encounters."""
+        if isinstance(self.network, Network) and self.card.settings.counted_start:
+            self.network.embedding.start_from(presence(bags, len(self.is_read)), self.card.settings.seed)
+        readers = self.is_read[bags.token].sum() / len(bags.windows) if self.reads_diagnoses else 1
         self.network.bias.data[:] = torch.tensor(self.popularity / readers).logit(1e-6)
 
     def loss(self, lesson: Lesson) -> tuple[Tensor, Tensor]:
@@ -62,6 +67,9 @@ class Neural(Model):
             count = torch.tensor(len(rates))
         if maps:
             total = total + self.card.settings.kl_weight * count * divergence(maps, batch)
+        if isinstance(self.network, Logistic) and self.network.training:
+            squares = self.network.weight.square().sum()
+            total = total + self.card.settings.ridge / 2 * squares * count / self.vocabulary.encounters
         return total, count
 
     def batch_chances(self, bags: Bags, chosen: Windows) -> tuple[Indices, Floats]:

@@ -109,7 +109,7 @@ def learn(table: Encounters, job: Job, device_name: str, *, quiet: bool = False)
         elif (job.kind, job.task) == ("linear", "mortality"):
             history = fit_logistic(model, taught, checked)
         else:
-            model.start_from_popularity(bags)
+            model.start_from(asker.visible(bags))
             if job.pretrained:
                 pretraining.copy_weights(job.pretrained, model)
             history = descend(None if quiet else f"Training {job.kind}", model, training, bags, checked)
@@ -135,7 +135,9 @@ def descend(title: str | None, model: Neural, training: Encounters, bags: Bags, 
     settings = model.card.settings
 
     def epoch(random: np.random.Generator) -> Iterator[Lesson]:
-        questions = model.asker.for_training(bags, training, random).thinned(settings.code_dropout, random)
+        questions = model.asker.for_training(bags, training, random).sampled(
+            settings.sampled_codes, model.is_read, random
+        )
         batches = questions.bags.windows[questions.asked].shuffled(settings.batch_size, random)
         return ((questions, chosen) for chosen in batches)
 

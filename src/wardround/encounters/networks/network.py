@@ -7,26 +7,28 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wardround.encounters.networks.batch import Batch
+from wardround.encounters.networks.embedding import Embedding
 from wardround.encounters.networks.gct import Guide, Guided
 from wardround.encounters.networks.sums import Sum
-from wardround.encounters.networks.transformer import Maps, Transformer
+from wardround.encounters.networks.transformer import Block, Maps, Transformer
 from wardround.encounters.settings import ModelKind, TrainingSettings
 from wardround.encounters.vocabulary import VISIT, Vocabulary
-
-_EMBEDDING_SCALE = 0.1
 
 
 class Network(nn.Module):
     def __init__(self, body: nn.Module, tokens: int, width: int, outputs: int) -> None:
         super().__init__()
-        self.embedding, self.body = nn.Embedding(tokens, width), body
+        self.embedding, self.body = Embedding(tokens, width), body
         self.norm, self.head = nn.LayerNorm(width), nn.Linear(width, outputs)
-        nn.init.normal_(self.embedding.weight, std=_EMBEDDING_SCALE)
         for module in self.modules():
             if isinstance(module, nn.Linear):
                 nn.init.normal_(module.weight, std=0.02)
                 if module.bias is not None:
                     nn.init.zeros_(module.bias)
+        for module in self.modules():
+            if isinstance(module, Block):
+                # So that from the first update, a node holds the mean of what it attends to.
+                module.value.weight.data += torch.eye(width).repeat(module.heads, 1) / module.heads
 
     @property
     def bias(self) -> Tensor:

@@ -1,0 +1,74 @@
+import re
+
+import pandas as pd
+import pytest
+
+import wardround
+from tests.encounters.made_up import TINY, ward
+from wardround.encounters.split import by_person
+
+TABLE = ward(150).assign(encounter_id=lambda rows: rows["encounter_id"] + 31_000_000)
+
+
+def test_a_study_of_real_files_cross_validates_and_names_the_leak(data, tmp_path, visit):
+    study = wardround.encounters_study(data / "mimic-iv-demo", tmp_path, folds=2, max_updates=2, **TINY)
+    scores = study.evaluation.scores.query("group == 'all'").groupby("question", sort=False)
+    questions = ["mortality at 24 hours", "mortality, whole stay", "medications", "diagnosis"]
+    assert list(scores.first().index) == questions
+    assert scores["encounters"].first()[["mortality, whole stay", "diagnosis"]].tolist() == [275, 275]
+    assert scores["model"].nunique().tolist() == [6] * 4
+    found = study.audit.query("finding != ''")
+    assert {"Z515", "Z66"} <= set(found["code"])
+    assert set(found["question"]) == {"mortality, whole stay"}
+
+    page = visit(tmp_path / "report.html")
+    assert page.locator("#findings tbody tr").first.inner_text().startswith("Mortality at 24 hours")
+    assert "palliative care" in page.inner_text("#audit-1")
+    assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
+    drawn = page.eval_on_selector_all("figure", "figures => figures.map(each => each.id)")
+    assert drawn == ["calibration-0", "calibration-1", "attention-0", "attention-1"]
+    ids = set(pd.read_parquet(tmp_path / "encounters/encounters.parquet").iloc[:, :2].astype(str).stack())
+    for path in (tmp_path / "report.html", *tmp_path.glob("*.csv"), *(tmp_path / "figures").iterdir()):
+        assert not ids & set(re.findall(r"(?<![.\d])\d{8}\b", path.read_text()))
+    assert ids & set(re.findall(r"\d{8}", visit(tmp_path / "cases.html").inner_text("body")))
+
+
+def test_it_resumes_and_notices_changes(tmp_path):
+    given = {"tasks": ["medications"], "models": ["deep"], "folds": 2, **TINY}
+    first = wardround.encounters_study(TABLE, tmp_path, **given)
+    again = wardround.encounters_study(TABLE[::-1], tmp_path, config=tmp_path / "settings.toml")
+    assert (len(first.ran), again.ran) == (5, ())
+    assert again.evaluation.scores.equals(first.evaluation.scores)
+    more = wardround.encounters_study(TABLE, tmp_path, repeats=2, **given)
+    assert len(more.reused) == 4
+    assert not wardround.encounters_study(TABLE.iloc[1:], tmp_path, **given).reused
+
+
+def test_what_a_table_cannot_answer_is_said(tmp_path):
+    study = wardround.encounters_study(
+        TABLE.drop(columns="hours").query("kind != 'medication'"), tmp_path, models=["linear"], **TINY
+    )
+    assert list(study.models) == ["mortality, whole stay", "diagnosis"]
+    text = (tmp_path / "report.html").read_text()
+    assert "the table has no hours" in text
+    assert "Medications is left out" in text
+    assert "dealt into 5 folds" in text
+
+
+def test_a_search_never_sees_test_people_resumes_and_stands_for_its_best_model(tmp_path):
+    given = {"preset": "quick", "epochs": 1, "dropout": 0.1}
+    found = wardround.encounters_search(TABLE, "mortality", "transformer", tmp_path / "a", trials=6, **given)
+    assert list(found.best) == ["learning_rate", "heads", "width"]
+    best = found.trials.loc[found.trials["validation_loss"].idxmin()]
+    assert wardround.load(found.path).card.settings.learning_rate == pytest.approx(best["learning_rate"])
+
+    flipped = TABLE.assign(died=TABLE["died"].mask(by_person(TABLE, 0) == "test", 1 - TABLE["died"]))
+    assert wardround.encounters_search(
+        flipped, "mortality", "transformer", tmp_path / "b", trials=6, **given
+    ).trials.equals(found.trials)
+    written = (tmp_path / "a/trials/trial5/wardround.json").stat().st_mtime_ns
+    assert (
+        len(wardround.encounters_search(TABLE, "mortality", "transformer", tmp_path / "a", trials=7, **given).trials)
+        == 7
+    )
+    assert (tmp_path / "a/trials/trial5/wardround.json").stat().st_mtime_ns == written
