@@ -102,7 +102,7 @@ def test_the_label_and_what_follows_the_cut_off_change_no_feature(data, built, n
         stays["hospital_expire_flag"] = "1"
         cut_off = (pd.to_datetime(stays["admittime"]) + pd.Timedelta(hours=24)).set_axis(stays["hadm_id"])
         for source in ("diagnoses_icd", "procedures_icd"):
-            tables[source][1].drop(index=tables[source][1].index[1:], inplace=True)
+            tables[source] = (tables[source][0], tables[source][1].head(1))
         for source, column in (("prescriptions", "drug"), ("labevents", "valuenum")):
             rows = tables[source][1]
             time = pd.to_datetime(rows.filter(["storetime", "charttime", "starttime", "startdate"]).iloc[:, 0])

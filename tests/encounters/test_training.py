@@ -34,7 +34,7 @@ def test_test_people_and_row_order_shape_nothing(tmp_path, task, kind):
     first, second = train(TABLE, tmp_path / "a", task, kind), train(changed[::-1], tmp_path / "b", task, kind)
     assert is_test.any()
     assert arrays(first) == arrays(second)
-    assert wardround.load(first).card == wardround.load(second).card
+    assert (first / "wardround.json").read_text() == (second / "wardround.json").read_text()
 
 
 def test_nothing_after_the_cut_off_reaches_a_model_or_its_answers(tmp_path):

@@ -11,7 +11,7 @@ TABLE = ward(150).assign(encounter_id=lambda rows: rows["encounter_id"] + 31_000
 
 
 def test_a_study_of_real_files_cross_validates_and_names_the_leak(data, tmp_path, visit):
-    study = wardround.encounters_study(data / "mimic-iv-demo", tmp_path, folds=2, max_updates=2, **TINY)
+    study = wardround.encounters_study(data / "mimic-iv-demo", tmp_path, folds=2, max_updates=1, **TINY)
     scores = study.evaluation.scores.query("group == 'all'").groupby("question", sort=False)
     questions = ["mortality at 24 hours", "mortality, whole stay", "medications", "diagnosis"]
     assert list(scores.first().index) == questions
@@ -46,7 +46,7 @@ def test_it_resumes_and_notices_changes(tmp_path):
 
 def test_what_a_table_cannot_answer_is_said(tmp_path):
     study = wardround.encounters_study(
-        TABLE.drop(columns="hours").query("kind != 'medication'"), tmp_path, models=["linear"], **TINY
+        TABLE.drop(columns="hours").query("kind != 'medication'"), tmp_path, models=["linear"], max_updates=2, **TINY
     )
     assert list(study.models) == ["mortality, whole stay", "diagnosis"]
     text = (tmp_path / "report.html").read_text()

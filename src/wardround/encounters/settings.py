@@ -66,7 +66,7 @@ class TrainingSettings(Schedule):
     """Whether medications are predicted by the visit node alone, or may be called for by each diagnosis too."""
     kl_weight: float = Field(default=0.1, ge=0)
     """gct's penalty on attention that differs from the block before."""
-    ridge: float = Field(default=10, ge=0)
+    ridge: float = Field(default=5, ge=0)
     """linear's penalty in the code tasks. For mortality, validation chooses it."""
     learn_links: bool = True
 
@@ -81,7 +81,7 @@ def training_settings(
     """`given` overrides the preset. Many encounters need less regularising."""
     values: dict[str, Any] = {"annealing": True, "learning_rate": 3e-3, "patience": 5}
     if encounters >= MANY_ENCOUNTERS:
-        values |= {"batch_size": 128, "width": 128, "epochs": 12}
+        values |= {"batch_size": 128, "width": 128, "epochs": 20 if task in ("diagnosis", "pretraining") else 5}
     elif kind == "linear":
         values |= {"batch_size": 128, "epochs": 20, "learning_rate": 1e-2}
     elif task == "mortality":

@@ -41,11 +41,13 @@ def _read(model: Neural, bags: Bags, pairs: Pairs, by_attribution: bool) -> Floa
         maps: Maps = []
         slots, logits = model.inspect(batch, None if by_attribution else maps)
         if by_attribution:
-            rows = np.searchsorted(slots.cpu(), slot_of[source])
-            is_read = np.isin(slot_of[source], slots.cpu())
-            found[chosen[is_read], 0] = functional.softplus(logits[rows[is_read], output[target][is_read]]).cpu()
+            read = slots.cpu().numpy()
+            rows, is_read = np.searchsorted(read, slot_of[source]), np.isin(slot_of[source], read)
+            found[chosen[is_read], 0] = (
+                functional.softplus(logits[rows[is_read], output[target][is_read]]).cpu().numpy()
+            )
         else:
-            found[chosen] = _cells(maps, batch, slot_of[source], slot_of[target]).cpu()
+            found[chosen] = _cells(maps, batch, slot_of[source], slot_of[target]).cpu().numpy()
     return found
 
 

@@ -10,7 +10,6 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
 
 from wardround.clinical.bands import Floats
 from wardround.encounters.models.model import Model, presence
@@ -30,7 +29,7 @@ class _Examples:
     died: Floats
 
     def loss(self, logits: Floats) -> float:
-        return float(log_loss(self.died, expit(logits.ravel()), labels=[0, 1]))
+        return float(np.logaddexp(0, np.where(self.died, -1, 1) * logits.ravel()).mean())
 
 
 def _examples(model: Model, *sides: Questions) -> list[_Examples]:
