@@ -28,6 +28,44 @@ def run(monkeypatch, capsys, tmp_path, small_cohort):
     return command
 
 
+def test_from_raw_files_to_links(run):
+    tiny = "--preset quick --max-updates 2"
+    for line, printed in [
+        ("encounters build raw --out early --hours 24", "Codes known by hour 24"),
+        ("encounters build raw --out codes", "retrospective"),
+        (f"encounters train codes --task pretraining --model gct --out start {tiny}", "popularity gives"),
+        (f"encounters train codes --task medications --model gct --out gct --pretrained start {tiny}", "Wrote gct"),
+        (f"encounters search early --task mortality --model deep --out found --trials 2 {tiny}", "best of 2"),
+        ("encounters predict found codes --out risks.csv", "60 rows, for 60 encounters"),
+        ("encounters predict gct codes --top 3 --out drugs.csv", "180 rows"),
+        ("encounters links gct codes --out links.csv", "come from EM"),
+        ("encounters embed start codes --out vectors.csv", "60 rows"),
+        ("encounters audit codes --out audit.csv", "may give the outcome away"),
+        ("encounters evaluate codes gct found --out scores", "Mortality at 24 hours"),
+        (f"encounters study codes --out study --tasks diagnosis --models deep --folds 2 {tiny}", "report.html"),
+        ("world logs linked-encounters --stays 20 --out linked.csv", "20 synthetic stays"),
+    ]:
+        status, text = run(line)
+        assert (status, printed in text) == (0, True), text
+    assert list(pd.read_csv("drugs.csv"))[:3] == ["encounter_id", "probability", "code"]
+    assert list(pd.read_csv("links.csv"))[:6] == [
+        "encounter_id",
+        "source_kind",
+        "source",
+        "target_kind",
+        "target",
+        "weight",
+    ]
+    for line, printed in [
+        ("encounters links found codes --out no.csv", "learns no links"),
+        ("encounters train early --task diagnosis --model deep --out no", "use the whole stay"),
+        ("encounters train cohort --task mortality --model deep --out no", "holds a sepsis cohort"),
+        ("sepsis recommend gct cohort --out no.csv", "not a sepsis model"),
+    ]:
+        status, text = run(line)
+        assert (status, printed in text) == (2, True), text
+
+
 def test_from_raw_files_to_an_explanation(run):
     for line, printed in [
         ("sepsis cohort raw --out mine --outcome 90d --max-steps 6 --exclude-stays 1,2", "no suspected infection"),

@@ -44,6 +44,15 @@ def test_the_report_holds_every_experiment_and_names_no_patient(demo, patients, 
     assert ids & set(re.findall(r"\d{8}", visit(folder / "cases.html").inner_text("body")))
 
 
+def test_the_encounter_models_learn_the_hospitals_codes(demo, visit):
+    scores = demo.encounters.evaluation.scores.query("group == 'all' and model == 'popularity' and metric == 'aucpr'")
+    assert scores["question"].tolist() == ["medications", "diagnosis"]
+    assert (scores["lead_low"] > 0).all()
+    text = visit(demo.encounters.path / "report.html").inner_text("body")
+    assert "These patients are synthetic" in text
+    assert "split 8:1:1" in text
+
+
 def test_the_truth_ranks_the_absurd_last_and_cloning_beside_the_clinicians(demo):
     gain = demo.sepsis.truth.set_index("policy")["gain"]
     assert abs(gain["bc"]) < 0.05

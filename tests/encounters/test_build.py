@@ -147,5 +147,5 @@ def test_other_meds_codes_are_read_by_their_prefixes_and_joined_by_time(tmp_path
 
 def test_a_missing_table_is_named(data, tmp_path):
     shutil.copytree(data / "eicu-demo", tmp_path / "raw", ignore=shutil.ignore_patterns("treatment*"))
-    with pytest.raises(WardroundError, match="no table 'treatment'.*eICU"):
+    with pytest.raises(WardroundError, match=r"no table 'treatment'.*eICU"):
         wardround.encounters_build(tmp_path / "raw", tmp_path / "out")

@@ -20,7 +20,7 @@ _LINK_METHODS = {
     "EM": "EM over the training encounters, which the model's folder holds, and not from the network",
     "attribution": "how strongly each diagnosis's node calls for the medication",
     "attention": "the network's attention",
-    "even shares": "even shares, where the network cannot see a code",
+    "even shares": "even shares, where a code is rare or unseen",
 }
 
 

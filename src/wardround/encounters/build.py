@@ -47,7 +47,9 @@ def build_encounters(folder: Path, out: Path, settings: BuildSettings) -> Built:
             split_seed=None if has_own_split else settings.split_seed,
             synthetic=source.is_synthetic,
         )
-        built = Built(out, facts.describe(kept), statistics(kept, kinds), _attrition(everyone), fates)
+        built = Built(
+            out, f"{facts.describe(kept)} {facts.window}", statistics(kept, kinds), _attrition(everyone), fates
+        )
         listing = everyone[["encounter_id", "patient_id"]].assign(included=everyone["reason"].isna())
         listing.join(everyone["reason"]).to_parquet(draft.path / "encounters.parquet", index=False)
         for name in ("statistics", "attrition", "rows"):

@@ -37,9 +37,13 @@ class Facts(Settings):
         text = f"{self.origin}: {len(encounters):,} encounters of {encounters['patient_id'].nunique():,} people."
         if encounters["died"].notna().any():
             text += f" Outcome: {self.outcome} ({encounters['died'].sum():,.0f} encounters)."
+        return text
+
+    @property
+    def window(self) -> str:
         if self.hours is None:
-            return f"{text} Codes of the whole stay, which is retrospective."
-        return f"{text} Codes known by hour {self.hours:g}."
+            return "Codes of the whole stay, which is retrospective."
+        return f"Codes known by hour {self.hours:g}."
 
 
 @dataclass(frozen=True)

@@ -104,8 +104,10 @@ def _write_encounters(path: Path, plots: Gallery, attention: Sequence[Attention]
     cases = []
     for place, each in enumerate(attention):
         plots.add(f"attention-{place}", figures.attention_of_a_code, each.of_a_code)
-        treated = each.links[each.links["source_kind"] == "diagnosis"].sort_values("weight", ascending=False)
-        reasons = treated.drop_duplicates(["target_kind", "target_system", "target"]).head(_MOST_LINKS)
+        treated = each.links.query("source_kind == 'diagnosis' and method != 'even shares'").sort_values(
+            "weight", ascending=False
+        )
+        reasons = treated.drop_duplicates(["target_kind", "target_system", "target"]).head(0 if place else _MOST_LINKS)
         cases.append({"title": each.title, "first": each.of_a_code.iloc[0], "reasons": reasons.to_dict("records")})
     write_page("encounter_cases.html", path, plots=plots, cases=cases, caveats=caveats)
 

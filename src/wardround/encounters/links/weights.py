@@ -32,7 +32,9 @@ def weigh(model: Neural, bags: Bags, pairs: Pairs, layer: str, method: Method) -
     """Each source's share of its target, and where that came from, as a place in `_SOURCES`."""
     if method == "best" and model.card.settings.learn_links:
         shares = Parentage.stored(model.counted, layer).weights(pairs, plain_tokens(bags, model.vocabulary), "tempered")
-        return shares, np.zeros(len(shares), np.intp)
+        # Rare codes are counted as one, which says nothing of the reason for any of them.
+        is_rare = bags.token[pairs.target] < FIRST
+        return pairs.shares(np.where(is_rare, 1, shares)), np.where(is_rare, len(_SOURCES) - 1, 0)
     readings = np.stack([attribution(model, bags, pairs), attention_between(model, bags, pairs).mean(1)])
     readings = np.vstack([readings, np.ones(len(pairs.source))])
     # All of a target's sources must be read in one way, or their shares would not compare.

@@ -9,7 +9,8 @@ from wardround.encounters.table import Encounters
 from wardround.files.errors import WardroundError
 
 FEWEST_PEOPLE = 5
-_DECISIVE_AUROC, _MOSTLY = 0.85, 0.5
+_DECISIVE_AUROC = 0.9
+_DYING = "cardiac arrest|asystole|scopolamine|glycopyrrolate"
 _END_OF_LIFE = (
     r"palliat|comfort (?:care|measures)|do not resuscitate|\bdnr\b|brain death|end of life|hospice|expired|deceased"
     r"|organ donor|withdrawal of (?:care|support)"
@@ -36,13 +37,14 @@ def audit(table: Encounters) -> pd.DataFrame:
     codes["auroc"] = (
         0.5 + (codes["deaths"] / died.sum() - (codes["encounters"] - codes["deaths"]) / (1 - died).sum()) / 2
     )
-    # Half the way from the usual death rate to certainty, at the interval's lower end.
-    is_fatal = codes["low"] > died.mean() + _MOSTLY * (1 - died.mean())
+    # How far from the usual death rate to certainty: over half the way, and surely over a quarter.
+    excess, surely = ((codes[name] - died.mean()) / (1 - died.mean()) for name in ("death_rate", "low"))
     names = (codes["code"] + " " + codes["description"]).str.lower().str.replace("_", " ")
     findings = {
         "It alone nearly tells the outcomes apart.": (codes["auroc"] - 0.5).abs() >= _DECISIVE_AUROC - 0.5,
-        "It names the end of life.": names.str.contains(_END_OF_LIFE) & (codes["death_rate"] > died.mean()),
-        "Most who have it die.": is_fatal,
+        "It names the end of life.": names.str.contains(_END_OF_LIFE) & (excess > 0),
+        "It names an arrest, or a drug of comfort care.": names.str.contains(_DYING) & (surely > 0),
+        "Most who have it die.": (excess > 0.5) & (surely > 0.25),
     }
     codes["finding"] = np.select([each.to_numpy(dtype=bool) for each in findings.values()], list(findings), "")
     order = np.lexsort((-codes["low"], codes["finding"] == ""))
