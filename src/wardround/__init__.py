@@ -14,7 +14,7 @@ from wardround.api.encounters import (
     encounters_study,
     encounters_train,
 )
-from wardround.api.general import demo, load
+from wardround.api.general import demo, load, serve
 from wardround.api.sepsis import (
     sepsis_cohort,
     sepsis_evaluate,
@@ -49,6 +49,7 @@ __all__ = [
     "sepsis_rollout",
     "sepsis_study",
     "sepsis_train",
+    "serve",
     "world_logs",
     "world_value",
 ]

@@ -37,10 +37,10 @@ def test_it_resumes_and_notices_changes(tmp_path):
     given = {"tasks": ["medications"], "models": ["deep"], "folds": 2, **TINY}
     first = wardround.encounters_study(TABLE, tmp_path, **given)
     again = wardround.encounters_study(TABLE[::-1], tmp_path, config=tmp_path / "settings.toml")
-    assert (len(first.ran), again.ran) == (5, ())
+    assert (len(first.ran), again.ran) == (6, ())
     assert again.evaluation.scores.equals(first.evaluation.scores)
     more = wardround.encounters_study(TABLE, tmp_path, repeats=2, **given)
-    assert len(more.reused) == 4
+    assert len(more.reused) == 5
     assert not wardround.encounters_study(TABLE.iloc[1:], tmp_path, **given).reused
 
 

@@ -28,6 +28,15 @@ def load(path: Location, *, device: str = "auto") -> Policy | Predictor | Model:
     return storage.load(Path(path), device)
 
 
+def serve(
+    folder: Location, *, host: str = "127.0.0.1", port: int = 8000, token: str | None = None, device: str = "auto"
+) -> None:
+    """Serve the console on a demo's or a study's folder, until interrupted. Beyond this machine it needs a `token`."""
+    from wardround.console.server import serve as run
+
+    run(Path(folder), host, port, token, device)
+
+
 def demo(out: Location = "wardround-demo", *, stays: int = 2500, seed: int = 0, device: str = "auto") -> Demo:
     """Go from a synthetic hospital's raw files to an explained recommendation and both studies' reports."""
     from wardround.studies.demo import run_demo

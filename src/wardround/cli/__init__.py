@@ -1,5 +1,6 @@
 """The `wardround` command: parse, call, show."""
 
+import os
 import sys
 import warnings
 from pathlib import Path
@@ -44,9 +45,28 @@ def demo(
     display.explanation(result.explanation, result.path / "explanation")
     print()
     display.study(result.sepsis)
+    print(f"To look at the patients and steer the policy: wardround serve {result.path}")
+
+
+@app.command()
+def serve(
+    folder: Annotated[Path, typer.Argument(help="A demo's or a study's folder.")],
+    port: Annotated[int, typer.Option(help="0 takes any free one.")] = 8000,
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Any but this machine's needs a token.")
+    ] = "127.0.0.1",
+    token: Annotated[
+        str | None, typer.Option(envvar="WARDROUND_TOKEN", help="A secret that every visitor must give.")
+    ] = None,
+    device: Device = "auto",
+) -> None:
+    """Open the console: review a patient, set a goal, see the dose and why."""
+    wardround.serve(folder, host=host, port=port, token=token, device=device)
 
 
 def main() -> None:
+    # Torch's idle threads spin for so long that, on a machine with other work, training all but stops.
+    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     with warnings.catch_warnings():
         warnings.simplefilter("default", wardround.WardroundWarning)
         warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)

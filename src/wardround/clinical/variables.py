@@ -72,3 +72,45 @@ BEYOND_PAPER = {
 
 STATE = PAPER_STATE | BEYOND_PAPER
 MEASURED = {name: variable.hold_hours for name, variable in STATE.items() if variable.hold_hours is not None}
+
+# Usual adult reference ranges, for display only. A laboratory's own may differ.
+NORMAL = {
+    "mean_bp": (65, 105),
+    "heart_rate": (60, 100),
+    "systolic_bp": (90, 140),
+    "diastolic_bp": (60, 90),
+    "respiratory_rate": (12, 20),
+    "temperature": (36, 38),
+    "spo2": (94, 100),
+    "gcs": (15, 15),
+    "lactate": (0.5, 2),
+    "creatinine": (0.6, 1.3),
+    "bun": (7, 20),
+    "bilirubin": (0.1, 1.2),
+    "wbc": (4, 11),
+    "platelets": (150, 450),
+    "hemoglobin": (12, 17),
+    "ph": (7.35, 7.45),
+    "pao2": (80, 100),
+    "paco2": (35, 45),
+    "pao2_fio2": (400, 500),
+    "base_excess": (-2, 2),
+    "bicarbonate": (22, 28),
+    "sodium": (135, 145),
+    "potassium": (3.5, 5),
+    "chloride": (98, 107),
+    "glucose": (70, 140),
+    "magnesium": (1.7, 2.4),
+    "calcium": (8.5, 10.5),
+    "ptt": (25, 35),
+    "pt": (11, 13.5),
+    "inr": (0.8, 1.2),
+    "ast": (10, 40),
+    "alt": (7, 56),
+}
+
+
+def label_of(column: str) -> str:
+    if column.startswith("acuity_"):
+        return f"{column.removeprefix('acuity_').capitalize()} score"
+    return STATE[column].label if column in STATE else column

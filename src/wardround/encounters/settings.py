@@ -67,7 +67,7 @@ class TrainingSettings(Schedule):
     kl_weight: float = Field(default=0.1, ge=0)
     """gct's penalty on attention that differs from the block before."""
     ridge: float = Field(default=5, ge=0)
-    """linear's penalty in the code tasks. For mortality, validation chooses it."""
+    """linear's penalty in the code tasks. For mortality, held-out people choose it."""
     learn_links: bool = True
 
 

@@ -18,6 +18,7 @@ from wardround.files.tables import Table, TableLike, read_table
 from wardround.learning.batching import Flags
 
 BUILT, WORLD_ENCOUNTERS = "folder of encounters", "world's encounters"
+REQUIRED = ("encounter_id", "kind", "code")
 KINDS = ("diagnosis", "medication", "procedure", "lab", "demographic")
 KEY = ["kind", "system", "code", "unit"]
 """What tells one code from another."""
@@ -135,6 +136,12 @@ class Encounters:
             warn(f"{self.name} has no stay_hours, so encounters that were over by hour {hours:g} cannot be left out.")
         return known.take(~(self.encounters["stay_hours"] <= hours).to_numpy())
 
+    def plain(self) -> pd.DataFrame:
+        """The codes as a user's table has them, in order of encounter, with a row for an encounter that has none."""
+        rows = self.rows.rename(columns={"code": "place"}).join(self.codes, "place").set_index("encounter")
+        ids = self.encounters[["encounter_id"]].astype(str).reset_index(drop=True)
+        return ids.join(rows.drop(columns="place")).fillna(dict.fromkeys(self.codes.columns, "")).reset_index(drop=True)
+
     def demographics(self) -> pd.DataFrame:
         """Each encounter's age and sex, where it has a code such as 'age', 'female' or 'sex = f'."""
         rows = self.rows.join(self.codes.query("kind == 'demographic'")["code"].rename("name"), "code", "inner")
@@ -153,7 +160,11 @@ def read_encounters(source: TableLike, *, labels: bool = True) -> Encounters:
         remedy = "Give an encounter table, or a folder that 'encounters build' wrote."
         manifest = read_manifest(opened, WORLD_ENCOUNTERS if truth else BUILT, remedy)
         opened, facts = opened / "codes.parquet", Facts.gather(manifest.get("facts", {}))
-    table = read_table(opened, required=("encounter_id", "kind", "code"))
+    table = read_table(opened, REQUIRED)
+    return encounters_of(table, facts, truth, labels=labels)
+
+
+def encounters_of(table: Table, facts: Facts, truth: Path | None = None, *, labels: bool) -> Encounters:
     if not labels:
         table = replace(table, cells=table.cells.filter(["encounter_id", *KEY, "description", "value", "hours"]))
     place, ids = pd.factorize(table.identifiers("encounter_id"))

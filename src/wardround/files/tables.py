@@ -1,14 +1,15 @@
 """Reading a person's table: CSV, xlsx or Parquet, however it was saved."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from os import PathLike
-from pathlib import Path
-from typing import Any, NoReturn
+from pathlib import Path, PurePath
+from typing import Any, BinaryIO, NoReturn
 
 import numpy as np
 import numpy.typing as npt
@@ -100,9 +101,11 @@ class Table:
 def read_table(source: Path | pd.DataFrame, required: Sequence[str]) -> Table:
     """Read a file or frame that must have the `required` columns."""
     if isinstance(source, pd.DataFrame):
-        name, cells = "The table", _numbered(source)
-    else:
-        name, cells = str(source), _read_file(source, required)
+        return checked_table("The table", _numbered(source), required)
+    return checked_table(str(source), _read_file(source, required), required)
+
+
+def checked_table(name: str, cells: pd.DataFrame, required: Sequence[str]) -> Table:
     cells.columns = pd.Index([plain_name(column) for column in cells.columns])
     # A column with no name is a saved index or a spreadsheet's margin.
     cells = cells.loc[:, [not re.fullmatch(r"(unnamed:_\d+)?", column) for column in cells.columns]]
@@ -127,13 +130,22 @@ def _read_file(path: Path, required: Sequence[str]) -> pd.DataFrame:
     if not path.is_file():
         raise WardroundError(f"{path} does not exist. Check the path.")
     try:
+        with path.open("rb") as file:
+            return read_cells(path, file, required)
+    except OSError as error:
+        raise WardroundError(f"{path} cannot be read: {error}") from None
+
+
+def read_cells(path: PurePath, file: BinaryIO, required: Sequence[str]) -> pd.DataFrame:
+    """`path` only names the file, and tells its format."""
+    try:
         match path.suffix.lower():
             case ".parquet" | ".pq":
-                return _numbered(pd.read_parquet(path))
+                return _numbered(pd.read_parquet(file))
             case ".xlsx":
-                rows = _sheet_rows(path, required)
+                rows = _sheet_rows(file, required)
             case ".csv" | ".tsv" | ".txt":
-                rows = _text_rows(path, required)
+                rows = _text_rows(file, required)
             case _:
                 raise WardroundError(f"{path} is not a .csv, .tsv, .xlsx or .parquet file. Save it as one.")
     except UnicodeDecodeError:
@@ -143,16 +155,16 @@ def _read_file(path: Path, required: Sequence[str]) -> pd.DataFrame:
     return _under_header(path, rows, required)
 
 
-def _text_rows(path: Path, required: Sequence[str]) -> list[list[str]]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        top = list(islice(file, _HEADER_WITHIN_ROWS))
+def _text_rows(file: BinaryIO, required: Sequence[str]) -> list[list[str]]:
+    with io.TextIOWrapper(file, encoding="utf-8-sig", newline="") as text:
+        top = list(islice(text, _HEADER_WITHIN_ROWS))
         separator = max(",;\t|", key=lambda mark: _best_header(list(csv.reader(top, delimiter=mark)), required))
-        file.seek(0)
-        return list(csv.reader(file, delimiter=separator, skipinitialspace=True))
+        text.seek(0)
+        return list(csv.reader(text, delimiter=separator, skipinitialspace=True))
 
 
-def _sheet_rows(path: Path, required: Sequence[str]) -> list[list[str]]:
-    book = CalamineWorkbook.from_path(path)
+def _sheet_rows(file: BinaryIO, required: Sequence[str]) -> list[list[str]]:
+    book = CalamineWorkbook.from_filelike(file)
     sheets = (book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names)
     rows = max(sheets, key=lambda sheet: _best_header(sheet, required)[0])
     return [[_cell_text(cell) for cell in row] for row in rows]
@@ -170,7 +182,7 @@ def _best_header(rows: Sequence[Sequence[Any]], required: Sequence[str]) -> tupl
     return max(((len(row & set(required)), -place) for place, row in enumerate(names)), default=(0, 0))
 
 
-def _under_header(path: Path, rows: list[list[str]], required: Sequence[str]) -> pd.DataFrame:
+def _under_header(path: PurePath, rows: list[list[str]], required: Sequence[str]) -> pd.DataFrame:
     if not rows:
         raise WardroundError(f"{path} is empty.")
     found, minus_place = _best_header(rows, required)

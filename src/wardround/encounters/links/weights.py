@@ -19,7 +19,7 @@ from wardround.learning.batching import Indices
 
 Method = Literal["best", "network", "attention"]
 METHODS: tuple[Method, ...] = get_args(Method)
-_SOURCES = ("EM", "attribution", "attention", "even shares")
+SOURCES = ("EM", "attribution", "attention", "even shares")
 
 
 def attending(model: Model) -> Neural:
@@ -29,12 +29,12 @@ def attending(model: Model) -> Neural:
 
 
 def weigh(model: Neural, bags: Bags, pairs: Pairs, layer: str, method: Method) -> tuple[Floats, Indices]:
-    """Each source's share of its target, and where that came from, as a place in `_SOURCES`."""
+    """Each source's share of its target, and where that came from, as a place in `SOURCES`."""
     if method == "best" and model.card.settings.learn_links:
         shares = Parentage.stored(model.counted, layer).weights(pairs, plain_tokens(bags, model.vocabulary), "tempered")
         # Rare codes are counted as one, which says nothing of the reason for any of them.
         is_rare = bags.token[pairs.target] < FIRST
-        return pairs.shares(np.where(is_rare, 1, shares)), np.where(is_rare, len(_SOURCES) - 1, 0)
+        return pairs.shares(np.where(is_rare, 1, shares)), np.where(is_rare, len(SOURCES) - 1, 0)
     readings = np.stack([attribution(model, bags, pairs), attention_between(model, bags, pairs).mean(1)])
     readings = np.vstack([readings, np.ones(len(pairs.source))])
     # All of a target's sources must be read in one way, or their shares would not compare.
@@ -52,7 +52,7 @@ def links(model: Neural, table: Encounters, method: Method) -> pd.DataFrame:
     for layer in LAYERS:
         pairs = Pairs.of(bags, model.vocabulary, layer)
         shares, sources = weigh(model, bags, pairs, layer, method)
-        method_used = pd.Categorical.from_codes(sources, pd.Index(_SOURCES))
+        method_used = pd.Categorical.from_codes(sources, pd.Index(SOURCES))
         rows = _rows(table, bags, pairs, table.codes["description"].to_numpy()[bags.code], shares)
         parts.append(rows.assign(method=method_used).set_axis(bags.owner[pairs.source]))
     return pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)

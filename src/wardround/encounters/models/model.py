@@ -88,7 +88,7 @@ class Model(ABC):
                 )
         return table
 
-    def predict(self, table: TableLike, top: int | None = None) -> pd.DataFrame:
+    def predict(self, table: TableLike | Encounters, top: int | None = None) -> pd.DataFrame:
         """encounter_id and probability; for the code tasks also code, system and description, likeliest first."""
         if self.card.task == "pretraining":
             raise WardroundError("This model is only pretrained. Fine-tune it with --pretrained, or use 'embed'.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -17,9 +18,10 @@ from wardround.encounters.models.neural import Neural
 from wardround.encounters.networks.network import Logistic
 from wardround.encounters.tasks import Questions
 from wardround.encounters.vocabulary import Bags
-from wardround.learning.batching import Indices, Windows
+from wardround.learning.batching import Flags, Indices, Windows
+from wardround.learning.split import places_of
 
-_PENALTIES = np.logspace(3, -1, 9)
+_PENALTIES, _INNER_FOLDS, _ENOUGH_DEATHS = np.logspace(3, -1, 9), 3, 100
 _TREES, _DEPTH, _RATE = 400, 4, 0.03
 
 
@@ -27,6 +29,12 @@ _TREES, _DEPTH, _RATE = 400, 4, 0.03
 class _Examples:
     codes: csr_array
     died: Floats
+
+    def part(self, chosen: Flags) -> Self:
+        return type(self)(self.codes[np.flatnonzero(chosen)], self.died[chosen])
+
+    def ridge(self, penalty: float) -> LogisticRegression:
+        return LogisticRegression(C=1 / penalty, max_iter=500).fit(self.codes, self.died)
 
     def loss(self, logits: Floats) -> float:
         return float(np.logaddexp(0, np.where(self.died, -1, 1) * logits.ravel()).mean())
@@ -42,12 +50,19 @@ def _history(losses: Sequence[Sequence[float]]) -> pd.DataFrame:
     return history.set_axis(pd.RangeIndex(1, len(history) + 1, name="epoch")).reset_index()
 
 
-def fit_logistic(model: Neural, taught: Questions, checked: Questions) -> pd.DataFrame:
-    """Ridge logistic regression, with the penalty that validation likes best. An epoch is a penalty."""
-    training, _ = sides = _examples(model, taught, checked)
-    fits = [LogisticRegression(C=1 / each, max_iter=500).fit(training.codes, training.died) for each in _PENALTIES]
-    history = _history([[side.loss(fit.decision_function(side.codes)) for side in sides] for fit in fits])
-    best = fits[int(history["validation_loss"].argmin())]
+def fit_logistic(model: Neural, taught: Questions, checked: Questions, people: "pd.Series[str]") -> pd.DataFrame:
+    """Ridge logistic regression. Where few die in validation, folds of training `people` help choose the penalty."""
+    training, validation = sides = _examples(model, taught, checked)
+    trials, fold = [(training, validation)], places_of(people.iloc[taught.asked], 0) % _INNER_FOLDS
+    if validation.died.sum() < _ENOUGH_DEATHS:
+        trials += [(training.part(fold != each), training.part(fold == each)) for each in range(_INNER_FOLDS)]
+    losses = np.zeros(len(_PENALTIES))
+    for fitted_on, scored in trials:
+        if len(scored.died) and len(np.unique(fitted_on.died)) == 2:
+            fits = (fitted_on.ridge(penalty) for penalty in _PENALTIES)
+            losses += [len(scored.died) * scored.loss(fit.decision_function(scored.codes)) for fit in fits]
+    best = training.ridge(_PENALTIES[losses.argmin()])
+    history = _history([[side.loss(best.decision_function(side.codes)) for side in sides]])
     assert isinstance(model.network, Logistic)
     model.network.load_state_dict({"weight": torch.tensor(best.coef_.T), "bias": torch.tensor(best.intercept_)})
     return history

@@ -107,7 +107,7 @@ def learn(table: Encounters, job: Job, device_name: str, *, quiet: bool = False)
         if isinstance(model, Trees):
             history = model.fit(taught, checked)
         elif (job.kind, job.task) == ("linear", "mortality"):
-            history = fit_logistic(model, taught, checked)
+            history = fit_logistic(model, taught, checked, training.encounters["patient_id"])
         else:
             model.start_from(asker.visible(bags))
             if job.pretrained:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from wardround.clinical.bands import Floats
-from wardround.clinical.variables import STATE
+from wardround.clinical.variables import STATE, label_of
 from wardround.files.errors import WardroundError
 from wardround.sepsis.cohort.settings import OUTCOME_WORDS
 from wardround.sepsis.explanations.attention import token_relevance
@@ -105,7 +105,7 @@ def _variables(decision: Decision) -> pd.DataFrame:
     chances: Floats = decision.without([[Variable(name)] for name in names])
     columns = {
         "variable": names,
-        "label": [_label(name) for name in names],
+        "label": [label_of(name) for name in names],
         "reading": [_reading(name, value) for name, value in zip(names, values, strict=True)],
         "value": values,
         "typical": [column.median for column in encoding.state],
@@ -120,9 +120,3 @@ def _reading(name: str, value: float) -> str:
         return "unknown"
     number = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
     return f"{number} {STATE[name].unit}".strip() if name in STATE else number
-
-
-def _label(name: str) -> str:
-    if name.startswith("acuity_"):
-        return f"{name.removeprefix('acuity_').capitalize()} score"
-    return STATE[name].label if name in STATE else name

@@ -20,6 +20,7 @@ from wardround.sepsis.split import SHARES
 from wardround.sepsis.trajectories.scoring import SCORE_INPUTS, SCORES, score_rows
 
 COHORT, WORLD_LOGS = "sepsis cohort", "world's log"
+REQUIRED = ("stay_id", "step")
 DOSES = ("fluid_ml", "vasopressor")
 MOST_ACTIONS = 1000
 _NEVER_STATE = {
@@ -111,7 +112,7 @@ def read_for_training(source: TableLike) -> Trajectories:
     return trajectories
 
 
-def read_for_model(source: TableLike, columns: Sequence[str], treatments: Sequence[str]) -> Trajectories:
+def read_for_model(source: TableLike | Table, columns: Sequence[str], treatments: Sequence[str]) -> Trajectories:
     """Read only what a trained model reads. In particular, never the outcome."""
     table, cohort = _open(source)
     acuities = [name for name in columns if name.startswith("acuity_")]
@@ -134,13 +135,22 @@ def read_for_model(source: TableLike, columns: Sequence[str], treatments: Sequen
     return trajectories
 
 
-def _open(source: TableLike) -> tuple[Table, Mapping[str, Any]]:
+def measured_flags(source: TableLike | Table) -> pd.DataFrame:
+    """The `measured_*` columns, which no model reads, indexed as the source's `Trajectories.rows` are."""
+    table = _open(source)[0]
+    flags = {name: table.parse(name)[0] == 1 for name in table.cells.columns if name.startswith("measured_")}
+    return pd.DataFrame(flags, index=range(len(table.cells)))
+
+
+def _open(source: TableLike | Table) -> tuple[Table, Mapping[str, Any]]:
+    if isinstance(source, Table):
+        return source, {}
     opened, cohort = source if isinstance(source, pd.DataFrame) else Path(source), {}
     if isinstance(opened, Path) and opened.is_dir():
         remedy = "Give a trajectory table, or a folder that 'sepsis cohort' or 'world logs' wrote."
         manifest = read_manifest(opened, WORLD_LOGS if stored_kind(opened) == WORLD_LOGS else COHORT, remedy)
         opened, cohort = opened / "steps.parquet", {**manifest["settings"], "synthetic": manifest["synthetic"]}
-    return read_table(opened, required=("stay_id", "step")), cohort
+    return read_table(opened, REQUIRED), cohort
 
 
 def _treatment_columns(table: Table) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from wardround.encounters.settings import (
     TrainingSettings,
     training_settings,
 )
-from wardround.encounters.split import cross_validation
+from wardround.encounters.split import Splits, cross_validation
 from wardround.encounters.table import Encounters
 from wardround.files.errors import WardroundError, require_one_of
 from wardround.files.settings import Settings, as_toml, share_out
@@ -103,9 +103,12 @@ class Plan:
         given["ignore_codes"] = sorted(set(self.overrides.ignore_codes) & set(fold.table.codes["code"]))
         return Job(task, kind, training_settings(self.study.preset, task, kind, len(fold.table), given))
 
-    def part(self, fold: Fold, split: str) -> Encounters:
+    def splits(self, fold: Fold) -> Splits:
         seed = None if fold.table.has_own_split else self.overrides.split_seed
-        return fold.table.take(fold.table.splits(seed, self.overrides.test_sites) == split)
+        return fold.table.splits(seed, self.overrides.test_sites)
+
+    def part(self, fold: Fold, split: str) -> Encounters:
+        return fold.table.take(self.splits(fold) == split)
 
     def as_toml(self, folds: int) -> str:
         values = self.study.model_dump(mode="json") | {"folds": folds}

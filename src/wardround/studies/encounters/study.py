@@ -14,6 +14,7 @@ from wardround.encounters.models.training import FEWEST_ENCOUNTERS
 from wardround.encounters.scoring.audit import audit
 from wardround.encounters.scoring.evaluate import Scores
 from wardround.encounters.settings import ATTENDING
+from wardround.encounters.split import Splits
 from wardround.encounters.statistics import statistics
 from wardround.encounters.table import KINDS, Encounters
 from wardround.encounters.vocabulary import LAB, Vocabulary
@@ -48,7 +49,8 @@ def run_study(source: TableLike, out: Path, plan: Plan, device: str) -> Encounte
         jobs = Jobs(out, metadata.version("wardround"))
         inputs = open_inputs(source, plan, jobs)
         table, folds = inputs.table, plan.fold_count(inputs.table)
-        works = {each.title: Work(each, folds, plan, jobs, device) for each in inputs.questions}
+        divided = list(plan.folds(table, folds))
+        works = {each.title: Work(each, divided, plan, jobs, device) for each in inputs.questions}
         results = [tables for work in works.values() for tables in work.results()]
     scores = Scores.gather(table.facts.describe(table.encounters), results)
     models = {title: {kind: done.path for kind, done in work.first_models.items()} for title, work in works.items()}
@@ -61,6 +63,8 @@ def run_study(source: TableLike, out: Path, plan: Plan, device: str) -> Encounte
     pictures = [_attention(title, path, test, device) for kind, path in models[title].items() if kind in ATTENDING]
     tables = _about_the_data(inputs, load(models[title]["linear"], device).vocabulary) | {"audit": audited}
     about = _about(inputs, plan, folds)
+    needs = {"data": divided[0].table.fingerprint, "split": [plan.overrides.split_seed, plan.overrides.test_sites]}
+    jobs.tables("console", needs, lambda: _for_the_console(table, plan.splits(divided[0])))
     with stored_folder(out, KIND) as draft:
         write_report(draft.path, scores, tables, [each for each in pictures if each], about)
         write_cases(draft.path, [each for each in pictures if each], audited, about)
@@ -68,7 +72,7 @@ def run_study(source: TableLike, out: Path, plan: Plan, device: str) -> Encounte
         paths = {
             each: {kind: path.relative_to(out).as_posix() for kind, path in models[each].items()} for each in models
         }
-        draft.manifest = {"models": paths}
+        draft.manifest = {"models": paths, "description": scores.description, "caveats": about["caveats"]}
     return EncounterStudy(out, scores, audited.reset_index(drop=True), models, (*jobs.ran,), (*jobs.reused,))
 
 
@@ -82,6 +86,15 @@ def _attention(question: str, folder: Path, test: Encounters, device: str) -> At
     misfit = (visits.size() - _PICTURED_CODES).abs() + _PICTURED_CODES * (len(KINDS) - visits.nunique())
     case = test.only(misfit.idxmin())
     return Attention.of(f"{model.card.model} for {question}", rows, misfit.idxmin(), links(model, case, "best"))
+
+
+def _for_the_console(table: Encounters, splits: Splits) -> Tables:
+    listing = table.encounters[["encounter_id", "died"]].astype({"encounter_id": str}).join(table.demographics())
+    codes = table.rows.drop_duplicates(["encounter", "code"])["encounter"]
+    return {
+        "codes": table.plain(),
+        "encounters": listing.assign(split=splits, codes=np.bincount(codes, minlength=len(table))),
+    }
 
 
 def _about_the_data(inputs: Inputs, vocabulary: Vocabulary) -> Tables:

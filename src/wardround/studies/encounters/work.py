@@ -24,9 +24,10 @@ _SPLITS = ("test", "validation")
 
 
 class Work:
-    def __init__(self, question: Question, folds: int, plan: Plan, jobs: Jobs, device: str) -> None:
+    def __init__(self, question: Question, folds: list[Fold], plan: Plan, jobs: Jobs, device: str) -> None:
         self._question, self._plan, self._jobs, self._device = question, plan, jobs, device
-        self.folds = list(plan.folds(question.table, folds))
+        hours = question.table.facts.hours
+        self.folds = [fold._replace(table=fold.table.under_way_at(hours)) for fold in folds]
         self._kinds = plan.kinds(question.task)
         self._models: dict[tuple[ModelKind, str], Done] = {}
 

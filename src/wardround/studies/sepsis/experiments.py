@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from wardround.clinical.bands import Floats
-from wardround.learning.batching import Windows
+from wardround.learning.batching import Indices, Windows
 from wardround.learning.split import FEWEST_TO_REPORT, places_of
 from wardround.sepsis.evaluation.answers import visible
 from wardround.sepsis.evaluation.illustration import STEPS
@@ -56,8 +56,11 @@ def real_courses(test: Trajectories) -> pd.DataFrame:
     return pd.DataFrame(rows).query(f"horizon <= {STEPS}")
 
 
-def errors_by_horizon(predictor: Predictor, test: Trajectories) -> pd.DataFrame:
-    """The predictor is given the real doses, and reads its own predictions."""
+def replayed(predictor: Predictor, test: Trajectories) -> tuple[pd.DataFrame, Indices]:
+    """Predicted states, as long as each stay lasted, and each one's real row.
+
+    The predictor is given the real doses, and reads its own predictions.
+    """
     stays, treatments = test.stays, predictor.encoding.treatments
     ids, actions = pd.Index(test.labels["stay_id"].unique()), treatments.actions(test) % treatments.count
 
@@ -71,17 +74,22 @@ def errors_by_horizon(predictor: Predictor, test: Trajectories) -> pd.DataFrame:
         return chances
 
     courses = roll_out(replay, predictor, test, None, steps=STEPS, history=1, greedy=True, seed=0)
+    rows, lasted = real_rows(courses["stay_id"], courses["horizon"])
+    is_predicted = lasted & (courses["horizon"] > 0).to_numpy()
+    return courses[is_predicted].reset_index(drop=True), rows[is_predicted]
+
+
+def errors_by_horizon(predictor: Predictor, test: Trajectories) -> pd.DataFrame:
+    courses, rows = replayed(predictor, test)
     columns = [column for column in predictor.encoding.state if not column.is_fixed]
-    names, (rows, lasted) = [column.name for column in columns], real_rows(courses["stay_id"], courses["horizon"])
+    names = [column.name for column in columns]
     real = scale(columns, test.values(names))
     guesses = {
         "predictor": scale(columns, courses[names].to_numpy(dtype=float)),
-        "no change": real[np.repeat(stays.first, STEPS + 1)],
+        "no change": real[rows - courses["horizon"].to_numpy()],
     }
     errors = {name: pd.DataFrame(np.square(guess - real[rows])).mean(axis=1) for name, guess in guesses.items()}
-    by_horizon: pd.DataFrame = (
-        pd.DataFrame(errors)[lasted & (courses["horizon"] > 0)].groupby(courses["horizon"]).mean()
-    )
+    by_horizon: pd.DataFrame = pd.DataFrame(errors).groupby(courses["horizon"]).mean()
     return by_horizon.reset_index().melt("horizon", var_name="guess").dropna()
 
 

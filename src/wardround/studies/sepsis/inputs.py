@@ -20,6 +20,7 @@ from wardround.studies.sepsis.plan import Plan
 
 @dataclass(frozen=True)
 class Inputs:
+    source: TableLike
     table: Trajectories
     splits: Splits
     checksums: dict[str, str]
@@ -64,7 +65,9 @@ def open_inputs(source: TableLike, plan: Plan, jobs: Jobs) -> Inputs:
         files = [path / "steps.parquet" if path.is_dir() else path] if path else []
         checksums = {file.name: file_checksum(file) for file in files}
     splits = table.splits(plan.overrides.split_seed if "split_seed" in plan.overrides.model_fields_set else None)
-    return Inputs(table, splits, checksums, path if path and stored_kind(path) == COHORT else None, is_raw)
+    return Inputs(
+        path or source, table, splits, checksums, path if path and stored_kind(path) == COHORT else None, is_raw
+    )
 
 
 def _cohort(folder: Path, plan: Plan, jobs: Jobs) -> tuple[Path, dict[str, str]]:

@@ -76,12 +76,18 @@ def run_study(source: TableLike, out: Path, plan: Plan, device: str) -> Study:
         about["pair"] = list(courses["policy"].unique()[:2])
         cases, about["comparison"] = summaries.extremes(courses, *about["pair"])
 
+    work.keep_for_the_console(chosen[0])
     models = {str(run.kind): work.model(run).path for run in (*chosen, Run("predictor", plan.study.seed))}
     with stored_folder(out, KIND) as draft:
         write_report(draft.path, evaluation, tables, about)
         write_cases(draft.path, cases, explanation, about)
         (draft.path / "settings.toml").write_text(plan.as_toml(inputs.was_raw), encoding="utf-8")
-        draft.manifest = {"models": {name: path.relative_to(out).as_posix() for name, path in models.items()}}
+        draft.manifest = {
+            "models": {name: path.relative_to(out).as_posix() for name, path in models.items()},
+            "description": inputs.description,
+            "caveats": about["caveats"],
+            "distrust": evaluation.distrust,
+        }
     return Study(out, inputs.description, evaluation, tables.get("truth"), models, (*jobs.ran,), (*jobs.reused,))
 
 

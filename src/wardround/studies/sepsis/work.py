@@ -18,6 +18,7 @@ from wardround.sepsis.predictor import Predictor
 from wardround.sepsis.trajectories.treatments import Doses, Numbered
 from wardround.studies.jobs import Done, Jobs, Tables
 from wardround.studies.sepsis import experiments, judging
+from wardround.studies.sepsis.browsing import for_the_console
 from wardround.studies.sepsis.inputs import Inputs
 from wardround.studies.sepsis.plan import Plan, Run
 from wardround.worlds.catalogue import World
@@ -85,6 +86,14 @@ class Work:
     def relevance(self, run: Run) -> Tables:
         test = self._inputs.test
         return self._job("relevance", [run], lambda: {"relevance": experiments.mean_relevance(self.policy(run), test)})
+
+    def keep_for_the_console(self, run: Run) -> None:
+        predictor = Run("predictor", self._plan.study.seed)
+
+        def work() -> Tables:
+            return for_the_console(self._inputs, self.policy(run), self._predictor(predictor.seed))
+
+        self._job("console", [run, predictor], work)
 
     def true_outcomes(self, world: World) -> dict[str, Any]:
         """By the name of each run, of each control and of the clinicians."""

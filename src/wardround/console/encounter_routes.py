@@ -1,0 +1,76 @@
+"""The routes of an encounter study."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query
+from pydantic import ValidationError
+
+from wardround.console.common import (
+    FILE_BODY,
+    Content,
+    ListQuery,
+    Name,
+    Page,
+    Shape,
+    a_turn,
+    page_of,
+    records,
+    uploaded_table,
+)
+from wardround.console.encounter_store import EncounterStore
+from wardround.console.encounter_views import (
+    CodeQuestion,
+    CodeRow,
+    EncounterRow,
+    Question,
+    Reading,
+    Ties,
+    read_encounter,
+    ties_of,
+)
+from wardround.encounters.table import REQUIRED, Facts, encounters_of
+from wardround.files.errors import WardroundError
+
+
+class EncounterQuery(ListQuery):
+    sort: Literal["codes", "died", "age", "encounter_id"] = "codes"
+
+
+class NewEncounters(Shape):
+    tables: dict[str, list[CodeRow]]
+    """By encounter. Send one as `table` with each question, since the server keeps none."""
+    doubts: list[str]
+
+
+def router(store: EncounterStore) -> APIRouter:
+    routes = APIRouter(prefix="/api/encounters", tags=["encounters"])
+
+    @routes.get("")
+    def list_encounters(query: Annotated[EncounterQuery, Query()]) -> Page[EncounterRow]:
+        return Page[EncounterRow](**page_of(store.encounters, "encounter_id", "died", query.sort, query))
+
+    @routes.post("/predictions")
+    def predict_from_codes(question: Question) -> Reading:
+        with a_turn() as notes:
+            reading = read_encounter(store, question)
+        return reading.model_copy(update={"doubts": notes})
+
+    @routes.post("/code")
+    def attention_and_links_of_a_code(question: CodeQuestion) -> Ties:
+        with a_turn():
+            return ties_of(store, question)
+
+    @routes.post("/upload", openapi_extra=FILE_BODY)
+    def read_new_encounters(
+        name: Annotated[Name, Query(description="The file's name.")], content: Content
+    ) -> NewEncounters:
+        with a_turn() as notes:
+            table = encounters_of(uploaded_table(name, content, REQUIRED), Facts(), labels=False)
+        tables = {each: records(rows) for each, rows in table.plain().set_index("encounter_id").groupby(level=0)}
+        try:
+            return NewEncounters.model_validate({"tables": tables, "doubts": notes})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise WardroundError(f"{table.name}, column '{problem['loc'][-1]}': {problem['msg']}.") from None
+
+    return routes

@@ -1,0 +1,47 @@
+"""Finding the studies in the folder that is served. Nothing outside it is ever opened."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from wardround.files.errors import WardroundError
+from wardround.files.outputs import read_manifest, stored_kind
+from wardround.studies.encounters.study import KIND as ENCOUNTER_STUDY
+from wardround.studies.sepsis.study import KIND as SEPSIS_STUDY
+
+
+@dataclass(frozen=True)
+class StudyFolder:
+    path: Path
+    manifest: dict[str, Any]
+
+    def inside(self, name: str) -> Path:
+        path = self.path / name
+        if not all(each.resolve().is_relative_to(self.path.resolve()) for each in (path, *path.glob("*"))):
+            raise WardroundError(f"{path} leads outside the study's folder. Put the file itself there.")
+        return path
+
+    def table(self, name: str) -> pd.DataFrame:
+        path = self.inside(name)
+        try:
+            return pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
+        except (OSError, ValueError, pa.ArrowException):
+            raise WardroundError(f"{path} is missing or damaged. Run the study again, which restores it.") from None
+
+
+def find_studies(folder: Path) -> tuple[StudyFolder | None, StudyFolder | None]:
+    """The sepsis study and the encounter study: the folder itself, or directly inside it."""
+    found = {}
+    for path in (folder, *sorted(each for each in folder.glob("*") if not each.is_symlink())):
+        if (kind := stored_kind(path)) in (SEPSIS_STUDY, ENCOUNTER_STUDY) and kind:
+            if kind in found:
+                raise WardroundError(f"{folder} holds more than one {kind}. Give the folder of one.")
+            found[kind] = StudyFolder(path, read_manifest(path, kind, ""))
+            if "models" not in found[kind].manifest:
+                raise WardroundError(f"{path} is not finished. Run the study again, which carries on.")
+    if not found:
+        raise WardroundError(f"{folder} holds no study. Give a folder that 'demo' or a 'study' command wrote.")
+    return found.get(SEPSIS_STUDY), found.get(ENCOUNTER_STUDY)

@@ -1,0 +1,186 @@
+"""What can be asked about one decision, and the answers."""
+
+from typing import Annotated, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, model_validator
+
+from wardround.clinical.bands import Floats
+from wardround.console.common import MOST_ROWS, Name, NotFoundError, Number, Numbers, Shape, numbers, records
+from wardround.console.sepsis_store import SepsisStore, last_chances
+from wardround.files.errors import WardroundError
+from wardround.files.tables import checked_table, plain_name
+from wardround.sepsis.evaluation.illustration import STEPS
+from wardround.sepsis.explanations.explanation import explain
+from wardround.sepsis.rollouts import roll_out
+from wardround.sepsis.trajectories.table import REQUIRED, Trajectories
+
+Columns = dict[Name, Annotated[list[Number | None], Field(min_length=1, max_length=MOST_ROWS)]]
+
+
+class Moment(Shape):
+    stay: Name
+    table: Columns | None = None
+    """A new patient's rows, by column, as an upload returns them. Without it, the stay is one of the study's."""
+    step: Number | None = None
+    """Default: the stay's last."""
+
+    @model_validator(mode="after")
+    def _is_a_rectangle(self) -> Self:
+        if len({len(values) for values in (self.table or {}).values()}) > 1:
+            raise ValueError("the table's columns must have one length")
+        return self
+
+    def find(self, store: SepsisStore) -> tuple[Trajectories, int]:
+        """The whole stay, and the step's place in it."""
+        if self.table is None:
+            stay = store.stay(self.stay)
+        else:
+            cells = pd.DataFrame(self.table, dtype=float).assign(stay_id="new")
+            stay = store.read(checked_table("The table", cells.set_axis(cells.index + 1), REQUIRED))
+        steps = stay.rows["step"].tolist()
+        if self.step is not None and self.step not in steps:
+            raise NotFoundError(
+                f"This stay has no step {self.step:g}. Its steps run from {steps[0]:g} to {steps[-1]:g}."
+            )
+        return stay, len(steps) - 1 if self.step is None else steps.index(self.step)
+
+    def so_far(self, store: SepsisStore) -> Trajectories:
+        stay, now = self.find(store)
+        return stay.take(np.arange(now + 1))
+
+
+class ChartQuestion(Moment):
+    reveal: bool = False
+    """Also give the later steps and the outcome."""
+
+
+class Question(Moment):
+    policy: Name | None = None
+    """Default: the first."""
+    goals: dict[Name, Number] = Field(default_factory=dict)
+    """Next scores by organ. The other organs follow the policy's own rule."""
+
+
+class WhatIf(Question):
+    actions: list[Annotated[int, Field(ge=0)]] | None = Field(default=None, min_length=1, max_length=STEPS)
+    """Doses to give instead of the policy's, step by step. The last is kept up."""
+    steps: int = Field(default=STEPS, ge=1, le=STEPS)
+
+
+class Opinion(Shape):
+    policy: str
+    action: int
+    probability: float
+
+
+class Advice(Shape):
+    action: int
+    probabilities: list[float]
+    clinician: int | None
+    scores: dict[str, float | None]
+    goals: dict[str, float | None]
+    opinions: list[Opinion]
+    """Every policy's likeliest action."""
+    doubts: list[str]
+
+
+class Course(Shape):
+    """From now on. The band held four in five of the test patients' real values at each horizon."""
+
+    actions: list[int]
+    values: dict[str, Numbers]
+    low: dict[str, Numbers]
+    high: dict[str, Numbers]
+    doubts: list[str]
+
+
+class Relevance(Shape):
+    step: float
+    input: str
+    relevance: float
+
+
+class Influence(Shape):
+    variable: str
+    label: str
+    reading: str
+    typical: float
+    shift: float
+    """The share of probability that moves if the variable is typical instead."""
+    effect: float
+    """Above zero, it speaks for the recommendation."""
+
+
+class Reasons(Shape):
+    relevance: list[Relevance]
+    variables: list[Influence]
+
+
+def advise(store: SepsisStore, question: Question) -> Advice:
+    stay, policy = question.so_far(store), store.policy(question.policy)
+    goals = policy.goals_of_rows(stay, policy.goals(question.goals, None))[-1]
+    chances = {
+        name: last_chances(each, stay, question.goals if each is policy else None)
+        for name, each in store.policies.items()
+    }
+    own, taken = chances[policy.card.model], int(store.treatments.actions(stay)[-1])
+    scores, organs = stay.values(policy.encoding.acuity_names)[-1], [organ.name for organ in policy.encoding.organs]
+    fixed = {plain_name(name).removeprefix("acuity_") for name in question.goals}
+    return Advice(
+        action=int(own.argmax()),
+        probabilities=own.tolist(),
+        clinician=taken if taken < store.treatments.count else None,
+        scores=dict(zip(organs, numbers(scores), strict=True)),
+        goals=dict(zip(organs, numbers(goals), strict=True)),
+        opinions=[
+            Opinion(policy=name, action=int(each.argmax()), probability=each.max()) for name, each in chances.items()
+        ],
+        doubts=[
+            *store.doubts_of_goals(policy, scores, goals, fixed),
+            *store.doubts_of_patient(policy, stay),
+            *store.doubts_of_dose(int(own.argmax()), chances.get("bc")),
+        ],
+    )
+
+
+def foresee(store: SepsisStore, question: WhatIf) -> Course:
+    stay, policy, picked = question.so_far(store), store.policy(question.policy), question.actions
+    count, history = store.treatments.count, len(stay.rows)
+    if picked and max(picked) >= count:
+        raise WardroundError(f"There is no action {max(picked)}. They run from 0 to {count - 1}.")
+
+    def as_picked(table: pd.DataFrame) -> Floats:
+        chances: Floats = np.eye(count)[np.take(picked or [], table["step"] - history + 1, mode="clip")]
+        return chances
+
+    goals = None if picked else policy.goals(question.goals, None)
+    options = {"steps": question.steps, "history": history, "seed": 0}
+    course = roll_out(as_picked if picked else policy, store.predictor, stay, goals, greedy=True, **options)
+    actions = course["action"].iloc[:-1].tolist()
+    values = course.filter([*store.predictor.columns, "saps2"])
+    return Course(
+        actions=actions,
+        values={str(name): numbers(column) for name, column in values.items()},
+        low=_band(store, values, "low"),
+        high=_band(store, values, "high"),
+        doubts=store.doubts_of_dose(actions[0], store.usual(stay)),
+    )
+
+
+def _band(store: SepsisStore, values: pd.DataFrame, end: str) -> dict[str, Numbers]:
+    """One end of it, kept within what training saw. The present has no error."""
+    limits = {column.name: (column.low, column.high) for column in store.predictor.encoding.state}
+    later = values.iloc[1:] + store.bands[end].reindex(index=values.index[1:], columns=values.columns)
+    return {
+        name: numbers([now, *ahead.clip(*limits.get(name, (0, np.inf)))])
+        for name, now, ahead in zip(values.columns, values.to_numpy()[0], later.to_numpy().T, strict=True)
+    }
+
+
+def give_reasons(store: SepsisStore, question: Question) -> Reasons:
+    policy = store.policy(question.policy)
+    why = explain(policy, question.so_far(store), None, policy.goals(question.goals, None))
+    relevance, variables = why.relevance[list(Relevance.model_fields)], why.variables[list(Influence.model_fields)]
+    return Reasons.model_validate({"relevance": records(relevance), "variables": records(variables)})

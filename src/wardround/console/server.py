@@ -1,0 +1,93 @@
+"""The application, and running it."""
+
+import socket
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+import torch
+import uvicorn
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, Response
+from fastapi.staticfiles import StaticFiles
+
+from wardround.console import encounter_routes, sepsis_routes
+from wardround.console.common import MOST_BYTES, MOST_PATIENTS, MOST_ROWS, NotFoundError, Problem, Shape
+from wardround.console.encounter_store import EncounterStore
+from wardround.console.encounter_views import EncounterOverview
+from wardround.console.folders import find_studies
+from wardround.console.guard import Access, Guard, refusal
+from wardround.console.sepsis_store import SepsisStore
+from wardround.console.sepsis_views import SepsisOverview
+from wardround.files.errors import WardroundError
+
+_STATIC = Path(__file__).with_name("static")
+
+
+class Overview(Shape):
+    sepsis: SepsisOverview | None
+    encounters: EncounterOverview | None
+    upload_limits: dict[str, int] = {"bytes": MOST_BYTES, "rows": MOST_ROWS, "patients": MOST_PATIENTS}  # noqa: RUF012
+
+
+def make_app(folder: Path, access: Access, device: str) -> FastAPI:
+    sepsis_study, encounter_study = find_studies(folder)
+    sepsis = SepsisStore(sepsis_study, device) if sepsis_study else None
+    encounters = EncounterStore(encounter_study, device) if encounter_study else None
+    overview = Overview(
+        sepsis=SepsisOverview.of(sepsis) if sepsis else None,
+        encounters=EncounterOverview.of(encounters) if encounters else None,
+    )
+    app = FastAPI(
+        title="wardround",
+        summary="Research software, not a medical device.",
+        version=metadata.version("wardround"),
+        # Their pages load scripts from the network.
+        docs_url=None,
+        redoc_url=None,
+        responses={status: {"model": Problem} for status in (400, 401, 403, 404, 413, 422)},
+    )
+    app.add_middleware(Guard, access=access)
+    app.add_exception_handler(WardroundError, _refuse)
+    app.add_exception_handler(RequestValidationError, _refuse)
+
+    @app.get("/api/overview")
+    def what_the_folder_holds() -> Overview:
+        return overview
+
+    @app.get("/", include_in_schema=False)
+    def page() -> FileResponse:
+        return FileResponse(_STATIC / "index.html")
+
+    if sepsis:
+        app.include_router(sepsis_routes.router(sepsis))
+    if encounters:
+        app.include_router(encounter_routes.router(encounters))
+    app.mount("/static", StaticFiles(directory=_STATIC))
+    return app
+
+
+def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        return refusal(422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
+    return refusal(404 if isinstance(error, NotFoundError) else 400, str(error))
+
+
+def serve(folder: Path, host: str, port: int, token: str | None, device: str) -> None:
+    app = make_app(folder, Access(host, token), device)
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise WardroundError(f"Cannot listen on {host}, port {port}: {error}. Choose another --port.") from None
+    # Otherwise a reply's body waits for the acknowledgement of its headers, which takes 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # One patient's tensors are so small that more threads only wait for each other.
+    torch.set_num_threads(1)
+    address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
+    print(f"The console is at {address}{'?token=YOUR_TOKEN' if token else ''} Ctrl-C stops it.", flush=True)
+    # There is no access log, because an address can name a patient.
+    config = uvicorn.Config(app, log_level="warning", access_log=False, server_header=False, ws="none")
+    with listener, suppress(KeyboardInterrupt):
+        uvicorn.Server(config).run([listener])

@@ -1,0 +1,50 @@
+import { address, link } from "./address.js";
+import { get } from "./api.js";
+import { h, problem, put } from "./dom.js";
+import { encounterView } from "./encounter.js";
+import { encounterList, stayList } from "./lists.js";
+import { stayView } from "./stay.js";
+import { uploadView } from "./upload.js";
+
+const main = document.querySelector("main");
+const pinnedHeight = new ResizeObserver(() =>
+  main.style.setProperty("--pinned", `${main.querySelector(".pinned")?.offsetHeight ?? 0}px`),
+);
+
+function start(overview) {
+  // A view fills main once, and returns the function that follows the address.
+  const views = {
+    ...(overview.sepsis && { stays: stayList, stay: stayView }),
+    ...(overview.encounters && { encounters: encounterList, encounter: encounterView }),
+    new: uploadView,
+  };
+  const tabs = Object.entries({ stays: "Stays", encounters: "Encounters", new: "New patient" }).filter(([name]) => name in views);
+  let shown, follow;
+
+  function route() {
+    const { view: asked, state } = address();
+    const view = asked || tabs[0][0];
+    const key = JSON.stringify([view, state.id, state.new]);
+    try {
+      if (key !== shown) {
+        const current = state.new ? "new" : tabs.find(([name]) => name.startsWith(view))?.[0];
+        const links = tabs.map(([name, text]) => h("a", { href: link(name), "aria-current": name === current && "page" }, text));
+        put(document.querySelector("nav"), links);
+        if (!Object.hasOwn(views, view)) throw new Error("This folder has no such view.");
+        follow = views[view](main, overview, state);
+        if (shown) main.focus({ preventScroll: true });
+        shown = key;
+        main.querySelectorAll(".pinned").forEach((element) => pinnedHeight.observe(element));
+        scrollTo(0, 0);
+      }
+      follow(state);
+    } catch (error) {
+      shown = null;
+      put(main, problem(error));
+    }
+  }
+  addEventListener("hashchange", route);
+  route();
+}
+
+get("overview").then(start, (error) => put(main, problem(error)));

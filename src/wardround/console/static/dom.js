@@ -1,0 +1,79 @@
+// Elements are only ever built from nodes and text, never from markup, so data cannot become code.
+
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes ?? {})) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name === "style") Object.assign(element.style, value);
+    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+  }
+  element.append(...children.flat(Infinity).filter((child) => child !== false && child != null));
+  return element;
+}
+
+export const h = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
+export const svg = (tag, attributes, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+export function put(element, ...children) {
+  const focused = element.contains(document.activeElement) && document.activeElement.id;
+  element.replaceChildren();
+  fill(element, {}, children);
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+}
+
+// A part of a page that loads. It reloads only when its request changes, and drops answers that came too late.
+export function region(element, load, draw) {
+  let latest;
+  return async function show(request) {
+    const key = JSON.stringify(request);
+    if (key === latest) return;
+    latest = key;
+    element.setAttribute("aria-busy", "true");
+    if (!element.hasChildNodes()) put(element, quiet("Loading…"));
+    let content;
+    try {
+      const answer = await load(request);
+      if (key === latest) content = draw(answer, request);
+    } catch (error) {
+      const again = () => ((latest = null), show(request));
+      content = problem(error, h("button", { onclick: again }, "Try again"));
+    }
+    if (key !== latest) return;
+    put(element, content);
+    element.removeAttribute("aria-busy");
+  };
+}
+
+export const quiet = (...text) => h("p", { class: "quiet" }, text);
+export const problem = (error, ...more) => h("div", { class: "problem", role: "alert" }, h("p", {}, error.message), more);
+export const doubts = (texts) => texts.map((text) => h("p", { class: "doubt" }, text));
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+export function percent(share) {
+  if (share > 0 && share < 0.005) return "<1%";
+  return share < 1 && share >= 0.995 ? ">99%" : `${Math.round(100 * share)}%`;
+}
+
+export function number(value) {
+  if (value == null) return "–";
+  return value.toLocaleString("en", Math.abs(value) >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 });
+}
+
+export function bar(share, kind = "") {
+  return h("span", { class: `bar ${kind}`, "aria-hidden": "true" }, h("span", { style: { width: `${100 * share}%` } }));
+}
+
+export function select(id, label, options, chosen, change) {
+  const items = options.map(([value, text]) => h("option", { value, selected: String(value) === String(chosen) }, text));
+  return h("label", { class: "field" }, label, h("select", { id, onchange: (event) => change(event.target.value) }, items));
+}
+
+export function table(id, headers, rows) {
+  const head = headers && h("thead", {}, h("tr", {}, headers.map((text) => h("th", { scope: "col" }, text))));
+  return h("table", { id }, head, h("tbody", {}, rows.map((cells) => h("tr", {}, cells.map((cell) => h("td", {}, cell))))));
+}
+
+export function badge(split) {
+  if (split == null) return h("span", { class: "badge" }, "New patient");
+  return split === "test" ? h("span", { class: "badge" }, "Held out") : h("span", { class: "badge met" }, "Used in training");
+}

@@ -1,0 +1,127 @@
+import { change } from "./address.js";
+import { post } from "./api.js";
+import { badge, capital, h, number, put, quiet, region, select } from "./dom.js";
+import { answer, goalControls, grid, opinions } from "./steer.js";
+import { clock, timeline } from "./timeline.js";
+import { patient } from "./upload.js";
+import { courseInWords, planControls, planOf } from "./whatif.js";
+import { reasons } from "./why.js";
+
+const TABS = { steer: "Steer", whatif: "What if", why: "Why" };
+const VERDICTS = { better: "better than the clinicians", worse: "worse than the clinicians" };
+
+export function stayView(main, { sepsis }, first) {
+  const who = patient("stay", first);
+  const [heading, picker, verdict, advice, tabs, chart] = ["heading", "picker", "verdict", "answer", "tabs", "timeline"].map((id) => h("div", { id }));
+  const [doses, goals, others, plan, course, why] = ["doses", "goals", "others", "plan", "course", "why"].map((id) => h("div", { id }));
+  const panels = { steer: h("div", {}, h("div", { class: "steering" }, doses, goals), others), whatif: h("div", {}, plan, course), why };
+  advice.setAttribute("aria-live", "polite");
+  put(
+    main,
+    h("div", { class: "pinned" }, h("div", { class: "row spread" }, heading, picker), verdict),
+    h("div", { class: "stay" }, h("section", { class: "card", "aria-label": "Decision" }, advice, tabs, Object.values(panels)), h("section", { class: "card", "aria-label": "Chart" }, chart)),
+  );
+
+  // Several regions draw one answer, which is asked for once.
+  const asked = new Map();
+  function ask(path, question) {
+    const key = JSON.stringify(question);
+    if (asked.get(path)?.key !== key) {
+      const reply = post(`sepsis/${path}`, { ...who, ...question });
+      reply.catch(() => asked.delete(path));
+      asked.set(path, { key, reply });
+    }
+    return asked.get(path).reply;
+  }
+  const recommendation = (question) => ask("recommendation", question);
+  const folded = new Map();
+  const steer = goalControls(sepsis);
+  const pick = stepPicker(sepsis, picker, first);
+
+  const showChart = region(
+    chart,
+    ({ moment, whatIf }) => Promise.all([ask("chart", moment), whatIf && ask("what-if", whatIf).catch(() => null)]),
+    ([record, foreseen], { moment }) => {
+      put(heading, title(sepsis, who.stay, record));
+      pick(record, moment.reveal);
+      return timeline(sepsis, record, foreseen, folded);
+    },
+  );
+  const showAdvice = region(advice, recommendation, (found) => (steer.show(goals, found), answer(sepsis, found)));
+  const optional = (question) => recommendation(question).catch(() => null);
+  const showDoses = region(doses, optional, (found) => found && grid(sepsis, found));
+  const showOthers = region(others, optional, (found, question) => found && opinions(sepsis, found, question.policy));
+  const showCourse = region(course, (question) => ask("what-if", question), (found) => courseInWords(sepsis, found));
+  const showWhy = region(
+    why,
+    ({ question, explains }) => explains && ask("why", question),
+    (found) => (found ? reasons(sepsis, found) : quiet("This policy cannot say why. Choose one that reads the history, such as MeDT.")),
+  );
+
+  return (state) => {
+    const policy = sepsis.policies.find((each) => each.name === state.policy) ?? sepsis.policies[0];
+    const tab = Object.hasOwn(TABS, state.tab) ? state.tab : "steer";
+    const step = state.step == null ? null : Number(state.step);
+    const set = sepsis.organs.filter(({ name }) => policy.takes_goals && `goal.${name}` in state);
+    const question = { step, policy: policy.name, goals: Object.fromEntries(set.map(({ name }) => [name, Number(state[`goal.${name}`])])) };
+    const whatIf = tab === "whatif" && planOf(state, question);
+
+    put(verdict, verdictLine(sepsis, policy, set.length > 0));
+    put(tabs, Object.entries(TABS).map(([name, text]) => h("button", { id: `tab-${name}`, "aria-pressed": String(name === tab), onclick: () => change({ tab: name }) }, text)));
+    for (const [name, panel] of Object.entries(panels)) panel.hidden = name !== tab;
+    steer.follow(question.goals);
+    showAdvice(question);
+    showChart({ moment: { step, reveal: Boolean(state.reveal) }, whatIf });
+    if (tab === "steer") [showDoses, showOthers].forEach((show) => show(question));
+    if (tab === "why") showWhy({ question, explains: policy.explains });
+    if (whatIf) {
+      put(plan, planControls(sepsis, state));
+      showCourse(whatIf);
+    }
+  };
+}
+
+function title(sepsis, id, { values, split, outcome }) {
+  const [age, female] = [values.age?.[0], values.female?.[0]];
+  const facts = [age != null && `${number(Math.floor(age))} years`, female != null && (female ? "female" : "male")].filter(Boolean);
+  const ending = sepsis.is_survival ? (outcome ? "Died" : "Survived") : `Return ${number(outcome)}`;
+  return h(
+    "div",
+    { class: "row" },
+    h("h1", {}, `Stay ${id}`),
+    h("span", {}, facts.join(", ")),
+    badge(split),
+    sepsis.is_synthetic && h("span", { class: "badge met" }, "Synthetic"),
+    outcome != null && h("strong", { id: "outcome" }, ending),
+  );
+}
+
+// Built once, so that the slider can be dragged while the page follows.
+function stepPicker(sepsis, element, first) {
+  let steps = [];
+  const go = (place) => place in steps && change({ step: steps[place] });
+  const slider = h("input", { id: "step", type: "range", min: 0, "aria-label": "Step", oninput: () => go(slider.value) });
+  const move = (id, text, label, by) => h("button", { id, "aria-label": label, onclick: () => go(Number(slider.value) + by) }, text);
+  const label = h("strong", { id: "now" });
+  const reveal = h("input", { id: "reveal", type: "checkbox", checked: Boolean(first.reveal), onchange: () => change({ reveal: reveal.checked ? 1 : null }) });
+  const controls = [move("back", "‹", "Earlier step", -1), slider, move("forward", "›", "Later step", 1), label];
+  return (record, isRevealed) => {
+    if (!steps.length) put(element, h("div", { class: "row" }, controls, h("label", {}, reveal, " Show what came after")));
+    steps = record.steps;
+    const words = capital(clock(sepsis, record, record.now));
+    Object.assign(slider, { max: steps.length - 1, value: record.now, ariaValueText: words });
+    label.textContent = words;
+    reveal.checked = isRevealed;
+  };
+}
+
+function verdictLine(sepsis, policy, isSteered) {
+  const options = sepsis.policies.map(({ name, label }) => [name, label]);
+  const headline = policy.verdict in VERDICTS ? `The study found this policy ${VERDICTS[policy.verdict]}.` : "The study cannot tell if this policy helps or harms.";
+  return h(
+    "div",
+    { class: `verdict ${policy.verdict.replace(" ", "-")}` },
+    select("policy", "Policy", options, policy.name, (name) => change({ policy: name })),
+    h("p", {}, h("strong", {}, headline), " ", policy.why, isSteered && " It was judged with its own goals, not yours.", " ", h("strong", {}, sepsis.distrust), " ", sepsis.caveats.join(" ")),
+  );
+}

@@ -1,0 +1,49 @@
+import { bar, capital, h, number, percent, quiet, table } from "./dom.js";
+
+const MOST_VARIABLES = 7;
+const INPUTS = { state: "Observations", dose: "Doses given", goal: "Goals", outcome: "Goals" };
+
+function totals(rows, keyOf) {
+  const sums = new Map();
+  for (const row of rows) sums.set(keyOf(row), (sums.get(keyOf(row)) ?? 0) + row.relevance);
+  return [...sums];
+}
+
+function shares(id, pairs) {
+  const most = Math.max(...pairs.map(([, share]) => share)) || 1;
+  return table(id, null, pairs.map(([name, share]) => [name, [bar(share / most), percent(share)]]));
+}
+
+export function reasons(sepsis, { relevance, variables }) {
+  const top = variables.slice(0, MOST_VARIABLES);
+  const rows = top.map(({ label, reading, typical, shift, effect }) => [
+    label,
+    reading,
+    number(typical),
+    [bar(shift / (top[0].shift || 1), effect < 0 ? "against" : ""), percent(shift)],
+    effect < 0 ? "against" : "for",
+  ]);
+  const now = Math.max(...relevance.map(({ step }) => step));
+  const byStep = totals(relevance, ({ step }) => step).sort(([a], [b]) => a - b);
+  const tallest = Math.max(...byStep.map(([, share]) => share)) || 1;
+  const ago = (step) => (step === now ? "now" : `−${number((now - step) * (sepsis.step_hours ?? 1))}`);
+  const columns = byStep.map(([step, share]) =>
+    h("div", {}, h("small", {}, Math.round(100 * share)), h("span", { style: { height: `${3 * (share / tallest)}rem` } }), h("small", {}, ago(step))),
+  );
+  const wishes = relevance.filter(({ input }) => !["state", "dose"].includes(input));
+  const wishName = ({ input }) => (input === "outcome" ? (sepsis.is_survival ? "Survival" : "Return") : capital(input.replace("goal_", "")));
+  return [
+    h("h3", {}, "What mattered most"),
+    quiet("How much of the choice would move if the value had been typical throughout, and whether it speaks for this dose."),
+    table("variables", ["", "Now", "Typical", "Moves", ""], rows),
+    h("h3", {}, "When"),
+    quiet(`Percent of the relevance, by ${sepsis.step_hours ? "hours" : "steps"} before now.`),
+    h("div", { id: "when", class: "columns" }, columns),
+    h(
+      "div",
+      { class: "halves" },
+      h("div", {}, h("h3", {}, "What it looked at"), shares("inputs", totals(relevance, ({ input }) => INPUTS[input.split("_")[0]]))),
+      wishes.length > 0 && h("div", {}, h("h3", {}, "Which goals"), shares("wishes", totals(wishes, wishName).sort(([, a], [, b]) => b - a))),
+    ),
+  ];
+}

@@ -1,0 +1,52 @@
+"""What a study keeps for the console, which reads nothing outside its folder."""
+
+import numpy as np
+import pandas as pd
+
+from wardround.sepsis.policies.policy import Policy
+from wardround.sepsis.predictor import Predictor
+from wardround.sepsis.trajectories.scoring import total_acuity
+from wardround.sepsis.trajectories.table import Trajectories, measured_flags
+from wardround.sepsis.trajectories.treatments import LEVELS, Doses
+from wardround.studies.jobs import Tables
+from wardround.studies.sepsis.experiments import replayed
+from wardround.studies.sepsis.inputs import Inputs
+
+BAND, _FEWEST_FOR_A_BAND = (0.1, 0.9), 5
+
+
+def for_the_console(inputs: Inputs, policy: Policy, predictor: Predictor) -> Tables:
+    steps = inputs.table.rows.assign(split=inputs.splits).join(measured_flags(inputs.source))
+    return {"steps": steps, "stays": _stays(inputs, policy), "bands": _bands(predictor, inputs.test)}
+
+
+def _stays(inputs: Inputs, policy: Policy) -> pd.DataFrame:
+    """Disagreement is the mean distance, in dose levels, from the policy's likeliest action to the one taken."""
+    table, treatments = inputs.table, policy.encoding.treatments
+    advised = policy.chances(table, policy.goals_of_rows(table, policy.goals(None, None))).argmax(axis=1)
+    taken = treatments.actions(table)
+    distance = (advised != taken).astype(float)
+    if isinstance(treatments, Doses):
+        distance = np.abs(np.subtract(np.divmod(advised, LEVELS), np.divmod(taken, LEVELS))).sum(axis=0)
+    rows = table.rows.filter(["stay_id", "step", "age", "female", "died", "reward"]).reset_index(drop=True)
+    rows = rows.assign(split=inputs.splits, severity=total_acuity(table.rows))
+    rows["disagreement"] = np.where(taken < treatments.count, distance, np.nan)
+    by_stay = rows.groupby("stay_id", sort=False)
+    stays = rows.drop_duplicates("stay_id").set_index("stay_id").reindex(columns=["split", "age", "female", "severity"])
+    widest = rows["disagreement"].fillna(-1).groupby(rows["stay_id"], sort=False).idxmax()
+    return stays.assign(
+        steps=by_stay.size(),
+        outcome=by_stay["died"].first() if "died" in rows else by_stay["reward"].sum(),
+        disagreement=by_stay["disagreement"].mean(),
+        step=rows["step"].to_numpy()[widest],
+    ).reset_index()
+
+
+def _bands(predictor: Predictor, test: Trajectories) -> pd.DataFrame:
+    """By variable and horizon: where the real value lay, from the predicted one, in four test stays out of five."""
+    courses, rows = replayed(predictor, test)
+    names = [name for name in (*predictor.columns, "saps2") if name in courses and name in test.rows]
+    misses = (test.values(names)[rows] - courses[names]).assign(horizon=courses["horizon"])
+    grouped = misses.melt("horizon").dropna().groupby(["variable", "horizon"])["value"]
+    bands = pd.DataFrame({"low": grouped.quantile(BAND[0]), "high": grouped.quantile(BAND[1])})
+    return bands[grouped.size() >= _FEWEST_FOR_A_BAND].reset_index()
