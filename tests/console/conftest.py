@@ -38,7 +38,9 @@ def folder(tmp_path_factory):
     wardround.sepsis_study(root / "raw", root / "sepsis", models=["medt", "bc", "cql"], **tiny)
     codes = ward(300).assign(description=lambda rows: rows["code"].replace({"03": MARKUP}))
     codes.to_parquet(root / "codes.parquet")
-    wardround.encounters_study(root / "codes.parquet", root / "encounters", models=["transformer"], folds=1, **TINY)
+    wardround.encounters_study(
+        root / "codes.parquet", root / "encounters", models=["transformer"], folds=1, **TINY | {"epochs": 15}
+    )
     return root
 
 

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import schemathesis
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 
 import wardround
@@ -19,6 +21,7 @@ from wardround import WardroundError
 from wardround.console.guard import Access
 from wardround.console.server import make_app
 
+EXAMPLES = 20
 GOALS, TOKEN = {"cardiovascular": 0}, "a-long-enough-secret"
 
 
@@ -55,7 +58,7 @@ def test_later_rows_change_no_answer_and_an_upload_gives_the_same_ones(client, f
     assert sorted(folder.rglob("*")) == before
 
 
-def test_what_training_cannot_support_is_warned_of(client, stay):
+def test_what_training_cannot_support_is_warned_of(client, folder, stay):
     def doubts(path="recommendation", **question):
         return " ".join(ask(client, path, stay, **question)["doubts"])
 
@@ -66,10 +69,12 @@ def test_what_training_cannot_support_is_warned_of(client, stay):
     assert "in one step in" in doubts(step=0, goals={"cardiovascular": organ["levels"][-1]})
     assert "goal" not in doubts(step=0)
     table = json.loads(stay.assign(heart_rate=249).select_dtypes("number").to_json(orient="columns"))
-    assert "Beyond any training patient: Heart rate 249" in doubts(
-        table={name: list(each.values()) for name, each in table.items()}
+    assert "Heart rate 249" in doubts(table={name: list(each.values()) for name, each in table.items()})
+    training = (
+        pd.read_parquet(folder / "sepsis/cohort/steps.parquet").query("split == 'train'").dropna(subset="fluid_ml")
     )
-    usual = ask(client, "recommendation", stay, step=3, policy="bc")["probabilities"]
+    treatments = wardround.load(folder / "sepsis/models/bc-seed0").encoding.treatments
+    usual = np.bincount(treatments.actions_in(training), minlength=25)
     assert "Clinicians gave this dose" in doubts("what-if", step=3, actions=[int(np.argmin(usual))])
     assert not doubts("what-if", step=3, actions=[int(np.argmax(usual))])
 
@@ -153,21 +158,23 @@ def test_a_study_of_numbered_actions_is_served_without_its_table(tmp_path):
         assert ask(client, "chart", stay, reveal=True)["outcome"] == stay["outcome"][0]
 
 
-@pytest.fixture
-def described(client, address, stay):
-    schema = schemathesis.openapi.from_dict(client.get("/openapi.json").json())
-    schema.config.update(base_url=address)
-    return schema
+def test_no_request_gets_a_500_and_every_refusal_has_a_reason(client, address, stay):
+    schema, statuses = schemathesis.openapi.from_dict(client.get("/openapi.json").json()), set()
 
+    @settings(max_examples=EXAMPLES, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+    @given(data=st.data())
+    def send(operation, mode, data):
+        case = data.draw(operation.as_strategy(generation_mode=mode))
+        # Often with real names, so that the other fields are reached.
+        if isinstance(case.body, dict) and data.draw(st.booleans()):
+            known = {"stay": str(stay["stay_id"][0]), "encounter": "1", "policy": "medt", "model": "transformer"}
+            case.body |= {name: known[name] for name in known.keys() & case.body.keys()}
+        reply = case.call_and_validate(base_url=address, checks=[not_a_server_error])
+        statuses.add(reply.status_code)
+        assert reply.status_code == 200 or reply.json()["detail"]
 
-@schemathesis.pytest.from_fixture("described").parametrize()
-@settings(
-    max_examples=15, deadline=None, derandomize=True, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
-)
-def test_no_request_gets_a_500_and_every_refusal_has_a_reason(case, stay):
-    # With real ids, so that the other fields are reached.
-    for name, known in (("stay", str(stay["stay_id"][0])), ("encounter", "1")):
-        if isinstance(case.body, dict) and isinstance(case.body.get(name), str) and len(case.body[name]) % 4 < 3:
-            case.body[name] = known
-    reply = case.call_and_validate(checks=[not_a_server_error])
-    assert reply.status_code == 200 or reply.json()["detail"]
+    for result in schema.get_all_operations():
+        send(result.ok(), GenerationMode.POSITIVE)
+        if result.ok().path != "/api/overview" and not result.ok().path.endswith("upload"):
+            send(result.ok(), GenerationMode.NEGATIVE)
+    assert {200, 400, 404, 422} <= statuses

@@ -75,8 +75,8 @@ def test_a_stay_hides_what_came_after_until_asked(page, stay):
     expect(pressure.locator("strong")).to_contain_text(f"{stay['mean_bp'][4]:.3g}")
     page.check("#reveal")
     expect(page.locator("h1 ~ #outcome")).to_have_text("Died" if stay["died"][0] else "Survived")
-    expect(lactate.locator(".measured")).to_have_count(stay["measured_lactate"].sum())
-    expect(lactate.locator(".held")).to_have_count(stay["lactate"].count() - stay["measured_lactate"].sum())
+    expect(lactate.locator(".measured")).to_have_count(int(stay["measured_lactate"].sum()))
+    expect(lactate.locator(".held")).to_have_count(int(stay["lactate"].count()) - int(stay["measured_lactate"].sum()))
 
 
 def test_steering_by_keyboard_gives_the_command_lines_doses_and_a_link_keeps_them(page, folder, stay):
@@ -89,7 +89,7 @@ def test_steering_by_keyboard_gives_the_command_lines_doses_and_a_link_keeps_the
     steered = advice(folder, stay, 3, cardiovascular=float(page.url.rpartition("=")[2]))
     assert steered["p_0"] != advice(folder, stay, 3)["p_0"]
     expect_grid(page, steered)
-    expect(page.locator("#answer .doubt").first).to_contain_text("is a guess")
+    expect(page.locator("#warnings .doubt").first).to_contain_text("is a guess")
     page.reload()
     expect_grid(page, steered)
     expect(page.locator("#verdict")).to_contain_text("its own goals, not yours")
@@ -119,7 +119,7 @@ def test_what_if_and_why_keep_the_verdict_in_view(page, folder, stay):
 
 def test_an_encounters_codes_are_followed_and_switched_off(page, folder):
     codes = pd.read_parquet(folder / "codes.parquet")
-    both = codes[codes["code"].isin(["03", "drug 3"])].groupby("encounter_id").size()
+    both = codes[codes["code"].isin(["03", "drug 3"]) & (codes["died"] == 1)].groupby("encounter_id").size()
     rows, model = (
         codes[codes["encounter_id"] == both.idxmax()],
         folder / "encounters/models/mortality/transformer-repeat0-fold0",

@@ -15,7 +15,6 @@ from wardround.encounters.links.weights import SOURCES, attending, weigh
 from wardround.encounters.settings import ATTENDING
 from wardround.encounters.table import Encounters, read_encounters
 from wardround.files.errors import WardroundError
-from wardround.report.encounter_pages import METRICS, headline_metric
 
 _MOST_CODES, _LIKELIEST = 1000, 8
 Place = Annotated[int, Field(ge=0, lt=_MOST_CODES)]
@@ -33,16 +32,18 @@ class Score(Shape):
 class EncounterOverview(Shape):
     description: str
     caveats: list[str]
+    is_synthetic: bool
     models: list[str]
     attending: list[str]
     scores: list[Score]
 
     @classmethod
     def of(cls, store: EncounterStore) -> Self:
-        scores = store.scores[store.scores["metric"] == store.scores["question"].map(headline_metric)]
-        scores = scores[list(Score.model_fields)].assign(metric=scores["metric"].map(METRICS))
+        plainest = np.where(store.scores["question"].str.startswith("mortality"), "auroc", "accuracy")
+        scores = store.scores.loc[store.scores["metric"] == plainest, list(Score.model_fields)]
         return cls(
             **{name: store.manifest[name] for name in ("description", "caveats")},
+            is_synthetic=any(model.card.data.synthetic for model in store.models(None).values()),
             models=store.kinds,
             attending=[kind for kind in store.kinds if kind in ATTENDING],
             scores=[Score(**row) for row in records(scores)],

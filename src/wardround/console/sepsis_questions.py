@@ -99,6 +99,8 @@ class Course(Shape):
 class Relevance(Shape):
     step: float
     input: str
+    method: str
+    """Each method's shares sum to 1."""
     relevance: float
 
 

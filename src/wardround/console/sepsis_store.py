@@ -79,7 +79,9 @@ class SepsisStore:
         state, values = policy.encoding.state, stay.values(policy.encoding.state_names)[-1]
         pairs = list(zip(state, values, strict=True))
         beyond = [
-            f"{label_of(each.name)} {value:.4g}" for each, value in pairs if value < each.low or value > each.high
+            f"{label_of(each.name)} {round(value, 2):,g}"
+            for each, value in pairs
+            if value < each.low or value > each.high
         ]
         lacking = [label_of(each.name) for each, value in pairs if np.isnan(value) and not each.is_ever_unknown]
         return [
@@ -93,13 +95,15 @@ class SepsisStore:
 
     def doubts_of_dose(self, action: int, usual: Floats | None) -> list[str]:
         """`usual` is what cloning expects of the clinicians for this patient, if the study has it."""
-        share = (self._action_shares if usual is None else usual)[action]
-        whom = "any patient" if usual is None else "patients like this one"
-        if share >= _RARE_SHARE:
-            return []
+        shares = {
+            "patients like this one": 1 if usual is None else usual[action],
+            "anyone": self._action_shares[action],
+        }
         return [
             f"Clinicians gave this dose to {whom} under {_RARE_SHARE:.0%} of the time, so the records say little of it."
-        ]
+            for whom, share in shares.items()
+            if share < _RARE_SHARE
+        ][:1]
 
     def usual(self, stay: Trajectories) -> Floats | None:
         return last_chances(self.policies["bc"], stay, None) if "bc" in self.policies else None

@@ -17,11 +17,11 @@ from wardround.report import encounter_figures as figures
 from wardround.report.drawing import Gallery
 from wardround.report.pages import write_page
 
-METRICS = {"aucpr": "AUCPR", "auroc": "AUROC", "accuracy": "Accuracy", "top5": "In the top 5", "brier": "Brier score"}
+_METRICS = {"aucpr": "AUCPR", "auroc": "AUROC", "accuracy": "Accuracy", "top5": "In the top 5", "brier": "Brier score"}
 _MOST_AUDITED, _MOST_LINKS = 12, 20
 
 
-def headline_metric(question: str) -> str:
+def _headline_metric(question: str) -> str:
     return "auroc" if question.startswith("mortality") else "accuracy" if question.startswith("diagnosis") else "aucpr"
 
 
@@ -138,15 +138,15 @@ def _present(scores: Scores, folder: Path, plots: Gallery) -> dict[str, Any]:
 
 
 def _question(title: str, rows: pd.DataFrame) -> dict[str, Any]:
-    metric, groups = headline_metric(title), dict(list(rows.groupby("group", sort=False)))
+    metric, groups = _headline_metric(title), dict(list(rows.groupby("group", sort=False)))
     everyone, first = groups.pop(EVERYONE), rows["model"].iloc[0]
     table = _metrics(everyone, metric)
     if (checked := groups.pop("validation", None)) is not None:
         values = checked[checked["metric"] == metric].set_index("model")["value"]
-        table[f"Validation\n{METRICS[metric]}"] = values.map("{:.3f}".format).replace("nan", "")
+        table[f"Validation\n{_METRICS[metric]}"] = values.map("{:.3f}".format).replace("nan", "")
     covered = groups.pop(COVERED, None)
     by_group = {
-        f"{str(name).capitalize()}\n{each['encounters'].iloc[0]:,} encounters": _metrics(each, metric)[METRICS[metric]]
+        f"{str(name).capitalize()}\n{each['encounters'].iloc[0]:,} encounters": _metrics(each, metric)[_METRICS[metric]]
         for name, each in groups.items()
     }
     main = everyone[everyone["metric"] == metric].set_index("model")
@@ -156,7 +156,7 @@ def _question(title: str, rows: pd.DataFrame) -> dict[str, Any]:
     return {
         "title": title,
         "first": first,
-        "metric": METRICS[metric],
+        "metric": _METRICS[metric],
         "value": _cell(*main.iloc[0][["value", "low", "high"]]),
         "ahead_of": list(rivals.index[rivals["lead_low"] > 0]),
         "behind": list(rivals.index[rivals["lead_high"] < 0]),
@@ -171,10 +171,10 @@ def _question(title: str, rows: pd.DataFrame) -> dict[str, Any]:
 def _metrics(rows: pd.DataFrame, headline: str) -> pd.DataFrame:
     cells: dict[str, dict[str, str]] = {}
     for row in rows.to_dict("records"):
-        cells.setdefault(METRICS[row["metric"]], {})[row["model"]] = _cell(row["value"], row["low"], row["high"])
+        cells.setdefault(_METRICS[row["metric"]], {})[row["model"]] = _cell(row["value"], row["low"], row["high"])
     leads = rows[rows["metric"] == headline].set_index("model")[["lead", "lead_low", "lead_high"]]
     column = {name: _cell(lead, low, high, "+") for name, lead, low, high in leads.iloc[1:].itertuples()}
-    cells[f"Lead of {leads.index[0]}\nin {METRICS[headline]}"] = column
+    cells[f"Lead of {leads.index[0]}\nin {_METRICS[headline]}"] = column
     return pd.DataFrame(cells).fillna("").rename_axis("Model")
 
 

@@ -30,16 +30,10 @@ export function region(element, load, draw) {
     latest = key;
     element.setAttribute("aria-busy", "true");
     if (!element.hasChildNodes()) put(element, quiet("Loading…"));
-    let content;
-    try {
-      const answer = await load(request);
-      if (key === latest) content = draw(answer, request);
-    } catch (error) {
-      const again = () => ((latest = null), show(request));
-      content = problem(error, h("button", { onclick: again }, "Try again"));
-    }
+    const [{ value, reason }] = await Promise.allSettled([load(request)]);
     if (key !== latest) return;
-    put(element, content);
+    const again = () => ((latest = null), show(request));
+    put(element, reason ? problem(reason, h("button", { onclick: again }, "Try again")) : draw(value, request));
     element.removeAttribute("aria-busy");
   };
 }

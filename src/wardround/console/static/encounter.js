@@ -25,7 +25,7 @@ export function encounterView(main, { encounters: study }, first) {
     (question) => post("encounters/predictions", { ...who, ...question }),
     (found, { model, off }) => {
       reading = found;
-      put(heading, h("div", { class: "row" }, h("h1", {}, `Encounter ${who.encounter}`), badge(found.split)));
+      put(heading, h("div", { class: "row" }, h("h1", {}, `Encounter ${who.encounter}`), badge(found.split), study.is_synthetic && h("span", { class: "badge met" }, "Synthetic")));
       put(guesses, found.predictions.filter(({ task }) => task in LISTS).map((each) => guessList(study, model, each)), doubts([...found.doubts, ...study.caveats]));
       drawCodes();
       const restore = off.length > 0 && h("button", { id: "restore", onclick: () => change({ off: null }) }, `Switch ${off.length} back on`);
@@ -54,7 +54,8 @@ export function encounterView(main, { encounters: study }, first) {
 function trust(study, model, question) {
   const score = study.scores.find((each) => each.model === model && each.question === question);
   if (score?.low == null) return "Its accuracy could not be measured.";
-  return `${score.metric} on held-out patients: ${score.value.toFixed(2)} (${score.low.toFixed(2)} to ${score.high.toFixed(2)}).`;
+  const share = `${percent(score.value)} (${percent(score.low)} to ${percent(score.high)})`;
+  return score.metric === "auroc" ? `Ranks a death above a survivor ${share} of the time.` : `For held-out patients, ${share} of its first guesses were right.`;
 }
 
 function moved({ probability, with_every_code: before }) {

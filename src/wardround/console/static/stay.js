@@ -1,6 +1,6 @@
 import { change } from "./address.js";
 import { post } from "./api.js";
-import { badge, capital, h, number, put, quiet, region, select } from "./dom.js";
+import { badge, capital, doubts, h, number, put, quiet, region, select } from "./dom.js";
 import { answer, goalControls, grid, opinions } from "./steer.js";
 import { clock, timeline } from "./timeline.js";
 import { patient } from "./upload.js";
@@ -13,9 +13,9 @@ const VERDICTS = { better: "better than the clinicians", worse: "worse than the 
 export function stayView(main, { sepsis }, first) {
   const who = patient("stay", first);
   const [heading, picker, verdict, advice, tabs, chart] = ["heading", "picker", "verdict", "answer", "tabs", "timeline"].map((id) => h("div", { id }));
-  const [doses, goals, others, plan, course, why] = ["doses", "goals", "others", "plan", "course", "why"].map((id) => h("div", { id }));
+  const [warnings, doses, goals, others, plan, course, why] = ["warnings", "doses", "goals", "others", "plan", "course", "why"].map((id) => h("div", { id }));
   const panels = { steer: h("div", {}, h("div", { class: "steering" }, doses, goals), others), whatif: h("div", {}, plan, course), why };
-  advice.setAttribute("aria-live", "polite");
+  for (const element of [advice, warnings]) element.setAttribute("aria-live", "polite");
   put(
     main,
     h("div", { class: "pinned" }, h("div", { class: "row spread" }, heading, picker), verdict),
@@ -40,14 +40,18 @@ export function stayView(main, { sepsis }, first) {
 
   const showChart = region(
     chart,
-    ({ moment, whatIf }) => Promise.all([ask("chart", moment), whatIf && ask("what-if", whatIf).catch(() => null)]),
+    ({ moment, whatIf }) => Promise.all([ask("chart", moment), whatIf ? ask("what-if", whatIf).catch(() => null) : null]),
     ([record, foreseen], { moment }) => {
       put(heading, title(sepsis, who.stay, record));
       pick(record, moment.reveal);
       return timeline(sepsis, record, foreseen, folded);
     },
   );
-  const showAdvice = region(advice, recommendation, (found) => (steer.show(goals, found), answer(sepsis, found)));
+  const showAdvice = region(advice, recommendation, (found) => {
+    steer.show(goals, found);
+    put(warnings, doubts(found.doubts));
+    return answer(sepsis, found);
+  });
   const optional = (question) => recommendation(question).catch(() => null);
   const showDoses = region(doses, optional, (found) => found && grid(sepsis, found));
   const showOthers = region(others, optional, (found, question) => found && opinions(sepsis, found, question.policy));
@@ -69,6 +73,8 @@ export function stayView(main, { sepsis }, first) {
     put(verdict, verdictLine(sepsis, policy, set.length > 0));
     put(tabs, Object.entries(TABS).map(([name, text]) => h("button", { id: `tab-${name}`, "aria-pressed": String(name === tab), onclick: () => change({ tab: name }) }, text)));
     for (const [name, panel] of Object.entries(panels)) panel.hidden = name !== tab;
+    // Above the sliders, a new warning would push them from under the finger.
+    (tab === "steer" ? others : tabs).before(warnings);
     steer.follow(question.goals);
     showAdvice(question);
     showChart({ moment: { step, reveal: Boolean(state.reveal) }, whatIf });

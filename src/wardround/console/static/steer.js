@@ -1,8 +1,10 @@
 import { change } from "./address.js";
-import { capital, doubts, h, number, percent, put, quiet, table } from "./dom.js";
+import { capital, h, number, percent, put, quiet, table } from "./dom.js";
 
 const LEVELS = [0, 1, 2, 3, 4];
 const MOST_ACTIONS = 10;
+
+const brief = (words) => words.replace(/ (mL|mcg\/kg\/min)/, "").replace("under ", "<").replace(" to ", "–").replace(/(.*) or more/, "≥$1");
 
 export function doseInWords(sepsis, action) {
   const { fluid, vasopressor } = sepsis.actions[action];
@@ -19,10 +21,9 @@ export function answer(sepsis, advice) {
       "div",
       { class: "dose" },
       fluid ? [part("Fluid", fluid), part("Norepinephrine equivalent", vasopressor)] : part("Treatment", `Action ${advice.action}`),
-      part("Its share", percent(advice.probabilities[advice.action])),
+      part("Preference", percent(advice.probabilities[advice.action])),
     ),
     h("p", {}, taken),
-    doubts(advice.doubts),
   ];
 }
 
@@ -34,8 +35,8 @@ export function grid(sepsis, { probabilities, action, clinician }) {
     const mark = each === clinician && h("span", { class: "mark", role: "img", "aria-label": "the clinician's choice" }, "C");
     return h("td", { style, class: each === action && "best", "data-action": each }, percent(probabilities[each]), mark);
   }
-  const side = (scope, words) => h("th", { scope }, words.replace(/ (mL|mcg\/kg\/min)/, "").replace("under ", "<").replace(" to ", "–").replace(/(.*) or more/, "≥$1"));
-  const legend = quiet("How the policy divides its choice. ", h("span", { class: "mark" }, "C"), " is the clinician's.");
+  const side = (scope, words) => h("th", { scope }, brief(words));
+  const legend = quiet("The policy's preference for each dose. ", h("span", { class: "mark" }, "C"), " is the clinician's.");
   if (!sepsis.actions[0].fluid) {
     const likeliest = [...probabilities.keys()].sort((a, b) => probabilities[b] - probabilities[a]);
     const shown = likeliest.filter((each, place) => place < MOST_ACTIONS || each === clinician);
@@ -57,10 +58,10 @@ export function opinions(sepsis, advice, chosen) {
   const isGrid = Boolean(sepsis.actions[0].fluid);
   const rows = advice.opinions.map(({ policy, action, probability }) => {
     const { label, verdict } = sepsis.policies.find(({ name }) => name === policy);
-    const dose = isGrid ? [sepsis.actions[action].fluid, sepsis.actions[action].vasopressor] : [action];
+    const dose = isGrid ? [sepsis.actions[action].fluid, sepsis.actions[action].vasopressor].map(brief) : [action];
     return [policy === chosen ? h("strong", {}, label) : label, ...dose, percent(probability), verdict];
   });
-  return [h("h3", {}, "Every policy"), table("opinions", ["Policy", ...(isGrid ? ["Fluid", "Norepinephrine"] : ["Action"]), "Share", "Verdict"], rows)];
+  return [h("h3", {}, "Every policy"), table("opinions", ["Policy", ...(isGrid ? ["mL", "mcg/kg/min"] : ["Action"]), "Preference", "Verdict"], rows)];
 }
 
 // Built once, so that a slider can be dragged while the dose follows.
@@ -70,7 +71,7 @@ export function goalControls(sepsis) {
     const set = () => change({ [`goal.${organ.name}`]: organ.levels[slider.value] });
     const slider = h("input", { id: `goal-${organ.name}`, type: "range", min: 0, max: organ.levels.length - 1, disabled: organ.levels.length < 2, oninput: set });
     const reading = h("output");
-    return { organ, slider, reading, row: h("label", { class: "goal", title: organ.rests_on }, capital(organ.name), slider, reading) };
+    return { organ, slider, reading, row: h("label", { class: "goal", title: organ.rests_on }, organ.name === "other" && organ.rests_on ? "Temp, K, Na" : capital(organ.name), slider, reading) };
   });
   const clear = () => change(Object.fromEntries(sepsis.organs.map(({ name }) => [`goal.${name}`, null])));
   const reset = h("button", { id: "reset", onclick: clear }, "Reset the goals");

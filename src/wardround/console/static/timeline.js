@@ -13,7 +13,7 @@ export const clock = (sepsis, record, place) => `${sepsis.step_hours ? "hour" : 
 
 // `folded` remembers which groups the reader has opened or closed.
 export function timeline(sepsis, record, course, folded) {
-  const span = Math.max(record.steps.length, course ? record.now + course.actions.length + 1 : 0);
+  const span = Math.max(MOST_TICKS, Object.values(record.values)[0].length, course ? record.now + course.actions.length + 1 : 0);
   const frame = { now: record.now, span, x: (place) => 2 + (96 * place) / span };
   const every = Math.ceil(span / MOST_TICKS);
   const ticks = [...Array(span).keys()].filter((place) => place % every === 0);

@@ -1,7 +1,6 @@
 import { bar, capital, h, number, percent, quiet, table } from "./dom.js";
 
 const MOST_VARIABLES = 7;
-const INPUTS = { state: "Observations", dose: "Doses given", goal: "Goals", outcome: "Goals" };
 
 function totals(rows, keyOf) {
   const sums = new Map();
@@ -24,7 +23,7 @@ export function reasons(sepsis, { relevance, variables }) {
     effect < 0 ? "against" : "for",
   ]);
   const now = Math.max(...relevance.map(({ step }) => step));
-  const byStep = totals(relevance, ({ step }) => step).sort(([a], [b]) => a - b);
+  const byStep = totals(relevance.filter(({ method }) => method === "attention"), ({ step }) => step).sort(([a], [b]) => a - b);
   const tallest = Math.max(...byStep.map(([, share]) => share)) || 1;
   const ago = (step) => (step === now ? "now" : `−${number((now - step) * (sepsis.step_hours ?? 1))}`);
   const columns = byStep.map(([step, share]) =>
@@ -34,16 +33,11 @@ export function reasons(sepsis, { relevance, variables }) {
   const wishName = ({ input }) => (input === "outcome" ? (sepsis.is_survival ? "Survival" : "Return") : capital(input.replace("goal_", "")));
   return [
     h("h3", {}, "What mattered most"),
-    quiet("How much of the choice would move if the value had been typical throughout, and whether it speaks for this dose."),
+    quiet("How much of the preference would move if the value had been typical throughout, and whether it speaks for this dose."),
     table("variables", ["", "Now", "Typical", "Moves", ""], rows),
-    h("h3", {}, "When"),
-    quiet(`Percent of the relevance, by ${sepsis.step_hours ? "hours" : "steps"} before now.`),
+    h("h3", {}, "Where it looked back to"),
+    quiet(`Percent of the relevance, by ${sepsis.step_hours ? "hours" : "steps"} before now. The present is always read.`),
     h("div", { id: "when", class: "columns" }, columns),
-    h(
-      "div",
-      { class: "halves" },
-      h("div", {}, h("h3", {}, "What it looked at"), shares("inputs", totals(relevance, ({ input }) => INPUTS[input.split("_")[0]]))),
-      wishes.length > 0 && h("div", {}, h("h3", {}, "Which goals"), shares("wishes", totals(wishes, wishName).sort(([, a], [, b]) => b - a))),
-    ),
+    wishes.length > 0 && [h("h3", {}, "Which goals counted"), shares("wishes", totals(wishes, wishName).sort(([, a], [, b]) => b - a))],
   ];
 }
