@@ -71,7 +71,7 @@ export function goalControls(sepsis) {
     const set = () => change({ [`goal.${organ.name}`]: organ.levels[slider.value] });
     const slider = h("input", { id: `goal-${organ.name}`, type: "range", min: 0, max: organ.levels.length - 1, disabled: organ.levels.length < 2, oninput: set });
     const reading = h("output");
-    return { organ, slider, reading, row: h("label", { class: "goal", title: organ.rests_on }, organ.name === "other" && organ.rests_on ? "Temp, K, Na" : capital(organ.name), slider, reading) };
+    return { organ, slider, reading, row: h("label", { class: "goal", title: organ.rests_on }, capital(organ.name), slider, reading) };
   });
   const clear = () => change(Object.fromEntries(sepsis.organs.map(({ name }) => [`goal.${name}`, null])));
   const reset = h("button", { id: "reset", onclick: clear }, "Reset the goals");

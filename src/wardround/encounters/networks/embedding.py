@@ -40,4 +40,4 @@ class Embedding(nn.Module):
         vectors *= _START_SIZE / max(np.sqrt(np.average(vectors**2, 0, shares).mean()), 1e-3)
         self.start[:, : vectors.shape[1]] = torch.tensor(vectors)
         self.freedom[FIRST:, 0] = torch.tensor(np.sqrt(counts[FIRST:] / _FREE_AT).clip(max=1))
-        self.learnt *= 0.03
+        self.learnt.mul_(0.03)

@@ -12,7 +12,7 @@ from wardround.studies.jobs import Tables
 from wardround.studies.sepsis.experiments import replayed
 from wardround.studies.sepsis.inputs import Inputs
 
-BAND, _FEWEST_FOR_A_BAND = (0.1, 0.9), 5
+_BAND, _FEWEST_FOR_A_BAND = (0.1, 0.9), 5
 
 
 def for_the_console(inputs: Inputs, policy: Policy, predictor: Predictor) -> Tables:
@@ -43,10 +43,15 @@ def _stays(inputs: Inputs, policy: Policy) -> pd.DataFrame:
 
 
 def _bands(predictor: Predictor, test: Trajectories) -> pd.DataFrame:
-    """By variable and horizon: where the real value lay, from the predicted one, in four test stays out of five."""
+    """By variable and horizon: where the real value lay, from the predicted one, in four test stays out of five.
+
+    Where the predictor is biased, the band is widened to hold its prediction.
+    """
     courses, rows = replayed(predictor, test)
     names = [name for name in (*predictor.columns, "saps2") if name in courses and name in test.rows]
-    misses = (test.values(names)[rows] - courses[names]).assign(horizon=courses["horizon"])
+    misses = courses[names].rsub(test.values(names)[rows]).assign(horizon=courses["horizon"])
     grouped = misses.melt("horizon").dropna().groupby(["variable", "horizon"])["value"]
-    bands = pd.DataFrame({"low": grouped.quantile(BAND[0]), "high": grouped.quantile(BAND[1])})
+    bands = pd.DataFrame(
+        {"low": grouped.quantile(_BAND[0]).clip(upper=0), "high": grouped.quantile(_BAND[1]).clip(lower=0)}
+    )
     return bands[grouped.size() >= _FEWEST_FOR_A_BAND].reset_index()

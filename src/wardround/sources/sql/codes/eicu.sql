@@ -18,7 +18,8 @@ select
 from patient left join scored using (patientunitstayid);
 
 -- 'cardiovascular|shock / hypotension|sepsis' reads as 'shock / hypotension: sepsis'.
-create macro leaf(path) as concat_ws(': ', string_split(path, '|')[-2], string_split(path, '|')[-1]);
+create macro leaf(path) as
+    concat_ws(': ', nullif(string_split(path, '|')[-2], string_split(path, '|')[-1]), string_split(path, '|')[-1]);
 
 create view events as
 with every_row as (
