@@ -9,6 +9,11 @@ import wardround
 from wardround.worlds.hospital.mimic_files import write_hospital
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest file starts first, so that the two processes end together."""
+    items.sort(key=lambda item: item.path.name != "test_demo.py")
+
+
 def absent(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 

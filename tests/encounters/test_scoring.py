@@ -53,7 +53,7 @@ def test_medications_are_scored_over_every_pair_and_an_unknown_one_is_a_miss(tmp
     each = [rows["given"].head(int(rows["given"].sum())).mean() for _, rows in pairs.groupby("encounter_id")]
     assert found["accuracy"] == pytest.approx(np.mean(each))
 
-    abroad = ward(60, seed=5).assign(patient_id=lambda rows: "other " + rows["patient_id"])
+    abroad = ward(500, seed=5)
     abroad.loc[abroad["kind"] == "medication", "code"] += " forte"
     result = wardround.encounters_evaluate(abroad, model, external=True)
     assert values(result, "mine")["accuracy"] == 0

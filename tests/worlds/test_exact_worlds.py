@@ -38,7 +38,7 @@ def test_logs_average_to_the_exact_value(name):
 
 def test_hiding_the_confounder_changes_nothing_else():
     whole, hidden = (wardround.world_logs("oberst-sontag", stays=50, hide_confounder=hide) for hide in (False, True))
-    assert hidden.equals(whole.drop(columns=["diabetic", "glucose", "acuity_glucose"]))
+    assert hidden.equals(whole.drop(columns=["diabetic", "glucose_level", "acuity_glucose"]))
 
 
 def test_a_python_file_that_needs_no_history_is_valued_exactly(tmp_path):

@@ -41,7 +41,9 @@ class SepsisStore:
         is_training = (steps["split"] == "train").to_numpy()
         now = self._everyone.values(acuities)
         moves = np.stack([now, self._everyone.following(now)], axis=2)[is_training]
-        self._moves: dict[str, dict[Any, int]] = {name: pd.DataFrame(moves[:, at]).value_counts().to_dict() for at, name in enumerate(acuities)}
+        self._moves: dict[str, dict[Any, int]] = {
+            name: pd.DataFrame(moves[:, at]).value_counts().to_dict() for at, name in enumerate(acuities)
+        }
         taken = np.bincount(self.treatments.actions(self._everyone)[is_training], minlength=self.treatments.count + 1)
         self._action_shares = taken[:-1] / taken[:-1].sum()
 

@@ -20,6 +20,7 @@ from wardround.learning.batching import Flags
 BUILT, WORLD_ENCOUNTERS = "folder of encounters", "world's encounters"
 REQUIRED = ("encounter_id", "kind", "code")
 KINDS = ("diagnosis", "medication", "procedure", "lab", "demographic")
+_DRESSED_NUMBER = r"[-+]?\d{1,3}(?:[,. ]\d{3})+(?:[.,]\d+)?|\([\d.,]+\)|[\d.,]+-"
 KEY = ["kind", "system", "code", "unit"]
 """What tells one code from another."""
 
@@ -199,6 +200,8 @@ def _coded_rows(table: Table) -> pd.DataFrame:
         is_result = rows["kind"].isin(["lab", "demographic"]) & (rows["code"] != "")
         rows["value"] = np.where(is_result & np.isfinite(values), values, np.nan)
         if (in_words := is_result & filled & ~np.isfinite(values)).any():
+            if (wrong := in_words.to_numpy() & table.text("value").str.fullmatch(_DRESSED_NUMBER).to_numpy(bool)).any():
+                table.refuse(wrong, "value", "is a number in a form that cannot be read. Write it like -1234.5.")
             words = " = " + table.text("value").str.lower().set_axis(rows.index)[in_words]
             rows.loc[in_words, "code"] += words
             rows.loc[in_words & (rows["description"] != ""), "description"] += words

@@ -116,6 +116,11 @@ class Vocabulary(Settings):
         places = {tuple(getattr(each, name) for name in KEY): at for at, each in enumerate(self.entries)}
         return np.array([places.get(key, -1) for key in table.codes[KEY].itertuples(index=False)], dtype=np.intp)
 
+    def came_from(self, training: Encounters) -> bool:
+        entry = self.entries_of(training)[training.rows.drop_duplicates(["encounter", "code"])["code"]]
+        counts = np.bincount(entry[entry >= 0], minlength=len(self.entries))
+        return counts.tolist() == [each.encounters for each in self.entries]
+
     def readable(self, table: Encounters) -> pd.DataFrame:
         is_ignored = table.codes["code"].isin(self.ignored_codes)
         is_ignored |= (table.codes["kind"] == "demographic") & (not self.has_demographics)

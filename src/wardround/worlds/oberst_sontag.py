@@ -84,9 +84,10 @@ def oberst_sontag() -> TabularWorld:
         is_final=reward != 0,
         horizon=20,
         is_survival=False,
-        chart=chart.join(is_abnormal.add_prefix("acuity_")),
+        # Under their bare names, levels would be taken for values in clinical units.
+        chart=chart.rename(columns={name: f"{name}_level" for name in _NORMAL}).join(is_abnormal.add_prefix("acuity_")),
         untrained=np.full((len(chart), 8), 1 / 8),
         usual_skill=1 - 0.05 * 8 / 7,  # the optimal action 95% of the time
         planning_discount=0.99,
-        confounders=("diabetic", "glucose", "acuity_glucose"),
+        confounders=("diabetic", "glucose_level", "acuity_glucose"),
     )

@@ -109,7 +109,8 @@ def _sides(table: Encounters, name: str, card: Card, external: bool) -> tuple[En
     splits = table.splits(seed, card.settings.test_sites if has_the_sites else ())
     training = table.take(splits == "train")
     is_its_data = checksum(training.encounters["patient_id"]) == card.training_people
-    if external and is_its_data and card.data.origin == table.facts.origin:
+    # Other data may number its people in the same way.
+    if external and is_its_data and card.vocabulary.came_from(training):
         raise WardroundError(f"{name} learnt from the people of {table.name}, so it is not external. Drop --external.")
     if external:
         return training, table
