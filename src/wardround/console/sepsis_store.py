@@ -34,6 +34,8 @@ class SepsisStore:
             dict.fromkeys(name for each in (*self.policies.values(), self.predictor) for name in each.columns)
         )
         acuities = tuple(name for name in steps.columns if name.startswith("acuity_"))
+        # In one block, and with plain names, pandas picks a few columns several times faster.
+        steps = steps.copy().set_axis(steps.columns.astype(object), axis=1)
         labels = steps[["stay_id", "step"]]
         self._everyone = Trajectories("The study", steps, labels, (), acuities, {})
         self._place = {stay: place for place, stay in enumerate(self.stays["stay_id"])}

@@ -16,14 +16,11 @@ class Course:
     def __init__(self, known: Trajectories, predictor: Predictor, steps: int) -> None:
         self._predicted, self._is_scored = predictor.columns, predictor.can_score
         scores = score_rows(known.rows, known.stays.positions) if self._is_scored else {}
-        self._values = {
-            name: np.pad(
-                np.reshape(known.values([name]) if name in known.rows else scores[name], (len(known.stays), -1)),
-                ((0, 0), (0, steps)),
-                constant_values=np.nan,
-            )
-            for name in dict.fromkeys([*scores, *self._predicted])
-        }
+        names = list(dict.fromkeys([*scores, *self._predicted]))
+        given = [name for name in names if name in known.rows]
+        so_far = scores | dict(zip(given, known.values(given).T, strict=True))
+        to_come = np.full((len(known.stays), steps), np.nan)
+        self._values = {name: np.hstack([so_far[name].reshape(len(known.stays), -1), to_come]) for name in names}
         self._stays, self._ids = len(known.stays), known.labels["stay_id"].unique()
         self.treatments = predictor.encoding.treatments
         logged = known.values(self.treatments.columns).reshape(self._stays, -1, len(self.treatments.columns))

@@ -84,7 +84,7 @@ function strip(variable, record, course, frame) {
     const tip = svg("title", {}, `${number(value)} ${variable.unit}${kind === "held" ? ", held" : ""}`);
     return value != null && svg("circle", { class: kind, cx: `${frame.x(place)}%`, cy: `${y(value)}%`, r: flags ? 3.2 : 2 }, tip);
   });
-  const scale = known.length > 0 && most > least && [[most, 9], [least, "97%"]].map(([value, at]) => svg("text", { class: "scale", x: "100%", y: at }, number(value)));
+  const scale = known.length > 0 && top > bottom && [[top, 9], [bottom, "97%"]].map(([value, at]) => svg("text", { class: "scale", x: "100%", y: at }, number(value)));
   return row(variable, values[frame.now], frame, lines, [dots, scale]);
 }
 
