@@ -48,6 +48,10 @@ def test_every_pair_is_listed_once_and_owes_nothing_to_other_encounters(gct, met
     assert np.allclose(some, found[some.index], atol=1e-4)
 
 
+def test_an_encounter_with_no_codes_has_no_links(gct):
+    assert links(gct, pd.DataFrame({"encounter_id": [1], "kind": "", "code": ""})).empty
+
+
 def test_the_page_draws_each_block_and_keeps_names_as_text(tmp_path, visit):
     table = TABLE.assign(description="<script>throw 1</script> " + TABLE["code"])
     model = wardround.encounters_train(table, "diagnosis", "transformer", tmp_path / "model", **TINY).path

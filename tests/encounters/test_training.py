@@ -121,6 +121,7 @@ def test_the_paper_preset_reads_neither_age_nor_sex(tmp_path):
         (TABLE.assign(kind="drug"), {}, "'drug' is not one of diagnosis"),
         (TABLE.assign(split=np.where(TABLE["encounter_id"] == 3, "test", "train")), {}, "one person in two splits"),
         (TABLE.assign(value="1,250.5"), {}, "Write it like -1234.5"),
+        (TABLE.assign(code=b"\xff"), {}, "column 'code' is not UTF-8"),
         (TABLE.drop(columns="hours"), {"hours": 24}, "has no hours"),
         (TABLE, {"test_sites": ["nowhere"]}, "no site nowhere"),
         (TABLE, {"ignore_codes": ["typo"]}, "no code typo"),

@@ -50,7 +50,10 @@ class Table:
         cells = self.cells[column]
         if pd.api.types.is_float_dtype(cells):
             cells = cells.map(_cell_text)
-        return cells.astype("string").fillna("").str.replace(_INVISIBLE, " ", regex=True).str.strip()
+        try:
+            return cells.astype("string").fillna("").str.replace(_INVISIBLE, " ", regex=True).str.strip()
+        except UnicodeError:
+            raise WardroundError(f"{self.name}, column '{column}' is not UTF-8 text. Save it as text.") from None
 
     def identifiers(self, column: str) -> "pd.Series[str]":
         ids = self.text(column)

@@ -53,7 +53,7 @@ def links(model: Neural, table: Encounters, method: Method) -> pd.DataFrame:
         pairs = Pairs.of(bags, model.vocabulary, layer)
         shares, sources = weigh(model, bags, pairs, layer, method)
         method_used = pd.Categorical.from_codes(sources, pd.Index(SOURCES))
-        rows = _rows(table, bags, pairs, table.codes["description"].to_numpy()[bags.code], shares)
+        rows = _rows(table, bags, pairs, np.append(table.codes["description"], "")[bags.code], shares)
         parts.append(rows.assign(method=method_used).set_axis(bags.owner[pairs.source]))
     return pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
 
