@@ -119,7 +119,7 @@ class Vocabulary(Settings):
     def came_from(self, training: Encounters) -> bool:
         entry = self.entries_of(training)[training.rows.drop_duplicates(["encounter", "code"])["code"]]
         counts = np.bincount(entry[entry >= 0], minlength=len(self.entries))
-        return counts.tolist() == [each.encounters for each in self.entries]
+        return np.array_equal(counts, [each.encounters for each in self.entries])
 
     def readable(self, table: Encounters) -> pd.DataFrame:
         is_ignored = table.codes["code"].isin(self.ignored_codes)
