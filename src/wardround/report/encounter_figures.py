@@ -20,7 +20,7 @@ def calibration(curves: pd.DataFrame) -> Figure:
         each.set_title(str(name)[:28])
         each.tick_params(labelbottom=True)
         for axis in (each.xaxis, each.yaxis):
-            axis.set_major_formatter(PercentFormatter(1, decimals=0))
+            axis.set_major_formatter(PercentFormatter(1))
     figure.supxlabel("Predicted risk", size=9)
     figure.supylabel("Died", size=9)
     return figure
@@ -49,5 +49,5 @@ def attention_of_a_code(rows: pd.DataFrame) -> Figure:
         each.barh(range(len(nodes)), grid.loc[nodes.index, block], color=[WARM if own else DARK for own in is_itself])
         label_rows(each, nodes["target_kind"].map(LETTERS) + "  " + nodes["target_description"])
         each.set_title(f"Block {block}")
-        each.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        each.xaxis.set_major_formatter(PercentFormatter(1))
     return figure
