@@ -23,7 +23,7 @@ class TrueGraph(nn.Module):
         counts = np.bincount(
             pd.Index(table.encounters["encounter_id"]).get_indexer(links["encounter_id"]), minlength=len(table)
         )
-        self.links = Windows(np.cumsum(counts) - counts, counts)
+        self.links = Windows.end_to_end(counts)
 
     def adjacency(self, tokens, encounters):
         """With self-links, and each row scaled to sum to 1. The hidden diagnosis keeps its links."""

@@ -10,7 +10,7 @@ from wardround.clinical.bands import Floats
 from wardround.console.common import MOST_ROWS, Name, NotFoundError, Number, Numbers, Shape, numbers, records
 from wardround.console.sepsis_store import SepsisStore, last_chances
 from wardround.files.errors import WardroundError
-from wardround.files.tables import checked_table, plain_name
+from wardround.files.tables import plain_name, read_table
 from wardround.sepsis.evaluation.illustration import STEPS
 from wardround.sepsis.explanations.explanation import explain
 from wardround.sepsis.rollouts import roll_out
@@ -38,7 +38,7 @@ class Moment(Shape):
             stay = store.stay(self.stay)
         else:
             cells = pd.DataFrame(self.table, dtype=float).assign(stay_id="new")
-            stay = store.read(checked_table("The table", cells.set_axis(cells.index + 1), REQUIRED))
+            stay = store.read(read_table(cells, REQUIRED))
         steps = stay.rows["step"].tolist()
         if self.step is not None and self.step not in steps:
             raise NotFoundError(

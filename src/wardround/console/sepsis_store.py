@@ -1,5 +1,6 @@
 """A sepsis study, opened: its patients, its models, and what its training data can vouch for."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,7 @@ class SepsisStore:
         """New patients, with the flags that tell measured values from held ones."""
         read = read_for_model(table, self.columns, self.treatments.columns)
         rows = read.rows.join(measured_flags(table).filter([f"measured_{name}" for name in self.columns]))
-        return Trajectories(read.name, rows, read.labels, read.features, read.acuities, {})
+        return replace(read, rows=rows)
 
     def doubts_of_goals(self, policy: Policy, now: Floats, goals: Floats, fixed: set[str]) -> list[str]:
         """Of the goals that the user set."""

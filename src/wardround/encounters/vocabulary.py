@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -60,7 +61,7 @@ class Entry(Settings):
     def names(self) -> list[str]:
         """Of each of its tokens. The first is for the code without a value."""
         edges = [f"{edge:g}" for edge in self.edges]
-        spans = [f"{low} to {high}" for low, high in zip(edges, edges[1:], strict=False)]  # noqa: RUF007
+        spans = [f"{low} to {high}" for low, high in pairwise(edges)]
         spans = [f"up to {edges[0]}", *spans, f"over {edges[-1]}"] if edges else []
         return [self.description, *(f"{self.description}: {span} {self.unit}".strip() for span in spans)]
 

@@ -22,6 +22,10 @@ class Windows:
     first: Indices
     length: Indices
 
+    @classmethod
+    def end_to_end(cls, lengths: Indices) -> Self:
+        return cls(np.cumsum(lengths) - lengths, lengths)
+
     def __len__(self) -> int:
         return len(self.first)
 

@@ -41,6 +41,11 @@ class Schedule(Settings):
     weight_decay: float = Field(default=0.1, ge=0)
     precision: Precision = "auto"
 
+    def kept_loss(self, history: pd.DataFrame) -> float:
+        """The validation loss of the epoch that `fit` keeps."""
+        losses = history["validation_loss"]
+        return float(losses.min() if self.patience else losses.iloc[-1])
+
 
 @dataclass(frozen=True)
 class Training:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import numpy.typing as npt
 import pandas as pd
 
+from wardround.clinical.bands import Floats
 from wardround.encounters.table import WORLD_ENCOUNTERS
 from wardround.files.errors import WardroundError
 from wardround.files.outputs import stored_folder, write_table
@@ -19,7 +19,6 @@ MOST_ENCOUNTERS = 100_000
 _CODES, _FEWEST, _MOST = 1000, 5, 50
 _LETTERS = {"diagnosis": "D", "medication": "M", "lab": "L"}
 _LAB_TABLES = 4096
-Floats = npt.NDArray[np.float64]
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ class Pairs:
     def of(cls, bags: Bags, vocabulary: Vocabulary, layer: str) -> Self:
         sources, targets = ends(bags, vocabulary, layer)
         counts = np.bincount(bags.owner[sources], minlength=len(bags.windows))
-        runs = Windows(np.cumsum(counts) - counts, counts)[bags.owner[targets]]
+        runs = Windows.end_to_end(counts)[bags.owner[targets]]
         return cls(sources[runs.rows], np.repeat(targets, runs.length))
 
     def shares(self, strengths: Floats) -> Floats:

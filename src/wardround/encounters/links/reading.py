@@ -32,7 +32,7 @@ def _read(model: Neural, bags: Bags, pairs: Pairs, by_attribution: bool) -> Floa
     if not len(readable := np.flatnonzero(is_readable)) or (by_attribution and not model.reads_diagnoses):
         return found
     counts = np.bincount(bags.owner[pairs.source[readable]], minlength=len(bags.windows))
-    by_encounter, shown = Windows(np.cumsum(counts) - counts, counts), np.flatnonzero(is_visible)
+    by_encounter, shown = Windows.end_to_end(counts), np.flatnonzero(is_visible)
     slot_of = np.zeros(len(bags.token), np.intp)
     for batch in model.packed(bags.keep(is_visible)):
         slot_of[shown[batch.nodes[batch.nodes >= 0]]] = np.flatnonzero(batch.nodes >= 0)
@@ -53,6 +53,6 @@ def _read(model: Neural, bags: Bags, pairs: Pairs, by_attribution: bool) -> Floa
 
 def _cells(maps: Maps, batch: Batch, source: Indices, target: Indices) -> Tensor:
     lengths = np.repeat([length for _, length in batch.groups], [count for count, _ in batch.groups])
-    row_lengths, positions = np.repeat(lengths, lengths), Windows(lengths, lengths).positions
-    cells = (np.cumsum(row_lengths) - row_lengths)[source] + positions[target]
+    row_lengths, positions = np.repeat(lengths, lengths), Windows.end_to_end(lengths).positions
+    cells = Windows.end_to_end(row_lengths).first[source] + positions[target]
     return torch.stack([torch.cat([group.mean(1).flatten() for group in block])[cells] for block in maps], 1)

@@ -114,7 +114,7 @@ def learn(table: Encounters, job: Job, device_name: str, *, quiet: bool = False)
                 pretraining.copy_weights(job.pretrained, model)
             history = descend(None if quiet else f"Training {job.kind}", model, training, bags, checked)
 
-    kept = history["validation_loss"].min() if settings.patience else history["validation_loss"].iloc[-1]
+    kept = settings.kept_loss(history)
     baseline = _popularity_loss(Popularity(card, {}), checked)
     description = (
         f"{job.kind} for {job.task}, trained on {len(taught.asked):,} encounters. On {len(checked.asked):,} "

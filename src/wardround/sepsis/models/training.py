@@ -62,8 +62,7 @@ def train(everyone: Trajectories, kind: ModelKind, out: Path, settings: Training
         history = fit(f"Training {kind}", model.network, loss, epoch, checks, settings)
         save(model, history, draft)
 
-    losses, description = history["validation_loss"], f"{kind}, trained on {len(taught):,} stays."
-    kept = losses.min() if settings.patience else losses.iloc[-1]
+    kept, description = settings.kept_loss(history), f"{kind}, trained on {len(taught):,} stays."
     if not (baseline := model.baseline(training, validation)):
         return Training(out, f"{description} Only 'sepsis evaluate' can say how good it is.", history, kept, None)
     measure = "squared error" if kind == "predictor" else "log loss"

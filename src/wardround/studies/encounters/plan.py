@@ -100,7 +100,6 @@ class Plan:
             given.pop("split_seed", None)
         # Only the first fold's models are kept for use.
         given |= {"learn_links": False} if fold.repeat or fold.number else {}
-        given["ignore_codes"] = sorted(set(self.overrides.ignore_codes) & set(fold.table.codes["code"]))
         return Job(task, kind, training_settings(self.study.preset, task, kind, len(fold.table), given))
 
     def splits(self, fold: Fold) -> Splits:

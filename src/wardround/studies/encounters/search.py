@@ -59,8 +59,8 @@ def best_of(
             trial = study.ask(dict(space))
             varied = replace(job, settings=job.settings.model_copy(update=trial.params))
             models.append(trained(jobs, f"{name}/trial{number}", table, varied, device))
-            losses = pd.read_csv(models[-1].path / "history.csv")["validation_loss"]
-            study.tell(trial, loss := float(losses.min() if job.settings.patience else losses.iloc[-1]))
+            loss = job.settings.kept_loss(pd.read_csv(models[-1].path / "history.csv"))
+            study.tell(trial, loss)
             rows.append({"trial": number, **trial.params, "validation_loss": loss})
             advance(number + 1, f"best validation loss {study.best_value:.4f}")
     return models[study.best_trial.number], pd.DataFrame(rows)
