@@ -35,7 +35,7 @@ def folder(tmp_path_factory):
     root = tmp_path_factory.mktemp("console")
     write_hospital(root / "raw", 220, seed=5)
     tiny = {"preset": "quick", "layers": 1, "width": 16, "epochs": 4, "true_stays": 2}
-    wardround.sepsis_study(root / "raw", root / "sepsis", models=["medt", "bc", "cql"], **tiny)
+    wardround.sepsis_study(root / "raw", root / "sepsis", models=["medt", "bc", "guided", "cql"], **tiny)
     codes = ward(300).assign(description=lambda rows: rows["code"].replace({"03": MARKUP}))
     codes.to_parquet(root / "codes.parquet")
     wardround.encounters_study(

@@ -167,3 +167,17 @@ def test_a_refusal_is_shown_with_its_reason(page, problems):
     expect(page.get_by_role("alert").first).to_contain_text("no stay 'nobody'")
     # Chromium itself logs every 404.
     problems[:] = [each for each in problems if "404" not in str(each)]
+
+
+def test_an_overruled_goal_is_shown(page, folder, stay):
+    rows = wardround.sepsis_recommend(folder / "sepsis/models/guided-seed0", stay, goals={"cardiovascular": 0})
+    row = rows[rows["action"] != rows["unguided_action"]].iloc[0]
+    address = f"/#/stay?id={row['stay_id']}&step={row['step']}&goal.cardiovascular=0"
+    page.goto(f"{address}&policy=guided")
+    alone = wardround.load(folder / "sepsis/models/guided-seed0").encoding.treatments.words(row["unguided_action"])
+    expect(page.locator("#overruled")).to_contain_text("The critic overruled your goal.")
+    expect(page.locator("#overruled")).to_contain_text(alone.partition(";")[0])
+    expect(page.locator(".dose strong").first).to_have_text(row["fluid"])
+    expect(page.locator(".goal", has_text="Renal")).to_contain_text("→ any")
+    page.select_option("#policy", "medt")
+    expect(page.locator("#overruled")).to_have_count(0)

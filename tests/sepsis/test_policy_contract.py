@@ -17,6 +17,7 @@ POLICIES = {
     "dt": ("dt", {}),
     "dt-paper": ("dt", {"preset": "paper"}),
     "bc": ("bc", {"precision": "bfloat16"}),
+    "guided": ("guided", {"critic_features": 16}),
     "bcq": ("bcq", {}),
     "cql": ("cql", {}),
     "ddqn": ("ddqn", {"preset": "paper"}),

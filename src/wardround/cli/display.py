@@ -64,7 +64,10 @@ def recommendations(table: pd.DataFrame, out: Path) -> None:
 
 
 def explanation(why: Explanation, out: Path) -> None:
-    goals = [(organ, f"{now:g}", f"{goal:g}") for organ, now, goal in why.goals.itertuples(index=False)]
+    goals = [
+        (organ, f"{now:g}", f"{goal:g}".replace("nan", "none"))
+        for organ, now, goal in why.goals.itertuples(index=False)
+    ]
     print(f"\nStay {why.stay_id}, step {why.step:g}. {why.about_model}")
     if goals:
         print_table(("Organ", ">Score now", ">Goal"), goals)

@@ -20,7 +20,9 @@ GoalValues = Annotated[
     list[str] | None,
     Option(metavar="ORGAN=SCORE", help="An organ's next score, such as cardiovascular=0. Repeatable."),
 ]
-GoalRule = Annotated[str | None, Option(help="For the other organs: hold, improve or ramp. Default: the model's own.")]
+GoalRule = Annotated[
+    str | None, Option(help="For the other organs: hold, improve, ramp or none. Default: the model's.")
+]
 FluidEdges = Annotated[str | None, Option(metavar="A,B,C", help="In mL, such as 500,1000,2000.")]
 VasopressorEdges = Annotated[str | None, Option(metavar="A,B,C", help="In mcg/kg/min. Default: quartiles.")]
 SplitSeed = Annotated[int | None, Option(help="Decides who is in which split, unless the table does. Default: 0.")]

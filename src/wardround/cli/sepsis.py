@@ -69,7 +69,7 @@ def cohort(
 @app.command()
 def train(
     data: Data,
-    model: Annotated[str, Option(help="medt, dt, bc, bcq, cql, ddqn, nfqi or predictor.")],
+    model: Annotated[str, Option(help="medt, dt, bc, guided, bcq, cql, ddqn, nfqi or predictor.")],
     out: OutFolder,
     preset: Annotated[str, Option(help="quick, default or paper.")] = "default",
     seed: Annotated[int | None, Option(help="Seeds weights and batches, never the split. Default: 0.")] = None,
@@ -80,7 +80,8 @@ def train(
     imputation: Annotated[
         str | None, Option(help="median (default), or neighbours, which stores patient rows.")
     ] = None,
-    goal_rule: Annotated[str | None, Option(help="The rule to save with medt: hold, improve or ramp.")] = None,
+    goal_rule: Annotated[str | None, Option(help="The rule to save: hold, improve, ramp or none.")] = None,
+    guidance: Annotated[float | None, Option(help="How hard guided's critic pulls, from 0 to 1 (default).")] = None,
     epochs: Epochs = None,
     max_updates: MaxUpdates = None,
     batch_size: Annotated[int | None, Option(help="Stays in a batch.")] = None,
@@ -105,6 +106,7 @@ def train(
         vasopressor_edges=split_list(vasopressor_edges),
         imputation=imputation,
         goal_rule=goal_rule,
+        guidance=guidance,
         epochs=epochs,
         max_updates=max_updates,
         batch_size=batch_size,

@@ -13,6 +13,8 @@ from wardround.files.errors import WardroundError
 from wardround.files.tables import plain_name, read_table
 from wardround.sepsis.evaluation.illustration import STEPS
 from wardround.sepsis.explanations.explanation import explain
+from wardround.sepsis.policies.guided import GuidedPolicy
+from wardround.sepsis.policies.policy import Policy
 from wardround.sepsis.rollouts import roll_out
 from wardround.sepsis.trajectories.table import REQUIRED, Trajectories
 
@@ -75,6 +77,13 @@ class Opinion(Shape):
     probability: float
 
 
+class Overruling(Shape):
+    action: int
+    """What MeDT alone would give for these goals."""
+    is_rare: bool
+    """Whether the clinicians give that too seldom for the critic to judge it. Otherwise it favours the suggestion."""
+
+
 class Advice(Shape):
     action: int
     probabilities: list[float]
@@ -84,6 +93,7 @@ class Advice(Shape):
     opinions: list[Opinion]
     """Every policy's likeliest action."""
     doubts: list[str]
+    overruled: Overruling | None = None
 
 
 class Course(Shape):
@@ -144,7 +154,15 @@ def advise(store: SepsisStore, question: Question) -> Advice:
             *store.doubts_of_patient(policy, stay),
             *store.doubts_of_dose(int(own.argmax()), chances.get("bc")),
         ],
+        overruled=_overruling(policy, stay, question.goals, int(own.argmax())),
     )
+
+
+def _overruling(policy: Policy, stay: Trajectories, goals: dict[str, float], action: int) -> Overruling | None:
+    if not isinstance(policy, GuidedPolicy):
+        return None
+    alone = int(last_chances(policy.unguided, stay, goals).argmax())
+    return None if alone == action else Overruling(action=alone, is_rare=bool(policy.too_rare(stay)[-1, alone]))
 
 
 def foresee(store: SepsisStore, question: WhatIf) -> Course:

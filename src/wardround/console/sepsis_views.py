@@ -16,6 +16,7 @@ _POLICY_LABELS = {
     "medt": "Steerable (MeDT)",
     "dt": "Aims at survival (DT)",
     "bc": "Copies the clinicians (BC)",
+    "guided": "Steerable, with a critic (guided)",
     "bcq": "Optimises among usual doses (BCQ)",
     "cql": "Optimises cautiously (CQL)",
     "ddqn": "Optimises freely (DDQN)",

@@ -22,8 +22,8 @@ from wardround.sepsis.evaluation.candidates import CLINICIANS, CONTROL
 DARK, WARM, GREY = "#1f4e79", "#d98c2b", "#8a94a0"
 WIDTH = 8.6
 _SHADES = LinearSegmentedColormap.from_list("shades", ["#f4f8fb", DARK])
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b4c9a")
-_MARKERS, _DASHES = "osD^vPX", ("--", ":", "-.", (0, (5, 4)), (0, (1, 3)))
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b4c9a", "#7f5a1e")
+_MARKERS, _DASHES = "osD^vPX*", ("--", ":", "-.", (0, (5, 4)), (0, (1, 3)))
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "text.parse_math": False,  # labels may come from a user's table

@@ -6,9 +6,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
-from wardround.report.drawing import DARK, GREY, WARM, label_rows, legend, panels, policy_lines
+from wardround.report.drawing import DARK, GREY, WARM, label_rows, legend, panels, policy_lines, shortened
 from wardround.sepsis.evaluation.verdicts import FEWEST_EFFECTIVE, Scale
 
+_GREEN = "#009e73"
 ESTIMATOR_NAMES = {"wdr": "WDR", "fqe": "FQE", "wis": "WIS", "pdwis": "Per-decision WIS"}
 
 
@@ -40,12 +41,42 @@ def estimates(scale: Scale, table: pd.DataFrame) -> Figure:
 def effective_sizes(table: pd.DataFrame) -> Figure:
     figure, (axes,) = panels(1, 3.2)
     policy_lines(axes, table.assign(ess=table["ess"].clip(lower=1)), "step", "ess")
-    axes.axhline(FEWEST_EFFECTIVE, color=WARM, linewidth=1, label="Needed for a verdict")
-    axes.set(yscale="log", xlabel="Step", ylabel="Effective sample, in stays")
-    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    axes.minorticks_off()
+    _size_axis(axes)
+    axes.set(xlabel="Step", ylabel="Effective sample, in stays")
     legend(figure, axes)
     return figure
+
+
+def trade_off(scale: Scale, table: pd.DataFrame) -> Figure:
+    names = table["policy"].unique()
+    figure, axes = panels(3 * len(names), 2.9, across=3)
+    for place, name in enumerate(names):
+        rows, (gain, agreement, size) = table[table["policy"] == name], axes[3 * place : 3 * place + 3]
+        gain.axhline(0, color="black", linewidth=0.8)
+        gain.vlines(rows["guidance"], rows["wdr_low"], rows["wdr_high"], color=GREY, linewidth=1.2)
+        gain.plot(rows["guidance"], rows["wdr_gain"], "o-", color=DARK, label="WDR, with its interval")
+        gain.plot(rows["guidance"], rows["fqe_gain"], "s--", color=_GREEN, label="FQE")
+        gain.set(title="Estimated gain", ylabel=shortened([name], 30)[0])
+        if scale.is_survival:
+            gain.yaxis.set_major_formatter(PercentFormatter(1))
+        agreement.plot(rows["guidance"], rows["agreement"], "o-", color=DARK)
+        agreement.set(title="Chance of doing as the clinician did", ylim=(0, 1.15 * rows["agreement"].max() or 1))
+        agreement.yaxis.set_major_formatter(PercentFormatter(1))
+        size.plot(rows["guidance"], rows["ess"].clip(lower=1), "o-", color=DARK)
+        _size_axis(size)
+        size.set_title("Effective sample, in stays")
+    for panel in axes:
+        panel.set(xlabel="Guidance", xticks=table["guidance"].unique())
+    lines, labels = (a + b for a, b in zip(*(axes[at].get_legend_handles_labels() for at in (0, 2)), strict=True))
+    figure.legend(lines, labels, loc="outside lower center", ncols=3)
+    return figure
+
+
+def _size_axis(axes: Axes) -> None:
+    axes.axhline(FEWEST_EFFECTIVE, color=WARM, linewidth=1, label="Needed for a verdict")
+    axes.set_yscale("log")
+    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.minorticks_off()
 
 
 def calibration(table: pd.DataFrame) -> Figure:

@@ -38,6 +38,7 @@ def present(evaluation: Evaluation, truth: pd.DataFrame | None, folder: Path, pl
     plots.add("estimates", partial(figures.estimates, scale), estimates.drop(columns="omits"))
     plots.add("effective-sample", figures.effective_sizes, evaluation.ess_by_step)
     plots.add("calibration", figures.calibration, evaluation.calibration)
+    plots.add("guidance", partial(figures.trade_off, scale), evaluation.trade_off)
     is_control = judged["policy"].str.startswith(CONTROL)
     return {
         "plots": plots,

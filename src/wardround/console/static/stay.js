@@ -1,7 +1,7 @@
 import { change } from "./address.js";
 import { post } from "./api.js";
 import { badge, capital, doubts, h, number, put, quiet, region, select } from "./dom.js";
-import { answer, goalControls, grid, opinions } from "./steer.js";
+import { answer, goalControls, grid, opinions, overruling } from "./steer.js";
 import { clock, timeline } from "./timeline.js";
 import { patient } from "./upload.js";
 import { courseInWords, planControls, planOf } from "./whatif.js";
@@ -47,9 +47,9 @@ export function stayView(main, { sepsis }, first) {
       return timeline(sepsis, record, foreseen, folded);
     },
   );
-  const showAdvice = region(advice, recommendation, (found) => {
+  const showAdvice = region(advice, recommendation, (found, question) => {
     steer.show(goals, found);
-    put(warnings, doubts(found.doubts));
+    put(warnings, overruling(sepsis, found, Object.keys(question.goals).length > 0), doubts(found.doubts));
     return answer(sepsis, found);
   });
   const optional = (question) => recommendation(question).catch(() => null);

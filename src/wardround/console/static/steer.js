@@ -27,6 +27,13 @@ export function answer(sepsis, advice) {
   ];
 }
 
+export function overruling(sepsis, { overruled }, isSteered) {
+  if (!overruled) return null;
+  const headline = isSteered ? "The critic overruled your goal." : "The critic overruled MeDT.";
+  const reason = overruled.is_rare ? "Clinicians give that too seldom to such a patient to judge it." : "The critic favours the suggested one, from what followed in the records.";
+  return h("p", { class: "doubt", id: "overruled" }, h("strong", {}, headline), ` ${isSteered ? "For that goal, MeDT" : "MeDT"} alone would give ${doseInWords(sepsis, overruled.action)}. ${reason}`);
+}
+
 export function grid(sepsis, { probabilities, action, clinician }) {
   const most = Math.max(...probabilities);
   function cell(each) {
@@ -89,13 +96,14 @@ export function goalControls(sepsis) {
       reset.disabled = !Object.keys(goals).length;
     },
     show(element, { scores, goals }) {
-      if (!Object.keys(goals).length) return put(element, quiet("This policy takes no goals. Only MeDT can be steered."));
+      if (!Object.keys(goals).length) return put(element, quiet("This policy takes no goals. Only MeDT and the guided policy can be steered."));
       if (!element.contains(panel)) put(element, panel);
       for (const { organ, slider, reading } of controls) {
         const [score, goal] = [scores[organ.name], goals[organ.name]];
-        slider.value = Math.max(0, organ.levels.findLastIndex((level) => level <= goal));
-        slider.ariaValueText = `${number(goal)}, from ${number(score)} now`;
-        put(reading, `${number(score)} → `, h(organ.name in own ? "mark" : "span", {}, number(goal)));
+        const aim = goal == null ? "any" : number(goal);
+        slider.value = Math.max(0, organ.levels.findLastIndex((level) => level <= (goal ?? score)));
+        slider.ariaValueText = `${aim}, from ${number(score)} now`;
+        put(reading, `${number(score)} → `, h(organ.name in own ? "mark" : "span", {}, aim));
       }
     },
   };

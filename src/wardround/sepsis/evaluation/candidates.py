@@ -4,7 +4,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import util
 from os import PathLike
@@ -47,6 +47,11 @@ class Candidate:
         wishes = model.goals(goals, rule) if model.encoding.organs else model.goals(None, None)
         return cls(name, partial(model.probabilities_under, wishes), model, wishes, greedy)
 
+    def with_model(self, model: Policy) -> Self:
+        """Another model, asked for the same goals."""
+        assert self.goals is not None
+        return replace(self, probabilities=partial(model.probabilities_under, self.goals), model=model)
+
     @property
     def is_table(self) -> bool:
         """A table has answers for the logged rows only, and NaN for those that it lacks."""
@@ -87,7 +92,7 @@ def open_candidates(
     if not candidates or len(predictors) > 1:
         raise WardroundError("Give at least one policy, and at most one state predictor.")
     if (goals or rule) and not any(each.model and each.model.encoding.organs for each in candidates.values()):
-        raise WardroundError("Only a medt model takes goals. Give one, or leave the goals out.")
+        raise WardroundError("Only a medt or guided model takes goals. Give one, or leave the goals out.")
     return list(candidates.values()), predictors[0] if predictors else None
 
 

@@ -1,7 +1,7 @@
 """From a table and some policies to the tables of an evaluation."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from itertools import chain
 from typing import Any
 
@@ -22,6 +22,7 @@ from wardround.sepsis.evaluation.illustration import predicted_courses
 from wardround.sepsis.evaluation.logs import Logs
 from wardround.sepsis.evaluation.scores import Score, scale_of
 from wardround.sepsis.evaluation.settings import EvaluationSettings
+from wardround.sepsis.evaluation.trade_off import trade_offs
 from wardround.sepsis.evaluation.verdicts import Scale, judge
 from wardround.sepsis.predictor import Predictor
 from wardround.sepsis.trajectories.table import Trajectories
@@ -52,10 +53,12 @@ class Evaluation:
     """The mean predicted acuity by policy and horizon. Empty without a predictor."""
     summary: pd.DataFrame
     """One row."""
+    trade_off: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """By guided policy and guidance: agreement with the clinicians, effective sample and estimated gain."""
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {part.name: getattr(self, part.name) for part in fields(self)}
 
     @property
     def facts(self) -> dict[Any, Any]:
@@ -63,7 +66,7 @@ class Evaluation:
 
     @property
     def scale(self) -> Scale:
-        return Scale(*(self.facts[field.name] for field in fields(Scale)))
+        return Scale(*(self.facts[part.name] for part in fields(Scale)))
 
     @property
     def distrust(self) -> str:
@@ -76,7 +79,7 @@ def evaluate(
 ) -> Evaluation:
     fit, chances = prepare(table, candidates, settings, predictor=predictor)
     rollouts = _rollouts(fit, candidates, predictor) if predictor else pd.DataFrame()
-    return conclude(fit, chances, rollouts)
+    return conclude(fit, {each.name: each for each in candidates}, chances, rollouts)
 
 
 def prepare(
@@ -106,7 +109,9 @@ def prepare(
     return fit, chances
 
 
-def conclude(fit: CrossFit, chances: Mapping[str, Floats], rollouts: pd.DataFrame) -> Evaluation:
+def conclude(
+    fit: CrossFit, candidates: Mapping[str, Candidate], chances: Mapping[str, Floats], rollouts: pd.DataFrame
+) -> Evaluation:
     logs, scale, rows = fit.logs, scale_of(fit), visible(fit.logs.table)
     checks = controls(logs.treatments, rows.columns)
     with progress_bar("Estimating", len(chances) + len(checks)) as advance:
@@ -143,6 +148,7 @@ def conclude(fit: CrossFit, chances: Mapping[str, Floats], rollouts: pd.DataFram
         calibration=calibration(fit.clinicians[fit.rows], fit.actions),
         rollouts=rollouts.reindex(columns=["policy", "horizon", "acuity"]),
         summary=pd.DataFrame([summary]),
+        trade_off=trade_offs(fit, candidates),
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from wardround.clinical.bands import Floats
 from wardround.learning.batching import Windows
@@ -39,7 +40,8 @@ class Decision:
         self.goals = policy.goals_of_rows(stay, goals)[-1]
         self.steps = policy.steps(stay).take(rows)
         self.steps.goal[-1] = policy.scaled_goals(self.goals[None])[0]
-        self.chances = self.without([[]])[0]
+        self.chances = softmax(self._logits([[]]))[0]
+        self.leanings = self.without([[]])[0]
         self.action = int(self.chances.argmax())
 
     def inputs(self) -> list[Input]:
@@ -57,9 +59,13 @@ class Decision:
             )
         ]
 
-    @torch.no_grad()
     def without(self, removals: Sequence[Sequence[Input | Variable]]) -> Floats:
-        """The chances after each removal. State becomes the training median, and the rest unknown."""
+        """The chances after each removal. A guided policy's are softened, or nearly all would be 0 or 1."""
+        return softmax(self._logits(removals) / self.policy.network.sharpness)
+
+    @torch.no_grad()
+    def _logits(self, removals: Sequence[Sequence[Input | Variable]]) -> Tensor:
+        """State that is removed becomes the training median, and the rest unknown."""
         whole = Windows(np.zeros(len(removals), np.intp), np.full(len(removals), self.length))
         copies = self.steps.take(whole.rows)
         for number, removed in enumerate(removals):
@@ -71,11 +77,11 @@ class Decision:
             self.policy.network(copies.take(batch.rows), batch)[batch.ends]
             for batch in self.policy.scoring_batches(everyone)
         ]
-        return softmax(torch.cat(answers))
+        return torch.cat(answers)
 
     def shift(self, chances: Floats) -> Floats:
         """The share of probability that moved to other actions, from 0 to 1."""
-        moved: Floats = np.abs(chances - self.chances).sum(axis=-1) / 2
+        moved: Floats = np.abs(chances - self.leanings).sum(axis=-1) / 2
         return moved
 
     def _remove(self, steps: Steps, removed: Input | Variable) -> None:

@@ -13,6 +13,7 @@ from wardround.sepsis.explanations.attention import token_relevance
 from wardround.sepsis.explanations.decision import Decision, Input, Variable
 from wardround.sepsis.networks.model import Card
 from wardround.sepsis.networks.settings import Q_LEARNERS
+from wardround.sepsis.policies.guided import GuidedPolicy
 from wardround.sepsis.policies.policy import Policy
 from wardround.sepsis.trajectories.goals import Goals
 from wardround.sepsis.trajectories.table import Trajectories
@@ -32,17 +33,21 @@ class Explanation:
     """step, input, method, relevance, shift"""
     variables: pd.DataFrame
     """variable, label, reading, value, typical, shift, effect; the most important first"""
+    is_guided: bool = False
 
 
 def explain(policy: Policy, stay: Trajectories, step: float | None, goals: Goals) -> Explanation:
     """Explain the decision at `step` of one stay, or at its last row."""
     if policy.card.model in Q_LEARNERS:
-        raise WardroundError(f"A {policy.card.model} model has no attention to explain. Give a medt, dt or bc model.")
+        raise WardroundError(
+            f"A {policy.card.model} model has no attention to explain. Give a medt, guided, dt or bc model."
+        )
     steps, stay_id = stay.rows["step"].to_numpy(), stay.rows["stay_id"].iloc[0]
     if step is not None and step not in steps:
         raise WardroundError(f"Stay {stay_id} has no step {step:g}. Its steps run from {steps[0]:g} to {steps[-1]:g}.")
     step = steps[-1] if step is None else step
-    decision = Decision(policy, stay.take(np.flatnonzero(steps <= step)), goals)
+    so_far = stay.take(np.flatnonzero(steps <= step))
+    decision = Decision(policy, so_far, goals)
     encoding = policy.encoding
     wished = {
         "organ": [organ.name for organ in encoding.organs],
@@ -51,7 +56,13 @@ def explain(policy: Policy, stay: Trajectories, step: float | None, goals: Goals
     }
     actions = encoding.treatments.describe(np.arange(encoding.treatments.count)).assign(probability=decision.chances)
     tables = actions, pd.DataFrame(wished), _relevance(decision), _variables(decision)
-    return Explanation(stay_id, float(step), _about(policy.card), _in_words(decision), *tables)
+    words, is_guided = _in_words(decision), isinstance(policy, GuidedPolicy)
+    if (
+        isinstance(policy, GuidedPolicy)
+        and (alone := Decision(policy.unguided, so_far, goals).action) != decision.action
+    ):
+        words += f" The critic overruled MeDT, which prefers {encoding.treatments.words(alone)}."
+    return Explanation(stay_id, float(step), _about(policy.card), words, *tables, is_guided)
 
 
 def _about(card: Card) -> str:
@@ -65,12 +76,9 @@ def _about(card: Card) -> str:
 
 
 def _in_words(decision: Decision) -> str:
-    best = decision.policy.encoding.treatments.describe(np.array([decision.action])).iloc[0]
     hours = decision.policy.card.cohort.get("step_hours")
     period = f" for the next {hours:g} hours" if hours else ""
-    what = (
-        f"fluid {best['fluid']}; vasopressor {best['vasopressor']}" if "fluid" in best else f"action {decision.action}"
-    )
+    what = decision.policy.encoding.treatments.words(decision.action)
     return f"Recommendation{period}: {what} (probability {decision.chances[decision.action]:.0%})."
 
 
@@ -110,7 +118,7 @@ def _variables(decision: Decision) -> pd.DataFrame:
         "value": values,
         "typical": [column.median for column in encoding.state],
         "shift": decision.shift(chances),
-        "effect": decision.chances[decision.action] - chances[:, decision.action],
+        "effect": decision.leanings[decision.action] - chances[:, decision.action],
     }
     return pd.DataFrame(columns).sort_values("shift", ascending=False, kind="stable", ignore_index=True)
 

@@ -13,6 +13,7 @@ from wardround.learning.folders import SEPSIS_MODEL, read_model, write_model
 from wardround.learning.training import seeded
 from wardround.sepsis.networks.model import Card, Model
 from wardround.sepsis.networks.settings import Q_LEARNERS
+from wardround.sepsis.policies.guided import GuidedPolicy
 from wardround.sepsis.policies.imitation import Imitator
 from wardround.sepsis.policies.policy import Policy
 from wardround.sepsis.policies.q_learning import QLearner
@@ -24,6 +25,8 @@ _DONORS = "imputation_donors"
 def new_model(card: Card, donors: Floats | None, device: torch.device) -> Policy | Predictor:
     if card.model == "predictor":
         return Predictor(card, donors, device)
+    if card.model == "guided":
+        return GuidedPolicy(card, donors, device)
     return (QLearner if card.model in Q_LEARNERS else Imitator)(card, donors, device)
 
 

@@ -59,21 +59,22 @@ def train(everyone: Trajectories, kind: ModelKind, out: Path, settings: Training
             return taught.cut(settings.context, random).shuffled(settings.batch_size, random)
 
         checks = list(model.scoring_batches(checked.cut(settings.context)))
-        history = fit(f"Training {kind}", model.network, loss, epoch, checks, settings)
+        history = fit(f"Training {kind}", model.learner, loss, epoch, checks, settings)
+        remark = model.finish(known, taught, checked)
         save(model, history, draft)
 
     kept, description = settings.kept_loss(history), f"{kind}, trained on {len(taught):,} stays."
     if not (baseline := model.baseline(training, validation)):
         return Training(out, f"{description} Only 'sepsis evaluate' can say how good it is.", history, kept, None)
     measure = "squared error" if kind == "predictor" else "log loss"
-    hindsight = ", told the true outcome" + (" and next scores" if kind == "medt" else "")
+    hindsight = ", told the true outcome" + (" and next scores" if card.encoding.organs else "")
     description += (
         f" On {len(checked):,} {judged_on} stays{hindsight if card.encoding.returns else ''}, "
         f"its {measure} is {kept:.3f}; '{baseline[0]}' gives {baseline[1]:.3f}."
     )
     if kept >= baseline[1]:
         warn(f"The {kind} model does no better than '{baseline[0]}'.")
-    return Training(out, description, history, kept, baseline[1])
+    return Training(out, f"{description} {remark}".strip(), history, kept, baseline[1])
 
 
 def _share_of(known: Trajectories, is_training: Flags, share: float) -> tuple[Trajectories, Flags]:

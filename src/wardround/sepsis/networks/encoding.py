@@ -13,7 +13,7 @@ from wardround.clinical.bands import Floats
 from wardround.clinical.variables import BEYOND_PAPER
 from wardround.files.errors import WardroundError
 from wardround.learning.batching import Indices
-from wardround.sepsis.networks.settings import ModelKind, TrainingSettings
+from wardround.sepsis.networks.settings import STEERABLE, ModelKind, TrainingSettings
 from wardround.sepsis.trajectories.goals import Organ
 from wardround.sepsis.trajectories.imputation import impute
 from wardround.sepsis.trajectories.returns import Returns
@@ -67,10 +67,10 @@ class Encoding(BaseModel, frozen=True):
             )
         return cls(
             state=tuple(Column.fit(training, name) for name in names),
-            organs=tuple(Organ.fit(training, name) for name in training.acuities if model == "medt"),
+            organs=tuple(Organ.fit(training, name) for name in training.acuities if model in STEERABLE),
             treatments=_treatments(training, settings),
             returns=Returns.fit(training, settings.return_quantile, settings.context)
-            if model in ("medt", "dt")
+            if model in (*STEERABLE, "dt")
             else None,
         )
 

@@ -41,11 +41,15 @@ class Layout(Network):
         maps: list[Tensor] | None = None,
         skip: int = 0,
     ) -> Tensor:
+        return self.answer(self.read(steps, windows, cache, maps, skip), steps).float()
+
+    def read(self, steps: Steps, windows: Windows, cache: Cache | None, maps: list[Tensor] | None, skip: int) -> Tensor:
+        """What the transformer makes of each row's answering token."""
         positions = self.positions(torch.as_tensor(np.add(windows.positions, skip), device=steps.state.device))
         tokens = self.embed(steps) + positions[:, None]  # [rows, tokens a step, width]
         groups = [(count, length * len(self.tokens)) for count, length in windows.groups]
-        hidden = self.transformer(tokens.flatten(0, 1), groups, cache, maps).view(tokens.shape)
-        return self.answer(hidden[:, self.answer_token], steps).float()
+        hidden: Tensor = self.transformer(tokens.flatten(0, 1), groups, cache, maps).view(tokens.shape)
+        return hidden[:, self.answer_token]
 
     def embed(self, steps: Steps) -> Tensor:
         raise NotImplementedError

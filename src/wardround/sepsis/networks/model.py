@@ -16,6 +16,7 @@ from wardround.learning.batching import Indices, Windows
 from wardround.learning.training import Loss
 from wardround.sepsis.networks.action_values import ActionValues
 from wardround.sepsis.networks.encoding import Encoding, Steps, tensors
+from wardround.sepsis.networks.guided import Guided
 from wardround.sepsis.networks.layouts import LAYOUTS
 from wardround.sepsis.networks.network import Network
 from wardround.sepsis.networks.settings import Q_LEARNERS, ModelKind, TrainingSettings
@@ -51,6 +52,8 @@ class Card(BaseModel, frozen=True):
 def _network(card: Card) -> Network:
     if card.model in Q_LEARNERS:
         return ActionValues(card.encoding, card.settings, stays_in_support=card.model == "bcq")
+    if card.model == "guided":
+        return Guided(card.encoding, card.settings)
     return LAYOUTS[card.settings.layout](card.encoding, card.settings, card.model == "predictor")
 
 
@@ -59,12 +62,21 @@ class Model:
         self.card, self.encoding, self.donors, self.device = card, card.encoding, donors, device
         self.network = _network(card).to(device).eval()
 
+    @property
+    def learner(self) -> Network:
+        """The part of the network that learns the lessons."""
+        return self.network
+
     def lessons(self, trajectories: Trajectories) -> tuple[Windows, Loss[Windows]]:
         """The rows to learn from, stay by stay, and the loss on a batch of them."""
         raise NotImplementedError
 
     def begin_epoch(self) -> None:
         """Called before each pass over the lessons."""
+
+    def finish(self, trajectories: Trajectories, taught: Windows, checked: Windows) -> str:
+        """Fit whatever the lessons do not, and say how that went."""
+        return ""
 
     def baseline(self, training: Trajectories, scored: Trajectories) -> tuple[str, float] | None:
         """A plain rule and its loss, where the loss says how good a model is."""

@@ -17,6 +17,8 @@ class Network(nn.Module):
     answer_token: int = 0
     remembers_goals: bool = False
     """Whether later steps see this one's goal and action, which then must be what really happened."""
+    sharpness: float = 1
+    """How many times steeper its logits are than a clinician's preferences would be."""
 
     def forward(
         self,

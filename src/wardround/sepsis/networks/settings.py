@@ -11,9 +11,10 @@ from wardround.sepsis.trajectories.imputation import Imputation
 from wardround.sepsis.trajectories.table import MOST_ACTIONS
 from wardround.sepsis.trajectories.treatments import Edges
 
-ModelKind = Literal["medt", "dt", "bc", "bcq", "cql", "ddqn", "nfqi", "predictor"]
+ModelKind = Literal["medt", "dt", "bc", "guided", "bcq", "cql", "ddqn", "nfqi", "predictor"]
 MODEL_KINDS: tuple[ModelKind, ...] = get_args(ModelKind)
 POLICY_KINDS = tuple(kind for kind in MODEL_KINDS if kind != "predictor")
+STEERABLE: tuple[ModelKind, ...] = ("medt", "guided")
 Q_LEARNERS: tuple[ModelKind, ...] = ("bcq", "cql", "ddqn", "nfqi")
 
 
@@ -42,12 +43,19 @@ class TrainingSettings(Schedule):
     """Learn from this share of the training people. Scaling and dose edges still come from them all."""
 
     discount: float = Field(default=0.99, gt=0, le=1)
-    """For the Q-learners' targets. Reported values are never discounted."""
+    """For the targets of the Q-learners and of guided's critic. Reported values are never discounted."""
     softening: float = Field(default=0.01, ge=0, le=1)
     """How often a Q-learner does as the clinicians would, instead of taking its best action."""
     bcq_threshold: float = Field(default=0.3, gt=0, le=1)
     """bcq takes only actions with at least this share of the clinicians' favourite's probability."""
     cql_penalty: float = Field(default=0.1, ge=0)
+
+    guidance: float = Field(default=1, ge=0, le=1)
+    """How hard guided's critic pulls. At 0 the policy is MeDT alone, close to the clinicians."""
+    critic_support: float = Field(default=0.25, gt=0, le=1)
+    """guided shuns actions with less than this share of the clinicians' favourite's probability."""
+    critic_features: int = Field(default=1536, ge=2, le=4096)
+    """How many features the critic has for telling similar patients apart."""
 
     goal_rule: GoalRule = "improve"
     ramp_slope: float = Field(default=1, ge=0)
@@ -95,8 +103,27 @@ _Q_LEARNING_PRESETS: dict[str, dict[str, Any]] = {
     "default": _Q_LEARNING,
     "paper": _Q_LEARNING | {"paper_state": True, "learning_rate": 6e-4},
 }
+# It is asked no goal unless the user sets one, so it must often learn without. The paper has no such model.
+_GUIDED = {
+    "layers": 2,
+    "width": 64,
+    "epochs": 30,
+    "max_updates": 3000,
+    "patience": 4,
+    "learning_rate": 2e-3,
+    "hide_goals": 0.4,
+    "goal_rule": "none",
+    "discount": 0.97,
+}
+_GUIDED_PRESETS: dict[str, dict[str, Any]] = {
+    "quick": _GUIDED | _TRANSFORMER_PRESETS["quick"] | {"critic_features": 256},
+    "default": _GUIDED,
+    "paper": _GUIDED | {"paper_state": True},
+}
 
 
 def preset_settings(preset: str, kind: ModelKind) -> dict[str, Any]:
-    presets = _Q_LEARNING_PRESETS if kind in Q_LEARNERS else _TRANSFORMER_PRESETS
+    presets = (
+        _Q_LEARNING_PRESETS if kind in Q_LEARNERS else _GUIDED_PRESETS if kind == "guided" else _TRANSFORMER_PRESETS
+    )
     return presets[require_one_of("preset", preset, presets)]

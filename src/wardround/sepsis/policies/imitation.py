@@ -25,7 +25,7 @@ class Imitator(Policy):
 
         def loss(batch: Windows) -> tuple[Tensor, Tensor]:
             taken = steps.take(batch.rows)
-            logits = self.network(self._partly_hidden(taken) if self.network.training else taken, batch)
+            logits = self.learner(self._partly_hidden(taken) if self.learner.training else taken, batch)
             total = functional.cross_entropy(logits, taken.action, ignore_index=unknown, reduction="sum")
             return total, (taken.action != unknown).sum()
 

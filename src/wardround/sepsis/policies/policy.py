@@ -35,7 +35,9 @@ class Policy(Model):
 
     def goals(self, fixed: Mapping[str, float] | None, rule: str | None) -> Goals:
         if (fixed or rule) and not self.encoding.organs:
-            raise WardroundError(f"A {self.card.model} model takes no goals. Train medt to steer by organ.")
+            raise WardroundError(
+                f"A {self.card.model} model takes no goals. Train medt or guided on a table with acuity scores."
+            )
         settings = self.card.settings
         chosen = require_one_of("goal rule", rule or settings.goal_rule, GOAL_RULES)
         return Goals(self.encoding.organs, chosen, settings.ramp_slope, fixed or {})

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from wardround.sepsis.policies.guided import GuidedPolicy
 from wardround.sepsis.policies.policy import Policy
 from wardround.sepsis.trajectories.goals import Goals
 from wardround.sepsis.trajectories.table import Trajectories
@@ -17,4 +18,6 @@ def recommend(policy: Policy, trajectories: Trajectories, goals: Goals) -> pd.Da
         pd.DataFrame(asked, columns=[f"goal_{organ.name}" for organ in policy.encoding.organs]),
         pd.DataFrame(chances).add_prefix("p_"),
     ]
+    if isinstance(policy, GuidedPolicy):
+        parts.insert(2, pd.DataFrame({"unguided_action": policy.unguided.chances(trajectories, asked).argmax(axis=1)}))
     return pd.concat(parts, axis=1).iloc[trajectories.source_order()].reset_index(drop=True)

@@ -13,7 +13,7 @@ from wardround.learning.batching import Indices
 from wardround.sepsis.trajectories.scaling import Column
 from wardround.sepsis.trajectories.table import Trajectories
 
-GoalRule = Literal["hold", "improve", "ramp"]
+GoalRule = Literal["hold", "improve", "ramp", "none"]
 GOAL_RULES: tuple[GoalRule, ...] = get_args(GoalRule)
 _MOST_LEVELS = 40
 
@@ -78,6 +78,8 @@ class Goals:
         for place, organ in enumerate(self._organs):
             if organ.name in self._fixed:
                 goals[:, place] = self._fixed[organ.name]
+            elif self._rule == "none":
+                goals[:, place] = np.nan
             elif self._rule == "hold":
                 goals[:, place] = organ.seen_at_most(current[:, place])
             elif self._rule == "improve":

@@ -105,6 +105,10 @@ class Doses(BaseModel, frozen=True):
         }
         return pd.DataFrame(columns)
 
+    def words(self, action: int) -> str:
+        fluid, vasopressor = divmod(action, LEVELS)
+        return f"fluid {self.fluid.words()[fluid]}; vasopressor {self.vasopressor.words()[vasopressor]}"
+
     def given(self, actions: Indices) -> Floats:
         """What each action puts in `columns`."""
         fluid, vasopressor = np.divmod(actions, LEVELS)
@@ -125,6 +129,9 @@ class Numbered(BaseModel, frozen=True):
 
     def describe(self, actions: Indices) -> pd.DataFrame:
         return pd.DataFrame({"action": actions})
+
+    def words(self, action: int) -> str:
+        return f"action {action}"
 
     def given(self, actions: Indices) -> Floats:
         return actions[..., None].astype(float)

@@ -30,7 +30,8 @@ def seed_choice(inputs: Inputs, candidates: Mapping[Run, Candidate], seed: int) 
 def judged(inputs: Inputs, candidates: Mapping[Run, Candidate], chosen: list[Run], seed: int) -> Tables:
     """An evaluation's tables for the chosen runs, and `runs`, which has every run's estimates."""
     fit, chances = prepare(inputs.table, list(candidates.values()), EvaluationSettings(seed=seed))
-    evaluation = conclude(fit, {run.kind: chances[run.name] for run in chosen}, pd.DataFrame())
+    by_kind = {str(run.kind): candidates[run] for run in chosen}
+    evaluation = conclude(fit, by_kind, {run.kind: chances[run.name] for run in chosen}, pd.DataFrame())
     known = evaluation.estimates.query("estimator != 'observed'").set_index(["policy", "estimator"])["value"]
     rows = [
         run.labels

@@ -73,7 +73,11 @@ class Plan:
     def policies(self, has_acuities: bool) -> list[ModelKind]:
         """medt is left out where it could have no goals, unless it was asked for by name."""
         is_able = has_acuities or self.study.models != POLICY_KINDS
-        return [kind for kind in POLICY_KINDS if kind in self.study.models and (is_able or kind != "medt")]
+        kinds: list[ModelKind] = [
+            kind for kind in POLICY_KINDS if kind in self.study.models and (is_able or kind != "medt")
+        ]
+        # The first policy is the one that the report and the console steer.
+        return kinds if "medt" in kinds else sorted(kinds, key=lambda kind: kind != "guided")
 
     def runs(self, policies: list[ModelKind]) -> list[Run]:
         smaller = [(kind, share) for kind in policies[:2] for share in _SMALLER_SHARES if self.study.data_sizes]

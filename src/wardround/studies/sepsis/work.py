@@ -122,7 +122,7 @@ class Work:
         tables = experiments.habits(policy, self._treatments, test) if run.share == 1 else {}
         if test.acuities:
             tables["courses"] = predicted_courses(Candidate.of_model(run.kind, policy), predictor, test, run.seed)
-        if policy.encoding.organs and run.share == 1:
+        if policy.encoding.organs and run.share == 1 and run.kind == self.policies[0]:
             tables["steering"] = experiments.steering(policy, predictor, test, run.seed)
         return tables
 

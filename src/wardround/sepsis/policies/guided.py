@@ -1,0 +1,69 @@
+"""The guided policy: MeDT is trained as ever, and then a critic is fitted to pull it."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+
+from wardround.learning.batching import Flags, Windows
+from wardround.learning.training import seeded
+from wardround.sepsis.networks.encoding import tensors
+from wardround.sepsis.networks.guided import Guided
+from wardround.sepsis.networks.network import Network
+from wardround.sepsis.networks.settings import TrainingSettings
+from wardround.sepsis.policies.critic_fitting import Decisions, fit_critic
+from wardround.sepsis.policies.imitation import Imitator
+from wardround.sepsis.trajectories.returns import decisions, returns_to_go, rewards
+from wardround.sepsis.trajectories.table import Trajectories
+
+
+class GuidedPolicy(Imitator):
+    network: Guided
+
+    def with_guidance(self, guidance: float) -> Self:
+        """The same policy, pulled less or more: from 0, which is MeDT alone, to 1. Nothing is trained again."""
+        settings = TrainingSettings.gather({"guidance": guidance}, defaults=self.card.settings.model_dump())
+        with seeded(0, self.device):
+            other = type(self)(self.card.model_copy(update={"settings": settings}), self.donors, self.device)
+        other.network.load_state_dict(self.network.state_dict())
+        return other
+
+    @cached_property
+    def unguided(self) -> Self:
+        return self.with_guidance(0)
+
+    @torch.no_grad()
+    def too_rare(self, trajectories: Trajectories) -> Flags:
+        """[rows, actions]: where the clinicians act so too seldom for the critic to judge it."""
+        critic = self.network.critic
+        return (critic.shortfall(critic.habits(self.steps(trajectories).state.double())) < 0).cpu().numpy()
+
+    @property
+    def learner(self) -> Network:
+        return self.network.medt
+
+    def finish(self, trajectories: Trajectories, taught: Windows, checked: Windows) -> str:
+        settings, steps, stays = self.card.settings, self.steps(trajectories), decisions(trajectories)
+        earned, returns = np.zeros(len(trajectories.rows)), returns_to_go(trajectories)
+        earned[stays.rows] = rewards(trajectories, death=-1)
+        mean, unit = returns[taught.first].mean(), np.ptp(returns[taught.rows]) or 1
+
+        def of(some: Windows) -> Decisions:
+            is_last = np.isin(np.arange(len(some.rows)), some.ends)
+            reward, discount = (earned[some.rows] - mean * is_last) / unit, np.where(is_last, 0.0, settings.discount)
+            taken = steps.take(some.rows)
+            return Decisions(
+                Windows.end_to_end(some.length), taken.state, taken.action, *tensors(self.device, [reward, discount])
+            )
+
+        limits = (returns[taught.rows].min() - mean) / unit, (returns[taught.rows].max() - mean) / unit
+        foresight = fit_critic(self.network.critic, of(taught), of(checked), limits, settings.seed)
+        remark = (
+            f"There, the steps that its critic likes differ from the rest by {foresight.found:+.1f} standard errors"
+        )
+        if foresight.trust < 1:
+            return (
+                f"{remark}, so it is trusted {foresight.trust:.0%}, and the clinicians' usual choices count for more."
+            )
+        return f"{remark}."
