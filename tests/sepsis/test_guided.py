@@ -7,7 +7,7 @@ from tests.tables import train_tiny
 from wardround.sepsis.policies.critic_fitting import Foresight
 
 SMALL = {"critic_features": 32, "max_updates": 150, "learning_rate": 0.01}
-FIRST = pd.DataFrame({"stay_id": [1, 2], "step": 0, "frail": [0, 1], "primed": 0, "acuity_pain": 1})
+FIRST = pd.DataFrame({"stay_id": [1, 2], "step": 0, "frail": [0, 1], "primed": 0, "hours": 0, "acuity_pain": 1})
 
 
 def clinic(stays=4000, seed=0, effect=0.4):
@@ -23,6 +23,7 @@ def clinic(stays=4000, seed=0, effect=0.4):
     columns = {
         "stay_id": (np.arange(stays),) * 2,
         "step": (0 * frail, 0 * frail + 1),
+        "hours": (0 * frail, 0 * frail + 4),
         "frail": (frail, frail),
         "primed": (0 * frail, primed),
         "acuity_pain": (0 * frail + 1, first > 0),
