@@ -23,6 +23,7 @@ from wardround.sepsis.cohort.timeline import Timeline, floats
 from wardround.sources.mimic import read_records
 from wardround.sources.mimic_layout import recognise
 from wardround.sources.records import DAY, HOUR, SUPPORT
+from wardround.sources.resources import Resources
 
 VITALS = {
     "heart_rate": ("heart_rate", "heartrate"),
@@ -55,11 +56,9 @@ class Demo:
     def __init__(self, data: Path, name: str) -> None:
         self.is_iv = name == "mimic-iv-demo"
         self._keys = data / "answer-keys" / name
-        with (
-            tempfile.TemporaryDirectory() as scratch,
-            read_records(recognise(data / name), Path(scratch) / "records") as store,
-        ):
-            self.timeline = Timeline(next(store.groups()))
+        with tempfile.TemporaryDirectory() as scratch:
+            source, resources = recognise(data / name), Resources(cache="none")
+            (self.timeline,), _ = read_records(source, Path(scratch) / "records", resources, "Reading", Timeline)
         entered = floats(self.timeline.stays["entered"])
         offsets = entered - self.timeline.clock(entered).astype("datetime64[s]").astype(float)
         self._offsets = pd.Series(offsets, self.timeline.stays["stay_id"])

@@ -162,7 +162,7 @@ def main():
     parser.add_argument("--logs", type=int, default=100, help="fresh logs for the verdicts")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", wardround.WardroundWarning)
-    jobs = Jobs(arguments.out, wardround.__version__)
+    jobs = Jobs(arguments.out)
     for name in arguments.parts:
         print(f"\n{name}")
         print(PARTS[name](jobs, arguments.logs).round(3).to_string(), flush=True)

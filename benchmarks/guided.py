@@ -70,8 +70,7 @@ def noisy(seed):
 
 def d3rlpy_value(python, model, seed):
     world = ICU.tabular
-    with tempfile.TemporaryDirectory() as scratch:
-        actions = theirs(python, world, icu_logs(PAPER_STAYS, seed), model, seed, Path(scratch))
+    actions = theirs(python, world, icu_logs(PAPER_STAYS, seed), model, seed)
     return pd.DataFrame({"policy": [f"d3rlpy {model}"], "value": [world.exact_value(np.eye(world.actions)[actions])]})
 
 
@@ -124,7 +123,7 @@ def main():
     parser.add_argument("--models", nargs="+", help="only these, such as guided d3rlpy-cql")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", wardround.WardroundWarning)
-    jobs, results = Jobs(arguments.out, wardround.__version__), []
+    jobs, results = Jobs(arguments.out), []
     for labels, work in runs(arguments.python):
         if not arguments.models or labels[-1] in (*arguments.models, "clinicians"):
             run = jobs.tables("-".join(map(str, labels)), {}, lambda work=work: {"run": work()})["run"]

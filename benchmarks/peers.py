@@ -28,22 +28,28 @@ def ours(world, logs, model, seed, scratch):
     return wardround.load(scratch / "model").probabilities(every_state).argmax(axis=1)
 
 
-def theirs(python, world, logs, model, seed, scratch):
+def ask_peer(python, function, model, seed, **arrays):
+    """Call a function of `peer_side.py`."""
+    with tempfile.TemporaryDirectory() as scratch:
+        given, result = Path(scratch) / "given.npz", Path(scratch) / "result.npz"
+        np.savez(given, **arrays)
+        command = [python, Path(__file__).with_name("peer_side.py"), function, given, model, str(seed), result]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        return dict(np.load(result))
+
+
+def theirs(python, world, logs, model, seed, scratch=None):
     logs, names = logs.query("split == 'train'"), list(world.chart)
     ends = ~logs["stay_id"].duplicated(keep="last")
     centre, spread = logs[names].mean(), logs[names].std().replace(0, 1)
-    np.savez(
-        scratch / "logs.npz",
-        states=((logs[names] - centre) / spread).to_numpy("f4"),
-        every_state=((world.chart - centre) / spread).to_numpy("f4"),
-        actions=logs["action"].to_numpy(int),
-        rewards=(logs["reward"] if "reward" in logs else ends * (1 - 2 * logs["died"])).to_numpy("f4"),
-        ends=ends.to_numpy("f4"),
-    )
-    script = Path(__file__).with_name("d3rlpy_side.py")
-    command = [python, script, scratch / "logs.npz", model, str(seed), scratch / "actions.npy"]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return np.load(scratch / "actions.npy")
+    arrays = {
+        "states": ((logs[names] - centre) / spread).to_numpy("f4"),
+        "every_state": ((world.chart - centre) / spread).to_numpy("f4"),
+        "actions": logs["action"].to_numpy(int),
+        "rewards": (logs["reward"] if "reward" in logs else ends * (1 - 2 * logs["died"])).to_numpy("f4"),
+        "ends": ends.to_numpy("f4"),
+    }
+    return ask_peer(python, "q_learner", model, seed, **arrays)["actions"]
 
 
 def measure(name, learn, model, seed):
@@ -60,7 +66,7 @@ def main():
     parser.add_argument("--python", required=True)
     arguments = parser.parse_args()
     jobs, sides = (
-        Jobs(arguments.out, wardround.__version__),
+        Jobs(arguments.out),
         {"d3rlpy": partial(theirs, arguments.python), "ours": ours},
     )
     runs = []

@@ -14,6 +14,13 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name != "test_demo.py")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def cache_apart(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WARDROUND_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 def absent(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 

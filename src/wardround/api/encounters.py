@@ -21,12 +21,22 @@ if TYPE_CHECKING:
     from wardround.studies.encounters.study import EncounterStudy
 
 
-def encounters_build(source: Location, out: Location, *, config: Location | None = None, **settings: Any) -> Built:
+def encounters_build(
+    source: Location,
+    out: Location,
+    *,
+    memory: str | int | None = None,
+    cache: Location | None = None,
+    config: Location | None = None,
+    **settings: Any,
+) -> Built:
     """Write the encounter table of a MIMIC-III, MIMIC-IV, eICU or MEDS folder. `settings` override `config`."""
     from wardround.encounters.build import build_encounters
     from wardround.encounters.settings import BuildSettings
+    from wardround.sources.resources import Resources
 
-    return build_encounters(Path(source), Path(out), BuildSettings.gather(settings, config))
+    resources = Resources.gather({"memory": memory, "cache": cache})
+    return build_encounters(Path(source), Path(out), BuildSettings.gather(settings, config), resources)
 
 
 def encounters_train(
@@ -59,6 +69,9 @@ def encounters_search(
     out: Location,
     *,
     trials: int = 20,
+    jobs: int | None = None,
+    threads: int = 1,
+    cluster: Any = None,
     preset: str = "default",
     device: str = "auto",
     config: Location | None = None,
@@ -68,10 +81,11 @@ def encounters_search(
     from wardround.encounters.models.training import Job
     from wardround.encounters.settings import TrainingSettings
     from wardround.studies.encounters.search import run_search
+    from wardround.studies.workers import Workers
 
     fixed = TrainingSettings.gather(settings, config).model_fields_set
     table, job = Job.gather(data, task, model, preset, settings, config, None, device)
-    return run_search(table, job, Path(out), trials, fixed, device)
+    return run_search(table, job, Path(out), trials, fixed, device, Workers.choose(jobs, threads, cluster, device))
 
 
 def encounters_predict(
@@ -163,13 +177,24 @@ def encounters_evaluate(
 
 
 def encounters_study(
-    source: TableLike, out: Location, *, device: str = "auto", config: Location | None = None, **settings: Any
+    source: TableLike,
+    out: Location,
+    *,
+    device: str = "auto",
+    jobs: int | None = None,
+    threads: int = 1,
+    cluster: Any = None,
+    config: Location | None = None,
+    **settings: Any,
 ) -> EncounterStudy:
     """Train and score every model on every task, and write the report. Run again, it does only what is new.
 
     `settings` are the study's own, and those of `encounters_build` and `encounters_train`. They override `config`.
+    `jobs`, `threads` and `cluster` are as for `sepsis_study`.
     """
     from wardround.studies.encounters.plan import Plan
     from wardround.studies.encounters.study import run_study
+    from wardround.studies.workers import Workers
 
-    return run_study(source, Path(out), Plan.gather(settings, config), device)
+    plan = Plan.gather(settings, config)
+    return run_study(source, Path(out), plan, device, Workers.choose(jobs, threads, cluster, device))

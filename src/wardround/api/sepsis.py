@@ -22,12 +22,25 @@ if TYPE_CHECKING:
     from wardround.studies.sepsis.study import Study
 
 
-def sepsis_cohort(source: Location, out: Location, *, config: Location | None = None, **settings: Any) -> Cohort:
-    """Write the Sepsis-3 cohort of a MIMIC-III or MIMIC-IV folder. `settings` override the TOML file `config`."""
+def sepsis_cohort(
+    source: Location,
+    out: Location,
+    *,
+    memory: str | int | None = None,
+    cache: Location | None = None,
+    config: Location | None = None,
+    **settings: Any,
+) -> Cohort:
+    """Write the Sepsis-3 cohort of a MIMIC-III or MIMIC-IV folder. `settings` override the TOML file `config`.
+
+    `memory`, such as "2GB", caps DuckDB. The raw rows are kept for the next time in the folder `cache`, unless "none".
+    """
     from wardround.sepsis.cohort.build import build_cohort
     from wardround.sepsis.cohort.settings import CohortSettings
+    from wardround.sources.resources import Resources
 
-    return build_cohort(Path(source), Path(out), CohortSettings.gather(settings, config))
+    resources = Resources.gather({"memory": memory, "cache": cache})
+    return build_cohort(Path(source), Path(out), CohortSettings.gather(settings, config), resources)
 
 
 def sepsis_train(
@@ -155,13 +168,24 @@ def sepsis_evaluate(
 
 
 def sepsis_study(
-    source: TableLike, out: Location, *, device: str = "auto", config: Location | None = None, **settings: Any
+    source: TableLike,
+    out: Location,
+    *,
+    device: str = "auto",
+    jobs: int | None = None,
+    threads: int = 1,
+    cluster: Any = None,
+    config: Location | None = None,
+    **settings: Any,
 ) -> Study:
     """Train and evaluate every policy, and write the report. Run again, it does only what is new or has changed.
 
     `settings` are the study's own, and those of `sepsis_cohort` and `sepsis_train`. They override `config`.
+    `jobs` run at once, each with `threads`; or they run on `cluster`, a Dask scheduler's address or a client.
     """
     from wardround.studies.sepsis.plan import Plan
     from wardround.studies.sepsis.study import run_study
+    from wardround.studies.workers import Workers
 
-    return run_study(source, Path(out), Plan.gather(settings, config), device)
+    plan = Plan.gather(settings, config)
+    return run_study(source, Path(out), plan, device, Workers.choose(jobs, threads, cluster, device))

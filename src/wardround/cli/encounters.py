@@ -7,7 +7,22 @@ from typer import Argument, Option, Typer
 
 import wardround
 from wardround.cli import display, display_encounters
-from wardround.cli.options import Config, Device, Epochs, MaxUpdates, OutFile, OutFolder, Seed, SplitSeed, split_list
+from wardround.cli.options import (
+    Cache,
+    Cluster,
+    Config,
+    Device,
+    Epochs,
+    Jobs,
+    MaxUpdates,
+    Memory,
+    OutFile,
+    OutFolder,
+    Seed,
+    SplitSeed,
+    Threads,
+    split_list,
+)
 
 app = Typer(no_args_is_help=True, help="What the codes of one hospital stay predict, and how they link.")
 
@@ -28,10 +43,15 @@ def build(
     out: OutFolder,
     hours: Hours = None,
     split_seed: SplitSeed = None,
+    memory: Memory = None,
+    cache: Cache = None,
     config: Config = None,
 ) -> None:
     """Write each encounter's diagnoses, medications, procedures and labs."""
-    display_encounters.built(wardround.encounters_build(source, out, config=config, hours=hours, split_seed=split_seed))
+    built = wardround.encounters_build(
+        source, out, config=config, hours=hours, split_seed=split_seed, memory=memory, cache=cache
+    )
+    display_encounters.built(built)
 
 
 @app.command()
@@ -97,6 +117,9 @@ def search(
     epochs: Epochs = None,
     max_updates: MaxUpdates = None,
     device: Device = "auto",
+    jobs: Jobs = None,
+    threads: Threads = 1,
+    cluster: Cluster = None,
     config: Config = None,
 ) -> None:
     """Search learning rate, dropout, heads and width on validation people. Run it again to resume."""
@@ -106,6 +129,9 @@ def search(
         model,
         out,
         trials=trials,
+        jobs=jobs,
+        threads=threads,
+        cluster=cluster,
         preset=preset,
         device=device,
         config=config,
@@ -192,6 +218,11 @@ def study(
     epochs: Epochs = None,
     max_updates: MaxUpdates = None,
     device: Device = "auto",
+    jobs: Jobs = None,
+    threads: Threads = 1,
+    cluster: Cluster = None,
+    memory: Memory = None,
+    cache: Cache = None,
     config: Config = None,
 ) -> None:
     """Run the paper's whole study, and write its report. Run it again to resume."""
@@ -206,6 +237,11 @@ def study(
         hours=hours,
         folds=folds,
         repeats=repeats,
+        memory=memory,
+        cache=cache,
+        jobs=jobs,
+        threads=threads,
+        cluster=cluster,
         trials=trials,
         seed=seed,
         split_seed=split_seed,

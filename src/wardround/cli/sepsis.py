@@ -8,6 +8,8 @@ from typer import Argument, Option, Typer
 import wardround
 from wardround.cli import display
 from wardround.cli.options import (
+    Cache,
+    Cluster,
     Config,
     Data,
     Device,
@@ -16,7 +18,9 @@ from wardround.cli.options import (
     GoalRule,
     GoalValues,
     Greedy,
+    Jobs,
     MaxUpdates,
+    Memory,
     Outcome,
     OutFile,
     OutFolder,
@@ -24,6 +28,7 @@ from wardround.cli.options import (
     Seed,
     SplitSeed,
     Stay,
+    Threads,
     VasopressorEdges,
     Window,
     parse_goals,
@@ -46,6 +51,8 @@ def cohort(
     intubated_gcs: Annotated[str | None, Option(help="GCS while intubated: carry (default), normal or lowest.")] = None,
     vasopressor_dose: Annotated[str | None, Option(help="A step's peak (default) or time-weighted mean.")] = None,
     split_seed: SplitSeed = None,
+    memory: Memory = None,
+    cache: Cache = None,
     config: Config = None,
 ) -> None:
     """Build a Sepsis-3 cohort from raw files."""
@@ -57,6 +64,8 @@ def cohort(
         window=window,
         step_hours=step_hours,
         max_steps=max_steps,
+        memory=memory,
+        cache=cache,
         first_stay_only=first_stay_only,
         exclude_stays=split_list(exclude_stays),
         intubated_gcs=intubated_gcs,
@@ -241,6 +250,11 @@ def study(
     epochs: Epochs = None,
     max_updates: MaxUpdates = None,
     device: Device = "auto",
+    jobs: Jobs = None,
+    threads: Threads = 1,
+    cluster: Cluster = None,
+    memory: Memory = None,
+    cache: Cache = None,
     config: Config = None,
 ) -> None:
     """Run the paper's whole study, and write its report. Run it again to resume."""
@@ -252,6 +266,11 @@ def study(
         preset=preset,
         seed=seed,
         seeds=seeds,
+        memory=memory,
+        cache=cache,
+        jobs=jobs,
+        threads=threads,
+        cluster=cluster,
         models=split_list(models),
         data_sizes=data_sizes,
         outcome=outcome,

@@ -1,9 +1,12 @@
 """An encounter folder, from a database folder."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet as pq
 
 from wardround.encounters.settings import BuildSettings
 from wardround.encounters.split import SHARES, by_person
@@ -12,7 +15,8 @@ from wardround.encounters.table import BUILT, Facts
 from wardround.files.errors import WardroundError, listed
 from wardround.files.outputs import stored_folder, write_csv
 from wardround.sources.code_layout import EICU, recognise_codes
-from wardround.sources.codes import read_codes
+from wardround.sources.codes import Codes, read_codes
+from wardround.sources.resources import Resources
 
 
 @dataclass(frozen=True)
@@ -29,22 +33,30 @@ class Built:
     """source, fate, rows"""
 
 
-def build_encounters(folder: Path, out: Path, settings: BuildSettings) -> Built:
+def build_encounters(folder: Path, out: Path, settings: BuildSettings, resources: Resources) -> Built:
     source = recognise_codes(folder)
+
+    def has_own_split(kept: pd.DataFrame) -> bool:
+        return bool(kept["split"].isin(SHARES).all()) and "split_seed" not in settings.model_fields_set
+
+    def splits(kept: pd.DataFrame) -> list[str]:
+        return list(kept["split"] if has_own_split(kept) else by_person(kept, settings.split_seed))
+
     with stored_folder(out, BUILT) as draft:
-        with read_codes(source, draft.path / "scratch", settings.hours, settings.prefixes) as store:
-            everyone = store.encounters()
-            if (kept := everyone[everyone["reason"].isna()]).empty:
-                raise WardroundError(f"{folder} has no encounter left: {listed(everyone['reason'].unique())}.")
-            has_own_split = kept["split"].isin(SHARES).all() and "split_seed" not in settings.model_fields_set
-            splits = kept["split"] if has_own_split else by_person(kept, settings.split_seed)
-            store.write(kept[["encounter_id"]].assign(split=splits), draft.path / "codes.parquet")
-            fates, kinds = store.row_fates(), store.kinds()
+        groups = read_codes(source, draft.path / "scratch", resources, settings.hours, settings.prefixes, splits)
+        with closing(groups):
+            everyone, fates, held = _write_codes(groups, draft.path / "codes.parquet")
+        everyone = everyone.sort_values("encounter_id", ignore_index=True)
+        if (kept := everyone[everyone["reason"].isna()]).empty:
+            raise WardroundError(f"{folder} has no encounter left: {listed(everyone['reason'].unique())}.")
+        fates = fates.groupby(["source", "fate"], as_index=False)[["rows"]].sum()
+        by_code = held.groupby(["kind", "system", "code"], dropna=False)["held"].sum()
+        kinds = by_code.groupby("kind").agg(codes="size", held="sum").reset_index()
         facts = Facts(
             origin=source.title,
             outcome="death in the unit" if source.database is EICU else "death in the admission",
             hours=settings.hours,
-            split_seed=None if has_own_split else settings.split_seed,
+            split_seed=None if has_own_split(kept) else settings.split_seed,
             synthetic=source.is_synthetic,
         )
         built = Built(
@@ -60,6 +72,17 @@ def build_encounters(folder: Path, out: Path, settings: BuildSettings) -> Built:
             "facts": facts.model_dump(),
         }
     return built
+
+
+def _write_codes(groups: Iterator[Codes], path: Path) -> list[pd.DataFrame]:
+    """Returns all groups' other tables."""
+    others, writer = [], None
+    with ExitStack() as files:
+        for group in groups:
+            writer = writer or files.enter_context(pq.ParquetWriter(path, group.rows.schema, write_statistics=False))
+            writer.write_table(group.rows)
+            others.append((group.encounters, group.fates, group.held))
+    return [pd.concat(tables) for tables in zip(*others, strict=True)]
 
 
 def _attrition(everyone: pd.DataFrame) -> pd.DataFrame:

@@ -1,8 +1,11 @@
 """Where, and in what precision, a network runs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from wardround.files.errors import require_one_of
 
@@ -17,6 +20,18 @@ def choose_device(name: str) -> torch.device:
     present = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
     present += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     return torch.device(require_one_of("device", name, ["auto", *present]))
+
+
+@contextmanager
+def using_threads(count: int | None) -> Iterator[None]:
+    """In torch, numpy and scikit-learn. None changes nothing."""
+    before = torch.get_num_threads()
+    try:
+        with threadpool_limits(count):
+            torch.set_num_threads(count or before)
+            yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def uses_bfloat16(device: torch.device, precision: Precision, weights: int) -> bool:

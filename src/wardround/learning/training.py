@@ -89,12 +89,13 @@ def fit(
             batches = list(islice(training(random), schedule.max_updates and schedule.max_updates - updates))
             note = f"epoch {epoch}" + (f", validation loss {best_loss:.4f}" if history else "")
             sums = []
+            network.train()
             for done, batch in enumerate(batches):
                 advance(epoch - 1 + done / len(batches), note)
                 if schedule.annealing:
                     for group in optimizer.param_groups:
                         group["lr"] = schedule.learning_rate * (1 - (epoch - 1 + done / len(batches)) / schedule.epochs)
-                sums.append(_update(network, loss, batch, optimizer, in_bfloat16))
+                sums.append(_update(weights, loss, batch, optimizer, in_bfloat16))
             updates += len(batches)
             validation_loss = _mean(_scored(network, loss, validation))
             if not math.isfinite(validation_loss):
@@ -125,19 +126,17 @@ def _optimizer(network: nn.Module, schedule: Schedule) -> torch.optim.AdamW:
 
 
 def _update(
-    network: nn.Module,
+    weights: list[nn.Parameter],
     loss: Loss[Batch],
     batch: Batch,
     optimizer: torch.optim.Optimizer,
     in_bfloat16: bool,
 ) -> tuple[Tensor, Tensor]:
-    network.train()
-    device = next(network.parameters()).device
-    with torch.autocast(device.type, torch.bfloat16, enabled=in_bfloat16):
+    with torch.autocast(weights[0].device.type, torch.bfloat16, enabled=in_bfloat16):
         total, count = loss(batch)
     optimizer.zero_grad()
     torch.autograd.backward(total / count.clamp(min=1))
-    nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
+    nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
     optimizer.step()
     return total.detach(), count
 

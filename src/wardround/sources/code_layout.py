@@ -11,15 +11,15 @@ EICU, MEDS = Database("eICU"), Database("MEDS")
 
 _ICD = {"icd_code": TEXT, "icd_version": ID}
 _MIMIC_TABLES = {
-    "admissions": raw_table(subject_id=ID, **TABLES["admissions"].columns),
+    "admissions": TABLES["admissions"],
     "patients": TABLES["patients"],
-    "diagnoses_icd": raw_table(hadm_id=ID, **_ICD),
-    "procedures_icd": raw_table(hadm_id=ID, **_ICD),
+    "diagnoses_icd": raw_table(subject_id=ID, hadm_id=ID, **_ICD),
+    "procedures_icd": raw_table(subject_id=ID, hadm_id=ID, **_ICD),
     "d_icd_diagnoses": raw_table(**_ICD, long_title=TEXT),
     "d_icd_procedures": raw_table(**_ICD, long_title=TEXT),
     "d_labitems": raw_table(itemid=ID, label=TEXT, fluid=TEXT),
     "prescriptions": TABLES["prescriptions"],
-    "labevents": raw_table(**TABLES["labevents"].columns, valueuom=TEXT),
+    "labevents": TABLES["labevents"],
 }
 _EICU_TABLES = {
     "patient": raw_table(

@@ -1,66 +1,71 @@
 """Any database's encounters and their codes, by way of a scratch database."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
+import pyarrow as pa
 
 from wardround.files.errors import WardroundError
 from wardround.sources.code_layout import EICU, MEDS
 from wardround.sources.layout import Source
-from wardround.sources.scratch import Connection, check_keys, load_raw, run_script, scratch_database
+from wardround.sources.resources import Resources
+from wardround.sources.scratch import Connection, run_script, scratch_database
+
+_KEYS = {
+    "mimic": {"admissions": "hadm_id", "patients": "subject_id"},
+    "eicu": {"patient": "patientunitstayid"},
+    "meds": {},
+}
 
 
-class CodeStore:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+class Codes(NamedTuple):
+    """Of a group of people."""
 
-    def encounters(self) -> pd.DataFrame:
-        """encounter_id, patient_id, split (if the source has its own), died, and the reason if it is left out."""
-        return self._select("select encounter_id, patient_id, split, died, reason from selection order by 1")
-
-    def row_fates(self) -> pd.DataFrame:
-        return self._select("from fates order by all")
-
-    def kinds(self) -> pd.DataFrame:
-        """For each kind: its distinct codes, and how often an encounter has one."""
-        distinct = "select distinct encounter_id, kind, system, code from kept"
-        counts = "count(distinct (system, code)) as codes, count(*) as held"
-        return self._select(f"select kind, {counts} from ({distinct}) group by 1")
-
-    def write(self, splits: pd.DataFrame, path: Path) -> None:
-        """The encounter table. `splits` has each encounter's."""
-        self._connection.from_df(splits).create("splits")
-        query = "from coded join splits using (encounter_id) order by encounter_id, kind, system, code, unit, value"
-        self._connection.sql(query).write_parquet(str(path))
-
-    def _select(self, query: str) -> pd.DataFrame:
-        return self._connection.execute(query).df()
+    encounters: pd.DataFrame
+    """encounter_id, patient_id, split (if the source has its own), died, and the reason if it is left out."""
+    rows: pa.Table
+    """The encounter table."""
+    fates: pd.DataFrame
+    held: pd.DataFrame
+    """kind, system, code, and how many encounters have it."""
 
 
-@contextmanager
 def read_codes(
-    source: Source, scratch: Path, hours: float | None, meds_prefixes: Mapping[str, Sequence[str]]
-) -> Iterator[CodeStore]:
-    with scratch_database(scratch) as connection:
-        load_raw(connection, source)
+    source: Source,
+    folder: Path,
+    resources: Resources,
+    hours: float | None,
+    meds_prefixes: Mapping[str, Sequence[str]],
+    splits: Callable[[pd.DataFrame], list[str]],
+) -> Generator[Codes, None, None]:
+    """`splits` gives the split of each encounter that is kept."""
+    script = "meds" if source.database is MEDS else "eicu" if source.database is EICU else "mimic"
+
+    def of_group(group: Connection) -> Codes:
+        run_script(group, f"codes/{script}")
+        if source.database is MEDS:
+            _check_meds(group, meds_prefixes["start"])
+        run_script(group, "codes/selection")
+        everyone = group.execute("select encounter_id, patient_id, split, died, reason from selection").df()
+        kept = everyone[everyone["reason"].isna()]
+        group.register("splits", kept[["encounter_id"]].assign(split=pd.array(splits(kept), dtype="string")))
+        order = "encounter_id, kind, system, code, unit, value"
+        rows = pa.table(group.sql(f"from coded join splits using (encounter_id) order by {order}"))
+        return Codes(everyone, rows, *(group.execute(f"from {name}").df() for name in ("fates", "held")))
+
+    with scratch_database(source, folder, resources) as scratch:
+        connection = scratch.connection
         connection.execute(f"create macro cut_off() as {'null' if hours is None else float(hours)}::double")
         connection.execute(f"create macro orders_are_dates() as {source.database.orders_are_dates}")
         run_script(connection, "codes/macros")
-        if source.database is MEDS:
-            roles = [(role, prefix) for role, prefixes in meds_prefixes.items() for prefix in prefixes]
-            connection.from_df(pd.DataFrame(roles, columns=["role", "prefix"])).create("prefixes")
-            run_script(connection, "codes/meds")
-            _check_meds(connection, meds_prefixes["start"])
-        elif source.database is EICU:
-            check_keys(connection, source, {"patient": "patientunitstayid"})
-            run_script(connection, "codes/eicu")
-        else:
-            check_keys(connection, source, {"admissions": "hadm_id", "patients": "subject_id"})
-            run_script(connection, "codes/mimic")
-        run_script(connection, "codes/selection")
-        yield CodeStore(connection)
+        roles = [(role, prefix) for role, prefixes in meds_prefixes.items() for prefix in prefixes]
+        connection.from_df(pd.DataFrame(roles, columns=["role", "prefix"])).create("prefixes")
+        scratch.check_keys(_KEYS[script])
+        if script == "mimic":
+            run_script(connection, "codes/mimic_names")
+        yield from scratch.each_group("Gathering codes", of_group)
 
 
 def _check_meds(connection: Connection, starts: Sequence[str]) -> None:

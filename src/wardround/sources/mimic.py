@@ -1,67 +1,48 @@
-"""MIMIC-III and MIMIC-IV as records, by way of a scratch database on disk."""
+"""MIMIC-III and MIMIC-IV as records, by way of a scratch database."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import pandas as pd
 
 from wardround.clinical import equivalents
 from wardround.clinical.variables import MEASURED, STATE
 from wardround.files.errors import WardroundError
-from wardround.files.progress import progress_bar
 from wardround.sources.catalogue import ITEM_LISTS, items
 from wardround.sources.layout import Source
 from wardround.sources.records import INTUBATED, SUPPORT, Records
-from wardround.sources.scratch import Connection, check_keys, load_raw, run_script, scratch_database
+from wardround.sources.resources import Resources
+from wardround.sources.scratch import Connection, run_script, scratch_database
 
 _CONCEPTS = ("stays", "chart", "labs", "urine", "measurements", "fluids", "vasoactives", "infection", "fates")
-_PATIENTS_PER_GROUP = 2000
+_EVENTS = ("measurements", "fluids", "vasoactives", "antibiotics", "cultures")
+Result = TypeVar("Result")
 
 
-class RecordStore:
-    """A source's records, to be taken a group of patients at a time."""
+def read_records(
+    source: Source, folder: Path, resources: Resources, title: str, work: Callable[[Records], Result]
+) -> tuple[list[Result], pd.DataFrame]:
+    """What `work` makes of each group of ICU patients; and what became of every raw row, by table, item and unit."""
 
-    def __init__(self, connection: Connection, other_items: dict[str, int]) -> None:
-        self._connection = connection
-        self._other_items = other_items
-        self.stay_count = len(self._select("select stay_id from stays"))
+    def of_group(group: Connection) -> tuple[list[Result], pd.DataFrame]:
+        for concept in _CONCEPTS:
+            run_script(group, concept)
+        stays = group.execute("from stays order by stay_id").df()
+        events = {table: group.execute(f"from {table}").df() for table in _EVENTS}
+        return [work(Records(stays=stays, **events))] if len(stays) else [], group.execute("from fates").df()
 
-    def groups(self) -> Iterator[Records]:
-        patients = self._select("select distinct patient_id from stays order by 1")["patient_id"].tolist()
-        for first in range(0, len(patients), _PATIENTS_PER_GROUP):
-            group = patients[first : first + _PATIENTS_PER_GROUP]
-            chosen = f"select * from stays where patient_id between {group[0]} and {group[-1]}"
-            events = {
-                table: self._select(f"select * from {table} where stay_id in (select stay_id from ({chosen}))")
-                for table in ("measurements", "fluids", "vasoactives", "antibiotics", "cultures")
-            }
-            yield Records(stays=self._select(f"{chosen} order by stay_id"), **events)
-
-    def row_fates(self) -> pd.DataFrame:
-        """What became of every raw row, by table, item and unit."""
-        other = pd.DataFrame(self._other_items.items(), columns=["source", "rows"]).assign(fate="item not used")
-        fates = pd.concat([self._select("select * from fates"), other[other["rows"] > 0]])
-        return fates.sort_values(["source", "itemid", "unit", "fate"], ignore_index=True)
-
-    def _select(self, query: str) -> pd.DataFrame:
-        return self._connection.execute(query).df()
-
-
-@contextmanager
-def read_records(source: Source, scratch: Path) -> Iterator[RecordStore]:
-    with scratch_database(scratch) as connection:
-        other_items = load_raw(connection, source)
-        check_keys(connection, source, {"icustays": "stay_id", "patients": "subject_id", "admissions": "hadm_id"})
-        if connection.execute("select 1 from icustays where subject_id is null").fetchall():
+    with scratch_database(source, folder, resources) as scratch:
+        scratch.check_keys({"icustays": "stay_id", "patients": "subject_id", "admissions": "hadm_id"})
+        if scratch.connection.execute("select 1 from icustays where subject_id is null").fetchall():
             stays = dict(source.files)["icustays"]
             raise WardroundError(f"{stays.path}: a stay has no subject_id. Each stay needs one.")
-        _load_lookups(connection, source)
-        with progress_bar("Converting units", len(_CONCEPTS)) as advance:
-            for done, concept in enumerate(_CONCEPTS):
-                advance(done, "")
-                run_script(connection, concept)
-        yield RecordStore(connection, other_items)
+        _load_lookups(scratch.connection, source)
+        results, fates = zip(*scratch.each_group(title, of_group), strict=True)
+    unused = pd.DataFrame(scratch.other_items.items(), columns=["source", "rows"]).assign(fate="item not used")
+    keys = ["source", "itemid", "label", "unit", "fate"]
+    summed = pd.concat([*fates, unused]).groupby(keys, dropna=False, as_index=False)[["rows"]].sum()
+    return [each for group in results for each in group], summed.query("rows > 0").reset_index(drop=True)
 
 
 def _load_lookups(connection: Connection, source: Source) -> None:

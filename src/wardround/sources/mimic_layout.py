@@ -5,16 +5,18 @@ from pathlib import Path
 from wardround.sources.layout import ID, NUMBER, TEXT, TIME, Database, Download, Source, raw_table
 from wardround.sources.scanning import header
 
-_INPUT = {"stay_id": ID, "amount": NUMBER, "amountuom": TEXT, "rate": NUMBER, "rateuom": TEXT}
+_INPUT = {"subject_id": ID, "stay_id": ID, "amount": NUMBER, "amountuom": TEXT, "rate": NUMBER, "rateuom": TEXT}
 
-# Both databases' columns together, under MIMIC-IV's names.
+# Both databases' columns together, under MIMIC-IV's names. Encounters share some tables, and so their cached rows.
 TABLES = {
     "icustays": raw_table(stay_id=ID, subject_id=ID, hadm_id=ID, intime=TIME, outtime=TIME),
     "patients": raw_table(subject_id=ID, gender=TEXT, dob=TIME, anchor_age=ID, anchor_year=ID, dod=TIME),
-    "admissions": raw_table(hadm_id=ID, admittime=TIME, dischtime=TIME, deathtime=TIME, hospital_expire_flag=ID),
-    "prescriptions": raw_table(hadm_id=ID, starttime=TIME, drug=TEXT, drug_type=TEXT, route=TEXT),
+    "admissions": raw_table(
+        subject_id=ID, hadm_id=ID, admittime=TIME, dischtime=TIME, deathtime=TIME, hospital_expire_flag=ID
+    ),
+    "prescriptions": raw_table(subject_id=ID, hadm_id=ID, starttime=TIME, drug=TEXT, drug_type=TEXT, route=TEXT),
     "microbiologyevents": raw_table(subject_id=ID, chartdate=TIME, charttime=TIME, spec_type_desc=TEXT),
-    "outputevents": raw_table("urine", stay_id=ID, charttime=TIME, value=NUMBER, iserror=ID),
+    "outputevents": raw_table("urine", subject_id=ID, stay_id=ID, charttime=TIME, value=NUMBER, iserror=ID),
     "inputevents": raw_table(
         "fluids",
         "vasoactives",
@@ -27,7 +29,7 @@ TABLES = {
     ),
     "inputevents_cv": raw_table("fluids", "vasoactives", **_INPUT, charttime=TIME, stopped=TEXT),
     "labevents": raw_table(
-        "labs",
+        itemid=ID,
         subject_id=ID,
         hadm_id=ID,
         specimen_id=ID,
@@ -35,8 +37,9 @@ TABLES = {
         storetime=TIME,
         value=TEXT,
         valuenum=NUMBER,
+        valueuom=TEXT,
     ),
-    "chartevents": raw_table("chart", stay_id=ID, charttime=TIME, value=TEXT, valuenum=NUMBER, error=ID),
+    "chartevents": raw_table("chart", subject_id=ID, stay_id=ID, charttime=TIME, value=TEXT, valuenum=NUMBER, error=ID),
 }
 
 

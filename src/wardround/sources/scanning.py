@@ -1,11 +1,9 @@
 """Streaming a database's raw file as typed chunks.
 
-pyarrow reads, not DuckDB: it checks a gzip's checksum, and it never guesses a type.
+DuckDB does not read it, since it ignores a gzip's checksum and guesses types. ISA-L unpacks it, twice as fast as zlib.
 """
 
 import csv
-import gzip
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,11 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
+from isal import igzip, isal_zlib
 
 from wardround.files.errors import WardroundError
 
 SUFFIXES = (".parquet", ".csv", ".csv.gz")  # fastest to read first
-_BLOCK_BYTES = 16 << 20
+_BLOCK_BYTES = 2 << 20
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ def header(path: Path) -> dict[str, str]:
         if path.suffix.lower() == ".parquet":
             names = pq.read_schema(path).names
         else:
-            opener = gzip.open if path.suffix.lower() == ".gz" else open
+            opener = igzip.open if path.suffix.lower() == ".gz" else open
             with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
                 names = next(csv.reader(file), [])
     return {name.strip().lower(): name for name in names}
@@ -77,8 +76,8 @@ def _batches(file: RawFile) -> Iterator[tuple[pa.RecordBatch, float]]:
         strings_can_be_null=True,
     )
     size = file.path.stat().st_size
-    with pa.OSFile(str(file.path)) as raw:
-        stream = pa.CompressedInputStream(raw, "gzip") if file.path.suffix.lower() == ".gz" else raw
+    with file.path.open("rb") as raw:
+        stream = igzip.IGzipFile(fileobj=raw) if file.path.suffix.lower() == ".gz" else raw
         reading = arrow_csv.ReadOptions(block_size=_BLOCK_BYTES)
         parsing = arrow_csv.ParseOptions(newlines_in_values=True)
         with arrow_csv.open_csv(stream, reading, parsing, as_text) as reader:
@@ -102,5 +101,5 @@ def _typed(file: RawFile, batch: pa.RecordBatch, name: str, kind: pa.DataType) -
 def _blaming(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, UnicodeDecodeError, zlib.error, csv.Error, pa.ArrowException) as error:
+    except (OSError, EOFError, UnicodeDecodeError, isal_zlib.error, csv.Error, pa.ArrowException) as error:
         raise WardroundError(f"{path} cannot be read ({error}). Download it again.") from None

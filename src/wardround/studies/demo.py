@@ -1,7 +1,6 @@
 """The whole path on a synthetic hospital, from raw files to both studies' reports and an explained recommendation."""
 
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 
 import pandas as pd
@@ -18,6 +17,7 @@ from wardround.studies.encounters.study import run_study as run_encounter_study
 from wardround.studies.jobs import Jobs
 from wardround.studies.sepsis.plan import Plan
 from wardround.studies.sepsis.study import Study, run_study
+from wardround.studies.workers import Workers
 from wardround.worlds.hospital.mimic_files import write_hospital
 from wardround.worlds.hospital.truth import MOST_STAYS
 
@@ -36,12 +36,14 @@ def run_demo(out: Path, stays: int, seed: int, device: str) -> Demo:
     if not _FEWEST_STAYS <= stays <= MOST_STAYS:
         raise WardroundError(f"The demo takes {_FEWEST_STAYS} to {MOST_STAYS:,} stays, not {stays:,}.")
     quick, settings = {"preset": "quick", "seed": seed}, {"stays": stays, "seed": seed}
-    plan = Plan.gather(quick)
+    plan, workers = Plan.gather(quick), Workers.choose(None, 1, None, device)
     with claim_folder(out, "demo"):
-        jobs = Jobs(out, metadata.version("wardround"))
+        jobs = Jobs(out)
         hospital = jobs.folder("hospital", settings, lambda folder: write_hospital(folder, stays, seed))
-        study = run_study(hospital.path, out / "sepsis", plan, device)
-        encounters = run_encounter_study(hospital.path, out / "encounters", EncounterPlan.gather(quick), device)
+        study = run_study(hospital.path, out / "sepsis", plan, device, workers)
+        encounters = run_encounter_study(
+            hospital.path, out / "encounters", EncounterPlan.gather(quick), device, workers
+        )
 
     policy = load_policy(study.models["medt"], device)
     held_out = pd.read_parquet(study.path / "cohort" / "steps.parquet").query("split == 'test'")

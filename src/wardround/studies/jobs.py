@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from wardround.files.outputs import MANIFEST, stored_folder, whole_file, write_table
+from wardround.learning.devices import using_threads
 
 Tables = dict[str, pd.DataFrame]
 
@@ -37,23 +38,47 @@ def _checksum(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
+class _UnfinishedError(Exception):
+    pass
+
+
 class Jobs:
-    def __init__(self, folder: Path, version: str) -> None:
-        self._folder, self._version = folder, version
+    def __init__(self, path: Path, threads: int | None = None) -> None:
+        self.path, self._threads, self._version = path, threads, metadata.version("wardround")
         self.ran: list[str] = []
-        self.reused: list[str] = []
+        self._found: dict[str, None] = {}
+        self._only_looks = False
+
+    @property
+    def reused(self) -> list[str]:
+        return [name for name in self._found if name not in self.ran]
+
+    def has_finished(self, task: Callable[[], object]) -> bool:
+        """Whether every job that the task asks for is done. None is started."""
+        self._only_looks = True
+        try:
+            task()
+        except _UnfinishedError:
+            return False
+        finally:
+            self._only_looks = False
+        return True
 
     def folder(self, name: str, inputs: Mapping[str, Any], write: Callable[[Path], object]) -> Done:
         """`write` makes a stored folder, from nothing but `inputs`. Those name earlier jobs by their checksums."""
-        path, record = self._folder / name, self._folder / "finished" / f"{name}.json"
+        path, record = self.path / name, self.path / "finished" / f"{name}.json"
         wanted = {"version": self._version, **{key: _checksum(value) for key, value in inputs.items()}}
         if earlier := _read_record(record):
             found = wanted | {"output": _output_checksum(path)}
             if not (changed := [key for key in found if found[key] != earlier.get(key)]):
-                self.reused.append(name)
+                self._found[name] = None
                 return Done(path, found["output"])
+        if self._only_looks:
+            raise _UnfinishedError
+        if earlier:
             print(f"Running {name} again. What has changed: {', '.join(changed)}.", file=sys.stderr)
-        write(path)
+        with using_threads(self._threads):
+            write(path)
         done = Done(path, _output_checksum(path))
         with whole_file(record) as unfinished:
             unfinished.write_text(json.dumps(wanted | {"output": done.checksum}, indent=1), encoding="utf-8")

@@ -1,6 +1,7 @@
 """A cohort folder, from a database folder."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -8,13 +9,13 @@ import pandas as pd
 from wardround.clinical.variables import STATE
 from wardround.files.errors import listed, warn
 from wardround.files.outputs import stored_folder, write_csv
-from wardround.files.progress import progress_bar
 from wardround.sepsis.cohort.selection import EXCLUSIONS
 from wardround.sepsis.cohort.settings import OUTCOME_WORDS, CohortSettings
 from wardround.sepsis.cohort.steps import cohort_tables
 from wardround.sepsis.split import FEWEST_STAYS
 from wardround.sources.mimic import read_records
 from wardround.sources.mimic_layout import recognise
+from wardround.sources.resources import Resources
 
 
 @dataclass(frozen=True)
@@ -31,17 +32,15 @@ class Cohort:
     """source, itemid, label, unit, fate, rows"""
 
 
-def build_cohort(folder: Path, out: Path, settings: CohortSettings) -> Cohort:
+def build_cohort(folder: Path, out: Path, settings: CohortSettings, resources: Resources) -> Cohort:
     source = recognise(folder)
     with stored_folder(out, "sepsis cohort") as draft:
-        parts = []
-        with read_records(source, draft.path / "scratch") as store:
-            fates = store.row_fates()
-            with progress_bar("Building steps", store.stay_count) as advance:
-                for records in store.groups():
-                    parts.append(cohort_tables(records, settings))
-                    advance(sum(len(stays) for _, stays in parts), "")
-        steps, stays = (pd.concat(tables, ignore_index=True) for tables in zip(*parts, strict=True))
+        work = partial(cohort_tables, settings=settings)
+        parts, fates = read_records(source, draft.path / "scratch", resources, "Building steps", work)
+        steps, stays = (
+            pd.concat(tables).sort_values("stay_id", kind="stable", ignore_index=True)
+            for tables in zip(*parts, strict=True)
+        )
         description = _describe(source.title, steps, settings)
         cohort = Cohort(out, description, _attrition(stays), _coverage(steps), fates)
 

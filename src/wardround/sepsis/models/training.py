@@ -15,7 +15,7 @@ from wardround.learning.training import Training, fit, seeded
 from wardround.sepsis.models.storage import new_model, save
 from wardround.sepsis.networks.encoding import Encoding
 from wardround.sepsis.networks.model import Card, Split
-from wardround.sepsis.networks.settings import ModelKind, TrainingSettings
+from wardround.sepsis.networks.settings import Q_LEARNERS, ModelKind, TrainingSettings, q_learning_batch
 from wardround.sepsis.split import FEWEST_STAYS
 from wardround.sepsis.trajectories.imputation import choose_donors
 from wardround.sepsis.trajectories.scaling import scale
@@ -34,6 +34,8 @@ def train(everyone: Trajectories, kind: ModelKind, out: Path, settings: Training
         if training.rows.filter(["action", "fluid_ml"]).isna().all(axis=None):
             raise WardroundError(f"{everyone.name} has no treated stay in the training split. Add stays.")
 
+        if kind in Q_LEARNERS and "batch_size" not in settings.model_fields_set:
+            settings = settings.model_copy(update={"batch_size": q_learning_batch(len(training.rows))})
         card = _card(training, kind, settings)
         donors = None
         if card.holds_patient_rows:
@@ -58,9 +60,9 @@ def train(everyone: Trajectories, kind: ModelKind, out: Path, settings: Training
             model.begin_epoch()
             return taught.cut(settings.context, random).shuffled(settings.batch_size, random)
 
+        remark = model.prepare(known, taught, checked)
         checks = list(model.scoring_batches(checked.cut(settings.context)))
         history = fit(f"Training {kind}", model.learner, loss, epoch, checks, settings)
-        remark = model.finish(known, taught, checked)
         save(model, history, draft)
 
     kept, description = settings.kept_loss(history), f"{kind}, trained on {len(taught):,} stays."

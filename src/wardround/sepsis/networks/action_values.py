@@ -13,6 +13,8 @@ from wardround.sepsis.networks.encoding import Encoding, Steps
 from wardround.sepsis.networks.network import Network
 from wardround.sepsis.networks.settings import TrainingSettings
 
+_WIDEST_HABITS = 128
+
 
 class ActionValues(Network):
     """Each action's value, and how likely the clinicians are to take it."""
@@ -22,16 +24,13 @@ class ActionValues(Network):
         self.outputs, self.context, self._softening = encoding.treatments.count, 1, settings.softening
         self._least_support = math.log(settings.bcq_threshold) if stays_in_support else -math.inf
         self.values, self.habits = (
-            nn.Sequential(
-                perceptron(encoding.state_width, settings.width, settings.layers),
-                nn.Linear(settings.width, self.outputs),
-            )
-            for _ in range(2)
+            nn.Sequential(perceptron(encoding.state_width, width, settings.layers), nn.Linear(width, self.outputs))
+            for width in (settings.width, min(settings.width, _WIDEST_HABITS))
         )
 
-    def best(self, values: Tensor, habits: Tensor) -> Tensor:
-        is_rare = habits - habits.amax(dim=1, keepdim=True) < self._least_support
-        return values.masked_fill(is_rare, -math.inf).argmax(dim=1)
+    def barrier(self, habits: Tensor) -> Tensor:
+        """Minus infinity for each action that may not be taken, and otherwise zero."""
+        return torch.where(habits - habits.amax(dim=1, keepdim=True) < self._least_support, -math.inf, 0)
 
     def forward(
         self,
@@ -43,5 +42,5 @@ class ActionValues(Network):
     ) -> Tensor:
         """The best action, softened toward the clinicians. Toward all actions alike would leave the data."""
         habits = self.habits(steps.state)
-        greedy = functional.one_hot(self.best(self.values(steps.state), habits), self.outputs)
+        greedy = functional.one_hot((self.values(steps.state) + self.barrier(habits)).argmax(dim=1), self.outputs)
         return torch.lerp(greedy.float(), habits.softmax(dim=1), self._softening).log()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from pydantic import BaseModel
-from torch import Tensor
+from torch import Tensor, nn
 
 from wardround.clinical.bands import Floats
 from wardround.files.errors import warn
@@ -63,7 +63,7 @@ class Model:
         self.network = _network(card).to(device).eval()
 
     @property
-    def learner(self) -> Network:
+    def learner(self) -> nn.Module:
         """The part of the network that learns the lessons."""
         return self.network
 
@@ -74,7 +74,7 @@ class Model:
     def begin_epoch(self) -> None:
         """Called before each pass over the lessons."""
 
-    def finish(self, trajectories: Trajectories, taught: Windows, checked: Windows) -> str:
+    def prepare(self, trajectories: Trajectories, taught: Windows, checked: Windows) -> str:
         """Fit whatever the lessons do not, and say how that went."""
         return ""
 

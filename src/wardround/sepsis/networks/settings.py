@@ -92,7 +92,6 @@ _Q_LEARNING = {
     "layers": 2,
     "width": 128,
     "context": 1,
-    "batch_size": 64,
     "learning_rate": 2e-3,
     "epochs": 30,
     "patience": None,
@@ -120,6 +119,11 @@ _GUIDED_PRESETS: dict[str, dict[str, Any]] = {
     "default": _GUIDED,
     "paper": _GUIDED | {"paper_state": True},
 }
+
+
+def q_learning_batch(decisions: int) -> int:
+    """Small batches give few decisions enough updates, and would make many slow."""
+    return max(size for size in (64, 128, 256, 512) if size == 64 or 500 * size <= decisions)
 
 
 def preset_settings(preset: str, kind: ModelKind) -> dict[str, Any]:

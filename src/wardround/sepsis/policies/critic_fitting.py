@@ -1,4 +1,4 @@
-"""Fitting the guided policy's critic: the clinicians' habits, then the values, then a check on other patients."""
+"""Fitting the guided policy's critic: its values, and then a check on other patients."""
 
 import math
 from collections.abc import Iterator
@@ -11,14 +11,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from wardround.files.progress import progress_bar
-from wardround.learning.batching import Indices, Windows
+from wardround.learning.batching import Windows
 from wardround.learning.ridge import Stage, StagedRidge
-from wardround.learning.training import Schedule, fit
 from wardround.sepsis.networks.critic import Critic, usualness
 from wardround.sepsis.networks.guided import FULL_STRENGTH
 
 _SWEEPS, _ROWS_AT_ONCE = 25, 2048
-_HABIT_UPDATES = 15_000
 _PARTLY_RIGHT, _BENEFIT_OF_THE_DOUBT = 0.25, 4
 
 
@@ -51,34 +49,13 @@ class Foresight(NamedTuple):
         return math.exp(min(expected * (self.found - expected / 2) + math.log(_BENEFIT_OF_THE_DOUBT), 0))
 
 
-def fit_critic(
-    critic: Critic, taught: Decisions, checked: Decisions, limits: tuple[float, float], seed: int
-) -> Foresight:
-    """`limits` bound what a state can be worth."""
-    critic.float()
-    _fit_habits(critic, taught, checked, seed)
-    with torch.no_grad():
-        noise = _fit_values(critic, taught, limits)
-        foresight = _foresight(critic, checked, limits)
-        critic.trust.fill_(foresight.trust / noise if noise else 0)
-    critic.double()
+@torch.no_grad()
+def fit_critic(critic: Critic, taught: Decisions, checked: Decisions, limits: tuple[float, float]) -> Foresight:
+    """Its habits are already learnt. `limits` bound what a state can be worth."""
+    noise = _fit_values(critic, taught, limits)
+    foresight = _foresight(critic, checked, limits)
+    critic.trust.fill_(foresight.trust / noise if noise else 0)
     return foresight
-
-
-def _fit_habits(critic: Critic, taught: Decisions, checked: Decisions, seed: int) -> None:
-    schedule = Schedule(seed=seed, learning_rate=3e-3, patience=5, max_updates=_HABIT_UPDATES)
-
-    def loss(batch: tuple[Decisions, Indices]) -> tuple[Tensor, Tensor]:
-        some = batch[0][torch.as_tensor(batch[1])]
-        total = functional.cross_entropy(critic.habits(some.state), some.action, reduction="sum")
-        return total, torch.tensor(len(some.action))
-
-    def epoch(random: np.random.Generator) -> Iterator[tuple[Decisions, Indices]]:
-        rows = random.permutation(len(taught.action))
-        return ((taught, part) for part in np.array_split(rows, -(-len(taught.stays) // schedule.batch_size)))
-
-    checks = [(checked, batch.rows) for batch in checked.stays.in_order(_ROWS_AT_ONCE)]
-    fit("Learning the clinicians' habits", critic.habits, loss, epoch, checks, schedule)
 
 
 def _fit_values(critic: Critic, taught: Decisions, limits: tuple[float, float]) -> float:

@@ -1,18 +1,19 @@
-"""The guided policy: MeDT is trained as ever, and then a critic is fitted to pull it."""
+"""The guided policy: MeDT, trained as ever, and a critic that is fitted to pull it."""
 
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import torch
+from torch import nn
 
 from wardround.learning.batching import Flags, Windows
 from wardround.learning.training import seeded
 from wardround.sepsis.networks.encoding import tensors
 from wardround.sepsis.networks.guided import Guided
-from wardround.sepsis.networks.network import Network
 from wardround.sepsis.networks.settings import TrainingSettings
 from wardround.sepsis.policies.critic_fitting import Decisions, fit_critic
+from wardround.sepsis.policies.habits import fit_habits
 from wardround.sepsis.policies.imitation import Imitator
 from wardround.sepsis.trajectories.returns import decisions, returns_to_go, rewards
 from wardround.sepsis.trajectories.table import Trajectories
@@ -40,10 +41,10 @@ class GuidedPolicy(Imitator):
         return (critic.shortfall(critic.habits(self.steps(trajectories).state.double())) < 0).cpu().numpy()
 
     @property
-    def learner(self) -> Network:
+    def learner(self) -> nn.Module:
         return self.network.medt
 
-    def finish(self, trajectories: Trajectories, taught: Windows, checked: Windows) -> str:
+    def prepare(self, trajectories: Trajectories, taught: Windows, checked: Windows) -> str:
         settings, steps, stays = self.card.settings, self.steps(trajectories), decisions(trajectories)
         earned, returns = np.zeros(len(trajectories.rows)), returns_to_go(trajectories)
         earned[stays.rows] = rewards(trajectories, death=-1)
@@ -58,7 +59,10 @@ class GuidedPolicy(Imitator):
             )
 
         limits = (returns[taught.rows].min() - mean) / unit, (returns[taught.rows].max() - mean) / unit
-        foresight = fit_critic(self.network.critic, of(taught), of(checked), limits, settings.seed)
+        critic = self.network.critic.float()
+        fit_habits(critic.habits, steps, taught, checked, settings.seed)
+        foresight = fit_critic(critic, of(taught), of(checked), limits)
+        critic.double()
         remark = (
             f"There, the steps that its critic likes differ from the rest by {foresight.found:+.1f} standard errors"
         )

@@ -8,13 +8,14 @@ cql   As ddqn, and the values of actions that the clinicians did not take are pu
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from wardround.learning.batching import Windows
 from wardround.learning.training import Loss
 from wardround.sepsis.networks.action_values import ActionValues
 from wardround.sepsis.networks.encoding import tensors
+from wardround.sepsis.policies.habits import fit_habits
 from wardround.sepsis.policies.policy import Policy
 from wardround.sepsis.trajectories.returns import decisions, returns_to_go, rewards
 from wardround.sepsis.trajectories.table import Trajectories
@@ -32,32 +33,40 @@ class QLearner(Policy):
         unit = np.abs(returns).max() or 1
         discounts = np.full(len(earned), settings.discount)
         discounts[stays.rows[stays.ends]] = 0
-        reward, discount = tensors(self.device, [earned / unit, discounts])
-        self._next_state = steps.state.roll(-1, dims=0)
+        self._reward, self._discount = tensors(self.device, [earned[:, None] / unit, discounts[:, None]])
+        self._steps, self._next_state = steps, steps.state.roll(-1, dims=0)
+        regression = functional.mse_loss if kind == "nfqi" else functional.huber_loss
 
         def loss(batch: Windows) -> tuple[Tensor, Tensor]:
             rows = torch.as_tensor(batch.rows, device=self.device)
-            state, action, frozen = steps.state[rows], steps.action[rows], self._frozen_values[rows]
+            action, targets = steps.action.index_select(0, rows), self._targets.index_select(0, rows)
             with torch.no_grad():
-                current = frozen if kind == "nfqi" else network.values(self._next_state[rows])
-                best = network.best(current, self._frozen_habits[rows])
-                target = (reward[rows] + discount[rows] * _pick(frozen, best)).clamp(-1, 1)
-            values = network.values(state).float()
-            regression = functional.mse_loss if kind == "nfqi" else functional.huber_loss
+                current = targets if kind == "nfqi" else network.values(self._next_state.index_select(0, rows))
+                target = _pick(targets, (current + self._barrier.index_select(0, rows)).argmax(dim=1))
+            values = network.values(steps.state.index_select(0, rows)).float()
             total = regression(_pick(values, action), target, reduction="sum")
-            total = total + functional.cross_entropy(network.habits(state), action, reduction="sum")
             if kind == "cql":
                 total = total + settings.cql_penalty * functional.cross_entropy(values, action, reduction="sum")
             return total, torch.tensor(len(rows))
 
         return stays, loss
 
-    @torch.no_grad()
+    @property
+    def learner(self) -> nn.Module:
+        return self.network.values
+
+    def prepare(self, trajectories: Trajectories, taught: Windows, checked: Windows) -> str:
+        fit_habits(self.network.habits, self._steps, taught, checked, self.card.settings.seed)
+        self._barrier = self.network.barrier(self._of_next_states(self.network.habits))
+        return ""
+
     def begin_epoch(self) -> None:
-        self._frozen_values, self._frozen_habits = (
-            torch.cat([part(rows) for rows in torch.split(self._next_state, 8192)])
-            for part in (self.network.values, self.network.habits)
-        )
+        """Each row's target, for every action that might be the best next one."""
+        self._targets = (self._reward + self._discount * self._of_next_states(self.network.values)).clamp(-1, 1)
+
+    @torch.no_grad()
+    def _of_next_states(self, part: nn.Module) -> Tensor:
+        return torch.cat([part(rows) for rows in torch.split(self._next_state, 2048)])
 
 
 def _pick(values: Tensor, actions: Tensor) -> Tensor:

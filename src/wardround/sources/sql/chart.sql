@@ -6,7 +6,7 @@ create macro celsius(value) as case when value > 70 then (value - 32) / 1.8 else
 -- Between 1 and 20 is a misplaced oxygen flow.
 create macro fraction(value) as case when value >= 20 then value / 100 else value end;
 
-create view chart_rows as
+create table chart_rows as
 with converted as (
     select c.stay_id, c.itemid, c.charttime, c.error, i.signal,
         case

@@ -18,4 +18,8 @@ with judged as (
 )
 select source, itemid, label, unit, fate, "rows"
 from (select source, itemid, unit, fate, count(*) as "rows" from judged group by all)
-left join labels using (itemid);
+left join labels using (itemid)
+-- Every laboratory row is read, since encounters need them all.
+union all by name
+select 'labevents' as source, 'item not used' as fate,
+    (select count(*) from labevents) - (select count(*) from lab_rows) as "rows";

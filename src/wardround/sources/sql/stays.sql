@@ -4,7 +4,8 @@
 create table stays as
 with icu_admissions as (
     select *, lag(dischtime) over (partition by subject_id order by admittime, hadm_id) as previous_discharge
-    from admissions join (select distinct subject_id, hadm_id from icustays) using (hadm_id)
+    from (select * exclude (subject_id) from admissions)
+    join (select distinct subject_id, hadm_id from icustays) using (hadm_id)
 ), described as (
     select *,
         coalesce(

@@ -68,7 +68,8 @@ def _build(folder: Path, plan: Plan, jobs: Jobs) -> tuple[Path, dict[str, str]]:
     paths = [file.path for _, file in recognise_codes(folder).files]
     checksums = {path.relative_to(folder).as_posix(): file_checksum(path) for path in paths}
     needs = {"data": checksums, "settings": plan.build.model_dump(mode="json", exclude_unset=True)}
-    return jobs.folder("encounters", needs, partial(build_encounters, folder, settings=plan.build)).path, checksums
+    build = partial(build_encounters, folder, settings=plan.build, resources=plan.resources)
+    return jobs.folder("encounters", needs, build).path, checksums
 
 
 def _questions(table: Encounters, plan: Plan) -> tuple[list[Question], list[str]]:

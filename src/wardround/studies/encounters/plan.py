@@ -23,6 +23,7 @@ from wardround.encounters.split import Splits, cross_validation
 from wardround.encounters.table import Encounters
 from wardround.files.errors import WardroundError, require_one_of
 from wardround.files.settings import Settings, as_toml, share_out
+from wardround.sources.resources import Resources
 from wardround.studies.encounters.search import MOST_TRIALS
 
 TASKS: tuple[Task, ...] = ("mortality", "medications", "diagnosis")
@@ -60,14 +61,15 @@ class Plan:
     build: BuildSettings
     overrides: TrainingSettings
     """What is set here holds for every model, over its preset."""
+    resources: Resources
 
     @classmethod
     def gather(cls, given: Mapping[str, Any], file: str | PathLike[str] | None = None) -> Self:
-        parts = (StudySettings, BuildSettings, TrainingSettings)
-        study, build, training = share_out(given, file, parts, "'encounters build' and 'encounters train'")
-        for part in (build, training):
+        parts: tuple[Any, ...] = (StudySettings, BuildSettings, TrainingSettings, Resources)
+        shares = share_out(given, file, parts, "'encounters build' and 'encounters train'")
+        for part in shares[1:]:
             part.pop("hours", None)
-        plan = cls(StudySettings.gather(study), BuildSettings.gather(build), TrainingSettings.gather(training))
+        plan = cls(*(part.gather(share) for part, share in zip(parts, shares, strict=True)))
         for name in plan.study.models:
             require_one_of("model", name, MODEL_KINDS)
         for name in plan.study.tasks:

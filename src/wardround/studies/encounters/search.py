@@ -3,7 +3,6 @@
 import shutil
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +16,12 @@ from wardround.files.errors import WardroundError, listed
 from wardround.files.outputs import claim_folder, stored_folder, write_csv
 from wardround.files.progress import progress_bar
 from wardround.files.settings import as_toml
-from wardround.learning.devices import choose_device
 from wardround.learning.folders import ENCOUNTER_SEARCH
 from wardround.studies.jobs import Done, Jobs
+from wardround.studies.workers import Workers
 
-MOST_TRIALS, _RANDOM_TRIALS = 1000, 5
+MOST_TRIALS = 1000
+_ROUND = 4  # trials that are chosen together, however many workers there are, so that all find the same ones
 _SPACE = {
     "learning_rate": optuna.distributions.FloatDistribution(1e-4, 1e-2, log=True),
     "dropout": optuna.distributions.FloatDistribution(0, 0.5),
@@ -45,36 +45,50 @@ def trained(jobs: Jobs, name: str, table: Encounters, job: Job, device: str) -> 
 
 
 def best_of(
-    trials: int, jobs: Jobs, name: str, table: Encounters, job: Job, fixed: set[str], device: str, title: str | None
+    trials: int,
+    jobs: Jobs,
+    name: str,
+    table: Encounters,
+    job: Job,
+    fixed: set[str],
+    device: str,
+    workers: Workers,
+    title: str | None,
 ) -> tuple[Done, pd.DataFrame]:
     """Settings in `fixed` are the user's own. Trials follow from the seed, so finished ones are found again."""
     space = {each: _SPACE[each] for each in _SPACE if each not in fixed and (each != "heads" or job.kind in ATTENDING)}
     if not space:
         raise WardroundError(f"There is nothing to search: {listed(sorted(fixed & _SPACE.keys()))} are all set.")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    sampler = optuna.samplers.GPSampler(seed=job.settings.seed % 2**32, n_startup_trials=_RANDOM_TRIALS)
+    sampler = optuna.samplers.GPSampler(seed=job.settings.seed % 2**32, n_startup_trials=_ROUND)
     study, models, rows = optuna.create_study(sampler=sampler), [], []
     with progress_bar(title, trials) as advance:
-        for number in range(trials):
-            trial = study.ask(dict(space))
-            varied = replace(job, settings=job.settings.model_copy(update=trial.params))
-            models.append(trained(jobs, f"{name}/trial{number}", table, varied, device))
-            loss = job.settings.kept_loss(pd.read_csv(models[-1].path / "history.csv"))
-            study.tell(trial, loss)
-            rows.append({"trial": number, **trial.params, "validation_loss": loss})
-            advance(number + 1, f"best validation loss {study.best_value:.4f}")
+        while len(rows) < trials:
+            asked = [study.ask(dict(space)) for _ in range(min(_ROUND, trials - len(rows)))]
+            varied = {each.number: replace(job, settings=job.settings.model_copy(update=each.params)) for each in asked}
+            tasks = [partial(trained, jobs, f"{name}/trial{at}", table, each, device) for at, each in varied.items()]
+            workers.finish(jobs, None, tasks)
+            for trial, task in zip(asked, tasks, strict=True):
+                models.append(task())
+                loss = job.settings.kept_loss(pd.read_csv(models[-1].path / "history.csv"))
+                study.tell(trial, loss)
+                rows.append({"trial": trial.number, **trial.params, "validation_loss": loss})
+            advance(len(rows), f"best validation loss {study.best_value:.4f}")
     return models[study.best_trial.number], pd.DataFrame(rows)
 
 
-def run_search(table: Encounters, job: Job, out: Path, trials: int, fixed: set[str], device: str) -> Search:
-    choose_device(device)
+def run_search(
+    table: Encounters, job: Job, out: Path, trials: int, fixed: set[str], device: str, workers: Workers
+) -> Search:
     if job.kind not in NETWORKS:
         raise WardroundError(f"{job.kind} has no such settings to search. Choose from: {listed(NETWORKS)}.")
     if not 1 <= trials <= MOST_TRIALS:
         raise WardroundError(f"A search takes 1 to {MOST_TRIALS:,} trials, not {trials:,}.")
     with claim_folder(out, ENCOUNTER_SEARCH):
-        jobs = Jobs(out, metadata.version("wardround"))
-        best, table_of_trials = best_of(trials, jobs, "trials", table, job, fixed, device, f"Searching {job.kind}")
+        jobs = Jobs(out, workers.threads)
+        best, table_of_trials = best_of(
+            trials, jobs, "trials", table, job, fixed, device, workers, f"Searching {job.kind}"
+        )
     ranked = table_of_trials.sort_values("validation_loss", kind="stable").drop(columns=["trial", "validation_loss"])
     settings = {str(name): value for name, value in ranked.to_dict("records")[0].items()}
     with stored_folder(out, ENCOUNTER_SEARCH) as draft:

@@ -1,7 +1,6 @@
 """From raw files or an encounter table to the report."""
 
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +19,12 @@ from wardround.encounters.table import KINDS, Encounters
 from wardround.encounters.vocabulary import LAB, Vocabulary
 from wardround.files.outputs import claim_folder, stored_folder
 from wardround.files.tables import TableLike
-from wardround.learning.devices import choose_device
 from wardround.report.encounter_pages import Attention, write_cases, write_report
 from wardround.studies.encounters.inputs import Inputs, open_inputs
 from wardround.studies.encounters.plan import Plan
 from wardround.studies.encounters.work import Work
 from wardround.studies.jobs import Jobs, Tables, versions
+from wardround.studies.workers import Workers
 
 KIND = "study of encounters"
 _ATTENDED, _PICTURED_CODES = 50, 28
@@ -43,14 +42,15 @@ class EncounterStudy:
     reused: tuple[str, ...]
 
 
-def run_study(source: TableLike, out: Path, plan: Plan, device: str) -> EncounterStudy:
-    choose_device(device)
+def run_study(source: TableLike, out: Path, plan: Plan, device: str, workers: Workers) -> EncounterStudy:
     with claim_folder(out, KIND):
-        jobs = Jobs(out, metadata.version("wardround"))
+        jobs = Jobs(out, workers.threads)
         inputs = open_inputs(source, plan, jobs)
         table, folds = inputs.table, plan.fold_count(inputs.table)
         divided = list(plan.folds(table, folds))
         works = {each.title: Work(each, divided, plan, jobs, device) for each in inputs.questions}
+        workers.finish(jobs, "Training", [task for work in works.values() for task in work.trainings()])
+        workers.finish(jobs, "Scoring", [work.results for work in works.values()])
         results = [tables for work in works.values() for tables in work.results()]
     scores = Scores.gather(table.facts.describe(table.encounters), results)
     models = {title: {kind: done.path for kind, done in work.first_models.items()} for title, work in works.items()}

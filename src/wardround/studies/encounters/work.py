@@ -14,11 +14,11 @@ from wardround.encounters.scoring.evaluate import POPULARITY, overlap
 from wardround.encounters.scoring.true_links import compare_links
 from wardround.encounters.settings import ATTENDING, NETWORKS, ModelKind
 from wardround.files.errors import WardroundError
-from wardround.files.progress import progress_bar
 from wardround.studies.encounters.inputs import Question
 from wardround.studies.encounters.plan import Fold, Plan
 from wardround.studies.encounters.search import best_of, trained
 from wardround.studies.jobs import Done, Jobs, Tables
+from wardround.studies.workers import Task, Workers
 
 _SPLITS = ("test", "validation")
 
@@ -35,13 +35,11 @@ class Work:
     def first_models(self) -> dict[str, Done]:
         return {kind: self._models[kind, self.folds[0].name] for kind in self._kinds}
 
+    def trainings(self) -> list[Task]:
+        return [partial(self._model, kind, fold) for fold in self.folds for kind in self._kinds]
+
     def results(self) -> list[Tables]:
-        title, runs = self._question.title, [(fold, kind) for fold in self.folds for kind in self._kinds]
-        with progress_bar(title.capitalize(), len(runs)) as advance:
-            for done, (fold, kind) in enumerate(runs):
-                advance(done, kind)
-                self._models[kind, fold.name] = self._model(kind, fold)
-            advance(len(runs), "")
+        self._models = {(kind, fold.name): self._model(kind, fold) for fold in self.folds for kind in self._kinds}
         # Outcomes of test people and APACHE are in the data, so this depends on it as well as on the models.
         needs = {"data": self._question.table.fingerprint, "models": [each.checksum for each in self._models.values()]}
         results = [self._jobs.tables(self._question.name, needs, self._scores)]
@@ -54,7 +52,7 @@ class Work:
         if not (trials := self._plan.study.trials) or kind not in NETWORKS:
             return trained(self._jobs, name, fold.table, job, self._device)
         fixed = self._plan.overrides.model_fields_set
-        return best_of(trials, self._jobs, f"{name}-search", fold.table, job, fixed, self._device, None)[0]
+        return best_of(trials, self._jobs, f"{name}-search", fold.table, job, fixed, self._device, Workers(), None)[0]
 
     def _scores(self) -> Tables:
         title, table, seed = self._question.title, self._question.table, self._plan.study.seed

@@ -77,4 +77,6 @@ def _cohort(folder: Path, plan: Plan, jobs: Jobs) -> tuple[Path, dict[str, str]]
 
     checksums = {file.path.name: file_checksum(file.path) for _, file in recognise(folder).files}
     inputs = {"data": checksums, "settings": plan.cohort.model_dump(mode="json")}
-    return jobs.folder("cohort", inputs, lambda out: build_cohort(folder, out, plan.cohort)).path, checksums
+    return jobs.folder(
+        "cohort", inputs, lambda out: build_cohort(folder, out, plan.cohort, plan.resources)
+    ).path, checksums

@@ -11,6 +11,7 @@ from wardround.files.errors import require_one_of
 from wardround.files.settings import Settings, as_toml, share_out
 from wardround.sepsis.cohort.settings import CohortSettings
 from wardround.sepsis.networks.settings import POLICY_KINDS, ModelKind, TrainingSettings, preset_settings
+from wardround.sources.resources import Resources
 
 _SEEDS = {"quick": 1, "default": 3, "paper": 5}
 _TRUE_STAYS = {"quick": 500, "default": 2000, "paper": 2000}
@@ -52,12 +53,13 @@ class Plan:
     cohort: CohortSettings
     overrides: TrainingSettings
     """What is set here holds for every model, over its preset."""
+    resources: Resources
 
     @classmethod
     def gather(cls, given: Mapping[str, Any], file: str | PathLike[str] | None = None) -> Self:
-        parts = (StudySettings, CohortSettings, TrainingSettings)
-        study, cohort, training = share_out(given, file, parts, "'sepsis cohort' and 'sepsis train'")
-        plan = cls(StudySettings.gather(study), CohortSettings.gather(cohort), TrainingSettings.gather(training))
+        parts: tuple[Any, ...] = (StudySettings, CohortSettings, TrainingSettings, Resources)
+        shares = share_out(given, file, parts, "'sepsis cohort' and 'sepsis train'")
+        plan = cls(*(part.gather(share) for part, share in zip(parts, shares, strict=True)))
         for name in plan.study.models:
             plan.training(Run(require_one_of("policy", name, POLICY_KINDS), plan.study.seed))
         return plan

@@ -1,7 +1,7 @@
 """From raw files or a table to the report."""
 
 from dataclasses import dataclass
-from importlib import metadata
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,6 @@ import pandas as pd
 
 from wardround.files.outputs import claim_folder, stored_folder
 from wardround.files.tables import TableLike
-from wardround.learning.devices import choose_device
 from wardround.report.study_pages import write_cases, write_report
 from wardround.sepsis.evaluation.candidates import CLINICIANS, CONTROL
 from wardround.sepsis.evaluation.cross_fitting import require_people
@@ -22,6 +21,7 @@ from wardround.studies.sepsis import experiments, patients, summaries
 from wardround.studies.sepsis.inputs import Inputs, open_inputs
 from wardround.studies.sepsis.plan import Plan, Run
 from wardround.studies.sepsis.work import Work
+from wardround.studies.workers import Task, Workers
 from wardround.worlds.catalogue import World, true_values
 
 KIND = "sepsis study"
@@ -41,22 +41,28 @@ class Study:
     """The jobs that this call ran, and those that it found finished."""
 
 
-def run_study(source: TableLike, out: Path, plan: Plan, device: str) -> Study:
-    choose_device(device)
+def run_study(source: TableLike, out: Path, plan: Plan, device: str, workers: Workers) -> Study:
     with claim_folder(out, KIND):
-        jobs = Jobs(out, metadata.version("wardround"))
+        jobs = Jobs(out, workers.threads)
         inputs = open_inputs(source, plan, jobs)
         require_people(inputs.table.name, inputs.test.rows["patient_id"].nunique())
         work = Work(inputs, plan, jobs, device)
-        each_seed, choice = work.each_seed(), work.seed_choice()
+        workers.finish(jobs, "Training", work.trainings())
+        if len(plan.seeds) > 1:
+            workers.finish(jobs, "Choosing seeds", [work.seed_choice, *work.experiments()])
+        choice = work.seed_choice()
 
     seeds = {} if choice is None else choice[choice["is_chosen"]].set_index("policy")["seed"].to_dict()
     chosen = [Run(kind, seeds.get(kind, plan.study.seed)) for kind in work.policies]
-    judged = work.evaluation(chosen)
+    world, explained = World.behind(inputs.table), [run for run in chosen if run.kind not in Q_LEARNERS][:1]
+    tasks: list[Task] = [partial(work.evaluation, chosen), partial(work.keep_for_the_console, chosen[0])]
+    tasks += [*work.experiments(), *(work.truths(world).values() if world else ())]
+    workers.finish(jobs, "Evaluating", [*tasks, *(partial(work.relevance, run) for run in explained)])
+    each_seed, judged = work.each_seed(), work.evaluation(chosen)
     runs, evaluation = judged.pop("runs"), Evaluation(**judged)
     tables: Tables = {} if choice is None else {"seed_choice": choice}
-    if world := World.behind(inputs.table):
-        outcomes = work.true_outcomes(world)
+    if world:
+        outcomes = {name: truth() for name, truth in work.truths(world).items()}
         runs["truth"] = [
             outcomes[Run(*each).name].mean() for each in runs[["policy", "seed", "training_share"]].to_numpy()
         ]
@@ -65,10 +71,10 @@ def run_study(source: TableLike, out: Path, plan: Plan, device: str) -> Study:
     tables |= _aggregates(inputs, each_seed, runs)
 
     about, cases, explanation = _about(inputs, plan, work, choice), dict[str, pd.DataFrame](), None
-    if explained := next((run for run in chosen if run.kind not in Q_LEARNERS), None):
-        tables |= work.relevance(explained)
-        explanation = next(experiments.explanations(work.policy(explained), inputs.test))
-        about["explained"] = explained.kind
+    for run in explained:
+        tables |= work.relevance(run)
+        explanation = next(experiments.explanations(work.policy(run), inputs.test))
+        about["explained"] = run.kind
     if "courses" in each_seed:
         courses = each_seed["courses"].query(
             f"training_share == 1 and (seed == {chosen[0].seed} or policy == '{CLINICIANS}')"
@@ -76,7 +82,6 @@ def run_study(source: TableLike, out: Path, plan: Plan, device: str) -> Study:
         about["pair"] = list(courses["policy"].unique()[:2])
         cases, about["comparison"] = summaries.extremes(courses, *about["pair"])
 
-    work.keep_for_the_console(chosen[0])
     models = {str(run.kind): work.model(run).path for run in (*chosen, Run("predictor", plan.study.seed))}
     with stored_folder(out, KIND) as draft:
         write_report(draft.path, evaluation, tables, about)

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from wardround.clinical.bands import Floats
 from wardround.sepsis.evaluation.candidates import CLINICIANS, CONTROL, Candidate
 from wardround.sepsis.evaluation.controls import controls
 from wardround.sepsis.evaluation.cross_fitting import FEWEST_PEOPLE
@@ -21,6 +22,7 @@ from wardround.studies.sepsis import experiments, judging
 from wardround.studies.sepsis.browsing import for_the_console
 from wardround.studies.sepsis.inputs import Inputs
 from wardround.studies.sepsis.plan import Plan, Run
+from wardround.studies.workers import Task
 from wardround.worlds.catalogue import World
 
 # Far from any seed that a user would make logs with, so that the simulated patients are new.
@@ -32,6 +34,7 @@ class Work:
         self._inputs, self._plan, self._jobs, self._device = inputs, plan, jobs, device
         self.policies = plan.policies(bool(inputs.table.acuities))
         self._runs, self._models = plan.runs(self.policies), dict[Run, Done]()
+        self._every_run = [*self._runs, *(Run("predictor", seed) for seed in plan.seeds)]
 
     def model(self, run: Run) -> Done:
         if run not in self._models:
@@ -47,6 +50,13 @@ class Work:
     def policy(self, run: Run) -> Policy:
         return load_policy(self.model(run).path, self._device)
 
+    def trainings(self) -> list[Task]:
+        """The slowest first."""
+        return [partial(self.model, run) for run in sorted(self._every_run, key=lambda run: run.kind != "predictor")]
+
+    def experiments(self) -> list[Task]:
+        return [partial(self._experiment, run) for run in self._every_run]
+
     def each_seed(self) -> Tables:
         """Every experiment that needs one seed's models alone. Rows carry their policy, seed and share."""
         parts: dict[str, list[pd.DataFrame]] = defaultdict(list)
@@ -55,12 +65,8 @@ class Work:
             for name, table in tables.items():
                 parts[name].append(table.assign(**{key: each for key, each in labels.items() if key not in table}))
 
-        for run in self._runs:
-            predictor = Run("predictor", run.seed)
-            keep(self._job(run.name, [run, predictor], partial(self._of_policy, run)), run.labels)
-        for seed in self._plan.seeds:
-            run = Run("predictor", seed)
-            keep(self._job(run.name, [run], partial(self._of_predictor, seed)), run.labels)
+        for run in self._every_run:
+            keep(self._experiment(run), run.labels)
         usual = experiments.habits(None, self._treatments, self._inputs.test)
         usual |= {"courses": experiments.real_courses(self._inputs.test)} if self._inputs.table.acuities else {}
         keep(usual, Run("predictor", self._plan.study.seed).labels | {"policy": CLINICIANS})
@@ -95,23 +101,35 @@ class Work:
 
         self._job("console", [run, predictor], work)
 
-    def true_outcomes(self, world: World) -> dict[str, Any]:
-        """By the name of each run, of each control and of the clinicians."""
+    def truths(self, world: World) -> dict[str, Callable[[], Floats]]:
+        """What gives the true outcomes of each run, of each control and of the clinicians, by its name."""
+        checks = {each.name: each for each in controls(self._treatments, self._inputs.table.features)}
+        everyone: dict[str, Run | Candidate | None] = {
+            CLINICIANS: None,
+            **{run.name: run for run in self._runs},
+            **checks,
+        }
+        return {name: partial(self._truth, world, name, each) for name, each in everyone.items()}
+
+    def _truth(self, world: World, name: str, policy: Run | Candidate | None) -> Floats:
         stays, seed = self._plan.true_stays, _FRESH_PATIENTS + self._plan.study.seed
         doses = self._treatments if isinstance(self._treatments, Doses) else None
 
-        def outcomes(name: str, models: list[Run], policy: Callable[[], Candidate | None]) -> Any:
-            def simulate() -> Tables:
-                return {"truth": pd.DataFrame({"outcome": world.outcomes(policy(), stays, seed, doses)})}
+        def simulate() -> Tables:
+            candidate = self._candidate(policy) if isinstance(policy, Run) else policy
+            return {"truth": pd.DataFrame({"outcome": world.outcomes(candidate, stays, seed, doses)})}
 
-            job = "truth-" + name.removeprefix(CONTROL).replace(" ", "-")
-            return self._job(job, models, simulate, [stays, seed, self._treatments.model_dump()])["truth"]["outcome"]
+        job, models = (
+            "truth-" + name.removeprefix(CONTROL).replace(" ", "-"),
+            [policy] if isinstance(policy, Run) else [],
+        )
+        tables = self._job(job, models, simulate, [stays, seed, self._treatments.model_dump()])
+        return tables["truth"]["outcome"].to_numpy(dtype=float)
 
-        known = {CLINICIANS: outcomes(CLINICIANS, [], lambda: None)}
-        known |= {run.name: outcomes(run.name, [run], partial(self._candidate, run)) for run in self._runs}
-        checks = controls(self._treatments, self._inputs.table.features)
-        known |= {each.name: outcomes(each.name, [], partial(lambda same: same, each)) for each in checks}
-        return {name: each.to_numpy() for name, each in known.items()}
+    def _experiment(self, run: Run) -> Tables:
+        if run.kind == "predictor":
+            return self._job(run.name, [run], partial(self._of_predictor, run.seed))
+        return self._job(run.name, [run, Run("predictor", run.seed)], partial(self._of_policy, run))
 
     def _job(self, name: str, models: Iterable[Run], work: Callable[[], Tables], settings: object = None) -> Tables:
         needs = {"data": self._inputs.fingerprint, "models": [self.model(run).checksum for run in models]}

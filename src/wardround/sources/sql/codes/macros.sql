@@ -3,7 +3,9 @@
 --   events: source, encounter_id, kind, system, code, value, result, unit, description, hours (when known), problem
 
 create macro hours_between(earlier, later) as (epoch(later) - epoch(earlier)) / 3600;
-create macro tidy(text) as nullif(trim(regexp_replace(text, '\s+', ' ', 'g')), '');
+-- Looking is several times faster than replacing, and nearly all text is tidy already.
+create macro tidy(text) as
+    nullif(if(regexp_matches(text, '^ | $|  |[^ -~]'), trim(regexp_replace(text, '\s+', ' ', 'g')), text), '');
 create macro sex_of(text) as
     case when lower(trim(text)) in ('f', 'female') then 'female' when lower(trim(text)) in ('m', 'male') then 'male' end;
 -- Ages over 89 are hidden, as about 300 in MIMIC-III and as '> 89' in eICU. Their median is 91.

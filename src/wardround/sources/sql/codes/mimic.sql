@@ -22,20 +22,13 @@ create view events as
 with billed as (
     select 'diagnoses_icd' as source, 'diagnosis' as kind, * from diagnoses_icd
     union all select 'procedures_icd', 'procedure', * from procedures_icd
-), titles as (
-    select 'diagnosis' as kind, * from d_icd_diagnoses union all select 'procedure', * from d_icd_procedures
-), dictionary as (
-    select kind, tidy(icd_code) as code, coalesce(icd_version, 9) as version, min(long_title) as title
-    from titles group by all
-), tests as (
-    select itemid, min(label || if(lower(fluid) <> 'blood', ' (' || lower(fluid) || ')', '')) as title
-    from d_labitems group by all
 ), placed_labs as (
+    from labevents where hadm_id is not null
+    union all
     -- Results from the emergency room have no admission id, and join the admission that they were drawn in.
-    select l.* replace (
-        coalesce(l.hadm_id, if(hours_between(e.started, l.charttime) <= e.stay_hours, e.encounter_id, null)) as hadm_id
-    )
-    from labevents l asof left join encounters e on l.subject_id = e.patient_id and l.charttime >= e.started
+    select l.* replace (if(hours_between(e.started, l.charttime) <= e.stay_hours, e.encounter_id, null) as hadm_id)
+    from (from labevents where hadm_id is null) l
+    asof left join encounters e on l.subject_id = e.patient_id and l.charttime >= e.started
 )
 select source, e.encounter_id, b.kind, 'ICD-' || coalesce(icd_version, 9) as system, tidy(icd_code) as code,
     title as description, stay_hours as hours
@@ -56,6 +49,6 @@ from prescriptions left join encounters on hadm_id = encounter_id
 
 union all by name
 select 'labevents' as source, encounter_id, 'lab' as kind, 'MIMIC item' as system, itemid::varchar as code,
-    valuenum as value, nullif(tidy(l.value), '___') as result, valueuom as unit, title as description,
+    valuenum as value, if(isfinite(valuenum), null, nullif(tidy(l.value), '___')) as result, valueuom as unit, title as description,
     hours_between(started, greatest(charttime, storetime)) as hours
 from placed_labs l left join encounters on hadm_id = encounter_id left join tests using (itemid);

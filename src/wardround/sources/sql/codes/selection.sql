@@ -27,30 +27,30 @@ select events.*,
 from events left join selection using (encounter_id);
 
 -- A result in words is a code of its own. Repeats become one row, at the earliest time.
-create table kept as
-with results as (
-    select *, if(kind = 'lab' and not coalesce(isfinite(value), false), ' = ' || lower(result), '') as words
-    from judged where fate = 'kept'
-), worded as (
-    select * replace (
-        code || words as code,
-        description || words as description,
-        if(words = '', value, null) as value,
-        if(words = '', tidy(unit), null) as unit
-    )
-    from results
+create table tallied as
+with worded as (
+    select *, kind = 'lab' and not coalesce(isfinite(value), false) as is_worded, fate = 'kept' as is_kept from judged
 )
-select source, encounter_id, kind, system, code, value, unit,
-    min(description) as description, min(hours) as hours, count(*) as copies
-from worded group by all;
+select source, fate, if(is_kept, encounter_id, null) as encounter_id, kind, system,
+    case when not is_kept then null when is_worded then code || ' = ' || lower(result) else code end as code,
+    if(is_kept and not is_worded, value, null) as value,
+    if(is_kept and not is_worded, tidy(unit), null) as unit,
+    min(if(is_worded, description || ' = ' || lower(result), description)) as description,
+    min(hours) as hours,
+    count(*) as copies
+from worded group by 1, 2, 3, 4, 5, 6, 7, 8;
+
+create view kept as from tallied where fate = 'kept';
 
 create view fates as
+with sums as (select source, fate, count(*) as distinct_rows, sum(copies)::bigint as "rows" from tallied group by all)
 from (
-    select source, fate, count(*) as "rows" from judged where fate <> 'kept' group by all
-    union all select source, 'kept', count(*) from kept group by all
-    union all select source, 'repeats a kept row', sum(copies - 1)::bigint from kept group by all
+    select source, fate, if(fate = 'kept', distinct_rows, "rows") as "rows" from sums
+    union all select source, 'repeats a kept row', "rows" - distinct_rows from sums where fate = 'kept'
 )
 where "rows" > 0;
+
+create view held as select kind, system, code, count(distinct encounter_id) as held from kept group by all;
 
 create view coded as
 with spellings as (select kind, system, code, description, count(*) as uses from kept group by all),

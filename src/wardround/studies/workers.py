@@ -1,0 +1,147 @@
+"""Where jobs run: in this process, in several, or on a Dask cluster. The job's code and its result are the same."""
+
+import os
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import chdir, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import joblib
+import torch
+
+from wardround.files.errors import WardroundError, WardroundWarning, warn
+from wardround.files.progress import progress_bar, silenced
+from wardround.learning.devices import choose_device
+from wardround.studies.jobs import Jobs
+
+Task = Callable[[], object]
+"""It asks `Jobs` for some work, and can be sent to another process."""
+MOST_JOBS, _USUAL_JOBS, _SECONDS_TO_CONNECT = 256, 8, 10
+# Torch's random numbers belong to the whole process, so two jobs in one would spoil each other's seeds.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+class _Parcel(NamedTuple):
+    jobs: Jobs
+    tasks: Sequence[Task]
+    directory: Path
+
+
+@dataclass(frozen=True)
+class Workers:
+    processes: int = 1
+    threads: int = 1
+    """For each job. Sums are rounded by how they are shared out, so results depend on this, and not on `processes`."""
+    cluster: Any = None
+    """A Dask scheduler's address, or a client."""
+
+    @classmethod
+    def choose(cls, processes: int | None, threads: int, cluster: Any, device: str) -> Self:
+        """By default, as many processes as fill the cores; or one, for a GPU."""
+        if not all(1 <= each <= MOST_JOBS for each in (1 if processes is None else processes, threads)):
+            raise WardroundError(f"Jobs and threads are counted from 1 to {MOST_JOBS}.")
+        if cluster is not None:
+            if processes is not None:
+                raise WardroundError("A cluster runs as many jobs as it has workers. Leave out either it or jobs.")
+            with _client(cluster):
+                return cls(1, threads, cluster)
+        cores = torch.get_num_threads() if choose_device(device).type == "cpu" else 1
+        return cls(processes or min(max(cores // threads, 1), _USUAL_JOBS), threads)
+
+    def finish(self, jobs: Jobs, title: str | None, tasks: Sequence[Task]) -> None:
+        """Afterwards each task finds its work done. They start in order, so give the longest first."""
+        if self.cluster is None and self.processes == 1:
+            with progress_bar(title, len(tasks)) as advance, silenced():
+                for done, task in enumerate(tasks):
+                    advance(done, f"{done} of {len(tasks)}")
+                    task()
+                advance(len(tasks), f"{len(tasks)} of {len(tasks)}")
+        elif left := [task for task in tasks if not jobs.has_finished(task)]:
+            parcel = _Parcel(jobs, left, Path.cwd())
+            results = self._in_processes(parcel) if self.cluster is None else self._on_the_cluster(parcel)
+            with progress_bar(title, len(left)) as advance:
+                for done, (ran, doubts) in enumerate(results, start=1):
+                    jobs.ran += [name for name in ran if name not in jobs.ran]
+                    for doubt in doubts:
+                        warn(doubt)
+                    advance(done, f"{done} of {len(left)}")
+
+    def _in_processes(self, parcel: _Parcel) -> Iterator[tuple[list[str], list[str]]]:
+        # joblib's processes, unlike the standard library's, do not run the user's script again.
+        pool = joblib.Parallel(
+            self.processes,
+            return_as="generator_unordered",
+            batch_size=1,
+            max_nbytes=None,
+            initializer=_end_with,
+            initargs=(os.getpid(),),
+        )
+        try:
+            yield from pool(joblib.delayed(_run)(parcel._replace(tasks=[task]), 0) for task in parcel.tasks)
+        except BrokenExecutor:
+            raise WardroundError(
+                "A job's process was killed, perhaps for want of memory. Run it again to carry on, with fewer jobs."
+            ) from None
+
+    def _on_the_cluster(self, parcel: _Parcel) -> Iterator[tuple[list[str], list[str]]]:
+        from distributed import KilledWorker, as_completed
+
+        with _client(self.cluster) as client, warnings.catch_warnings():
+            # Sent as a task, the data outlives any worker, and waits for those that are still in a queue.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            sent = client.submit(lambda: parcel, pure=False)
+            futures = [client.submit(_run, sent, at, pure=False, priority=-at) for at in range(len(parcel.tasks))]
+            try:
+                yield from (future.result() for future in as_completed(futures, loop=client.loop))
+            except KilledWorker:
+                raise WardroundError(
+                    "One job killed several workers, perhaps for want of memory. Give them more, and run it again."
+                ) from None
+            finally:
+                client.cancel(futures)
+
+
+@contextmanager
+def _client(cluster: Any) -> Iterator[Any]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise WardroundError("A cluster needs Dask. Run: pip install 'dask[distributed]'") from None
+    if isinstance(cluster, Client):
+        yield cluster
+        return
+    try:
+        client = Client(str(cluster), timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise WardroundError(f"No Dask scheduler answers at {cluster} ({error}). Check the address.") from None
+    with client:
+        yield client
+
+
+def _run(parcel: _Parcel, place: int) -> tuple[list[str], list[str]]:
+    """The names of the jobs that ran, and their warnings."""
+    if not (parcel.directory / parcel.jobs.path).is_dir() or not parcel.directory.is_dir():
+        raise WardroundError(
+            f"A worker cannot see {parcel.directory / parcel.jobs.path}. Work on a disk that all share."
+        )
+    with _ONE_AT_A_TIME, chdir(parcel.directory), silenced(), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", WardroundWarning)
+        before = len(parcel.jobs.ran)
+        parcel.tasks[place]()
+        return parcel.jobs.ran[before:], [str(each.message) for each in caught if each.category is WardroundWarning]
+
+
+def _end_with(parent: int) -> None:
+    """A process that outlived a killed study would stand in the way of its rerun."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
