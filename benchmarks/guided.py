@@ -97,7 +97,7 @@ def runs(python):
                 yield (name, stays, seed, model), partial(small_run, world, stays, model, seed)
     for model in ("bcq", "cql", "ddqn"):
         yield ("icu-sepsis", PAPER_STAYS, 1, f"d3rlpy-{model}"), partial(d3rlpy_value, python, model, 1)
-    for model in OTHERS:
+    for model in ("bcq", "cql", "ddqn", "medt"):
         yield ("icu-sepsis", PAPER_STAYS, 1, model), partial(icu_run, PAPER_STAYS, model, 1)
 
 
@@ -125,7 +125,7 @@ def main():
     warnings.simplefilter("ignore", wardround.WardroundWarning)
     jobs, results = Jobs(arguments.out), []
     for labels, work in runs(arguments.python):
-        if not arguments.models or labels[-1] in (*arguments.models, "clinicians"):
+        if not arguments.models or labels[-1] in arguments.models:
             run = jobs.tables("-".join(map(str, labels)), {}, lambda work=work: {"run": work()})["run"]
             results.append(run.assign(**dict(zip(("world", "stays", "seed"), labels, strict=False))))
     show(pd.concat(results))

@@ -14,11 +14,12 @@ from wardround.api.encounters import (
     encounters_study,
     encounters_train,
 )
-from wardround.api.general import demo, load, serve
+from wardround.api.general import check, demo, fetch, load, serve
 from wardround.api.sepsis import (
     sepsis_cohort,
     sepsis_evaluate,
     sepsis_explain,
+    sepsis_export,
     sepsis_recommend,
     sepsis_rollout,
     sepsis_study,
@@ -26,11 +27,14 @@ from wardround.api.sepsis import (
 )
 from wardround.api.worlds import world_logs, world_value
 from wardround.files.errors import WardroundError, WardroundWarning
+from wardround.files.frames import OwnTable
 
 __version__ = "0.1.0"
 __all__ = [
+    "OwnTable",
     "WardroundError",
     "WardroundWarning",
+    "check",
     "demo",
     "encounters_audit",
     "encounters_build",
@@ -41,10 +45,12 @@ __all__ = [
     "encounters_search",
     "encounters_study",
     "encounters_train",
+    "fetch",
     "load",
     "sepsis_cohort",
     "sepsis_evaluate",
     "sepsis_explain",
+    "sepsis_export",
     "sepsis_recommend",
     "sepsis_rollout",
     "sepsis_study",

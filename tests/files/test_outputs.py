@@ -2,7 +2,8 @@ import pandas as pd
 import pytest
 
 from wardround import WardroundError
-from wardround.files.outputs import stored_folder, write_csv
+from wardround.files.folders import stored_folder
+from wardround.files.outputs import write_csv
 
 
 def store(folder, name, kind="result", fail=False):

@@ -82,8 +82,10 @@ def test_the_unit_of_reward_and_the_order_of_actions_do_not_matter(unit, tmp_pat
     assert train_tiny(table, "guided", tmp_path, **SMALL).probabilities(FIRST).argmax(axis=1).tolist() == [2, 1]
 
 
-def test_with_one_outcome_and_no_scores_it_takes_the_usual_action(tmp_path):
-    policy = train_tiny(clinic(500).assign(died=0).drop(columns="acuity_pain"), "guided", tmp_path, **SMALL)
+def test_with_no_death_in_training_and_no_scores_it_takes_the_usual_action(tmp_path):
+    table = clinic(500).drop(columns="acuity_pain")
+    table["split"] = np.where(table["died"], "test", "train")
+    policy = train_tiny(table, "guided", tmp_path, **SMALL)
     assert policy.probabilities(FIRST).argmax(axis=1).tolist() == [0, 0]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wardround.api.results import Location, check_result_file, saved
-from wardround.files.errors import WardroundError, listed, require_one_of, warn
+from wardround.files.errors import WardroundError, require_one_of
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from wardround.encounters.build import Built
     from wardround.encounters.scoring.evaluate import Scores
-    from wardround.files.tables import TableLike
+    from wardround.files.frames import TableLike
     from wardround.learning.training import Training
     from wardround.studies.encounters.search import Search
     from wardround.studies.encounters.study import EncounterStudy
@@ -25,18 +25,24 @@ def encounters_build(
     source: Location,
     out: Location,
     *,
+    labels: Location | None = None,
     memory: str | int | None = None,
     cache: Location | None = None,
     config: Location | None = None,
     **settings: Any,
 ) -> Built:
-    """Write the encounter table of a MIMIC-III, MIMIC-IV, eICU or MEDS folder. `settings` override `config`."""
+    """Write the encounter table of a MIMIC-III, MIMIC-IV, eICU or MEDS folder. `settings` override `config`.
+
+    With MEDS `labels`, each label is an encounter. `memory` and `cache` are as for `sepsis_cohort`.
+    """
     from wardround.encounters.build import build_encounters
     from wardround.encounters.settings import BuildSettings
     from wardround.sources.resources import Resources
 
     resources = Resources.gather({"memory": memory, "cache": cache})
-    return build_encounters(Path(source), Path(out), BuildSettings.gather(settings, config), resources)
+    return build_encounters(
+        Path(source), Path(out), BuildSettings.gather(settings, config), resources, Path(labels) if labels else None
+    )
 
 
 def encounters_train(
@@ -53,13 +59,12 @@ def encounters_train(
 ) -> Training:
     """Train a model for one task. `settings` override the TOML file `config`, which overrides the preset."""
     from wardround.encounters.models.training import Job, train
-    from wardround.encounters.scoring.audit import giveaways
+    from wardround.encounters.scoring.checks import findings
+    from wardround.files.findings import act_on
 
     table, job = Job.gather(data, task, model, preset, settings, config, pretrained, device)
-    trained = train(table, job, Path(out), device)
-    if task == "mortality" and (found := giveaways(table, job.settings)):
-        warn(f"These codes may give the outcome away: {listed(found, most=5)}. See 'encounters audit'.")
-    return trained
+    act_on(table.name, findings(table, job.settings, predicts_death=task == "mortality"))
+    return train(table, job, Path(out), device)
 
 
 def encounters_search(
@@ -79,23 +84,41 @@ def encounters_search(
 ) -> Search:
     """Search learning rate, dropout, heads and width, unless they are set. Run again, it keeps finished trials."""
     from wardround.encounters.models.training import Job
+    from wardround.encounters.scoring.checks import findings
     from wardround.encounters.settings import TrainingSettings
+    from wardround.files.findings import act_on
     from wardround.studies.encounters.search import run_search
     from wardround.studies.workers import Workers
 
     fixed = TrainingSettings.gather(settings, config).model_fields_set
     table, job = Job.gather(data, task, model, preset, settings, config, None, device)
+    act_on(table.name, findings(table, job.settings, predicts_death=task == "mortality"))
     return run_search(table, job, Path(out), trials, fixed, device, Workers.choose(jobs, threads, cluster, device))
 
 
 def encounters_predict(
-    model: Location, data: TableLike, out: Location | None = None, *, top: int | None = None, device: str = "auto"
+    model: Location,
+    data: TableLike,
+    out: Location | None = None,
+    *,
+    top: int | None = None,
+    meds: bool = False,
+    device: str = "auto",
 ) -> pd.DataFrame:
-    """Each encounter's risk of death; or, for the code tasks, the probability of each code or of the `top` ones."""
-    from wardround.encounters.models.storage import load
+    """Each encounter's risk of death; or, for the code tasks, the probability of each code or of the `top` ones.
 
-    check_result_file(out, data)
-    return saved(load(Path(model), device).predict(data, top), out)
+    With `meds`, the risks are MEDS predictions, and `out` is a Parquet file.
+    """
+    from wardround.encounters.meds import as_predictions
+    from wardround.encounters.models.storage import load
+    from wardround.encounters.table import open_table
+
+    check_result_file(out, data, ".parquet" if meds else ".csv")
+    opened = load(Path(model), device)
+    if meds and opened.card.task != "mortality":
+        raise WardroundError(f"MEDS predictions are of yes or no, and {model} is for {opened.card.task}.")
+    predicted = opened.predict(data, top)
+    return saved(as_predictions(predicted, open_table(data)[0]) if meds else predicted, out)
 
 
 def encounters_links(
@@ -161,7 +184,7 @@ def encounters_evaluate(
     from wardround.encounters.scoring.evaluate import evaluate, open_models
     from wardround.encounters.settings import TrainingSettings
     from wardround.encounters.table import read_encounters
-    from wardround.files.outputs import stored_folder
+    from wardround.files.folders import stored_folder
 
     TrainingSettings.gather({"seed": seed})
     opened, table = open_models(models, device), read_encounters(data)

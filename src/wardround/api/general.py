@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING
 from wardround.api.results import Location
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from wardround.encounters.models.model import Model
+    from wardround.files.frames import TableLike
     from wardround.sepsis.policies.policy import Policy
     from wardround.sepsis.predictor import Predictor
     from wardround.studies.demo import Demo
@@ -16,7 +19,7 @@ if TYPE_CHECKING:
 
 def load(path: Location, *, device: str = "auto") -> Policy | Predictor | Model:
     """Open a model folder. A policy has `probabilities(table)`, and any other `predict(table)`."""
-    from wardround.files.outputs import stored_kind
+    from wardround.files.folders import stored_kind
     from wardround.learning.folders import ENCOUNTER_MODEL, ENCOUNTER_SEARCH
 
     if stored_kind(Path(path)) in (ENCOUNTER_MODEL, ENCOUNTER_SEARCH):
@@ -26,6 +29,21 @@ def load(path: Location, *, device: str = "auto") -> Policy | Predictor | Model:
     from wardround.sepsis.models import storage
 
     return storage.load(Path(path), device)
+
+
+def check(data: TableLike) -> pd.DataFrame:
+    """What is wrong or suspicious in a table: each `finding`, with its `level` of note, warning or error."""
+    from wardround.studies.checking import check as run
+
+    return run(data)
+
+
+def fetch(name: str, folder: Location, *, mirror: str | None = None) -> Path:
+    """Download an open PhysioNet demo, and verify its checksums. A `mirror` stands for https://physionet.org/files."""
+    from wardround.sources.fetching import fetch as run
+
+    run(name, Path(folder), mirror)
+    return Path(folder)
 
 
 def serve(

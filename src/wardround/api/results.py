@@ -7,27 +7,28 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wardround.files.errors import WardroundError
+from wardround.files.frames import path_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from wardround.files.tables import TableLike
+    from wardround.files.frames import TableLike
 
 Location = str | PathLike[str]
 
 
-def check_result_file(out: Location | None, data: TableLike) -> None:
+def check_result_file(out: Location | None, data: TableLike, suffix: str = ".csv") -> None:
     if out is None:
         return
-    if Path(out).suffix.lower() != ".csv":
-        raise WardroundError(f"{out} would be a CSV file. Give it a name that ends in .csv.")
-    if isinstance(data, str | Path) and Path(out).resolve() == Path(data).resolve():
+    if Path(out).suffix.lower() != suffix:
+        raise WardroundError(f"{out} would be a {suffix} file. Give it a name that ends so.")
+    if (source := path_of(data)) and Path(out).resolve() == source.resolve():
         raise WardroundError(f"{out} is the input, which would be lost. Choose another name for the output.")
 
 
 def saved(table: pd.DataFrame, out: Location | None) -> pd.DataFrame:
-    from wardround.files.outputs import write_csv
+    from wardround.files.outputs import write_table
 
     if out is not None:
-        write_csv(table, Path(out))
+        write_table(table, Path(out))
     return table

@@ -13,12 +13,13 @@ if TYPE_CHECKING:
 
     import pandas as pd
 
-    from wardround.files.tables import TableLike
+    from wardround.files.frames import TableLike
     from wardround.learning.training import Training
     from wardround.sepsis.cohort.build import Cohort
     from wardround.sepsis.evaluation.candidates import PolicyLike
     from wardround.sepsis.evaluation.evaluate import Evaluation
     from wardround.sepsis.explanations.explanation import Explanation
+    from wardround.sepsis.export import Arrays
     from wardround.studies.sepsis.study import Study
 
 
@@ -54,14 +55,18 @@ def sepsis_train(
     **settings: Any,
 ) -> Training:
     """Train a policy or the predictor. `settings` override the TOML file `config`, which overrides the preset."""
+    from wardround.files.findings import act_on
     from wardround.sepsis.models.training import train
     from wardround.sepsis.networks.settings import MODEL_KINDS, TrainingSettings, preset_settings
+    from wardround.sepsis.trajectories.checks import findings
     from wardround.sepsis.trajectories.table import read_for_training
 
     kind = require_one_of("model", model, MODEL_KINDS)
     defaults = preset_settings(preset, kind)
     chosen = TrainingSettings.gather(settings, config, defaults)
-    return train(read_for_training(data), kind, Path(out), chosen, device)
+    table = read_for_training(data)
+    act_on(table.name, findings(table, needs_outcomes=kind not in ("bc", "predictor")))
+    return train(table, kind, Path(out), chosen, device)
 
 
 def sepsis_recommend(
@@ -148,7 +153,7 @@ def sepsis_evaluate(
     A policy is a model, a table of probabilities, a Python file, or a function from a trajectory table to
     probabilities. A state predictor among them adds rollouts.
     """
-    from wardround.files.outputs import stored_folder
+    from wardround.files.folders import stored_folder
     from wardround.sepsis.evaluation.candidates import open_candidates
     from wardround.sepsis.evaluation.evaluate import evaluate
     from wardround.sepsis.evaluation.settings import EvaluationSettings
@@ -165,6 +170,16 @@ def sepsis_evaluate(
         write_evaluation(evaluation, draft.path)
         draft.manifest = {"settings": chosen.model_dump(mode="json") | {"greedy": greedy}}
     return evaluation
+
+
+def sepsis_export(data: TableLike, out: Location | None = None, **settings: Any) -> dict[str, Arrays]:
+    """For each split, the arguments of d3rlpy's MDPDataset. `settings` are those of `sepsis_train`."""
+    from wardround.sepsis.export import export
+    from wardround.sepsis.networks.settings import TrainingSettings
+    from wardround.sepsis.trajectories.table import read_for_training
+
+    chosen = TrainingSettings.gather(settings)
+    return export(read_for_training(data), None if out is None else Path(out), chosen)
 
 
 def sepsis_study(

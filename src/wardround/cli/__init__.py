@@ -10,7 +10,7 @@ import typer
 
 import wardround
 from wardround.cli import display, display_encounters, encounters, sepsis, world
-from wardround.cli.options import Device, Seed
+from wardround.cli.options import Columns, Device, Ignore, Seed, own
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(sepsis.app, name="sepsis")
@@ -46,6 +46,28 @@ def demo(
     print()
     display.study(result.sepsis)
     print(f"To look at the patients and steer the policy: wardround serve {result.path}")
+
+
+@app.command()
+def fetch(
+    name: Annotated[str, typer.Argument(help="mimic-iii-demo, mimic-iv-demo or eicu-demo.")],
+    folder: Annotated[Path, typer.Argument(help="The folder to write.")],
+    mirror: Annotated[str | None, typer.Option(help="An address to use in place of physionet.org/files.")] = None,
+) -> None:
+    """Download an open PhysioNet demo, and verify its checksums. Run it again to resume."""
+    print(f"Wrote {wardround.fetch(name, folder, mirror=mirror)}. Its LICENSE.txt says how it may be used.")
+
+
+@app.command()
+def check(
+    data: Annotated[Path, typer.Argument(help="A trajectory table or an encounter table, or a folder of one.")],
+    column: Columns = None,
+    ignore: Ignore = None,
+) -> None:
+    """Say what is wrong or suspicious in a table."""
+    display.findings(found := wardround.check(own(data, column, ignore)))
+    if (found["level"] == "error").any():
+        raise typer.Exit(2)
 
 
 @app.command()

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from wardround.sepsis.cohort.build import Cohort
     from wardround.sepsis.evaluation.evaluate import Evaluation
     from wardround.sepsis.explanations.explanation import Explanation
+    from wardround.sepsis.export import Arrays
     from wardround.studies.sepsis.study import Study
 
 
@@ -87,6 +88,21 @@ def rollouts(courses: pd.DataFrame, out: Path) -> None:
         print_table((">Steps ahead", *(f">Mean {name}" for name in means)), means.itertuples())
     print("This is what followed such doses in the records, which need not be their effect.")
     print(f"Wrote {courses['stay_id'].nunique():,} predicted courses to {out}.")
+
+
+def exported(splits: dict[str, Arrays], out: Path) -> None:
+    rows = (
+        (f"{name}.npz", f"{each['terminals'].sum():,.0f}", f"{len(each['actions']):,}") for name, each in splits.items()
+    )
+    print_table(("File", ">Stays", ">Decisions"), rows)
+    print(f"Wrote {out}. Its wardround.json names the observations.")
+
+
+def findings(found: pd.DataFrame) -> None:
+    for level, finding in found.itertuples(index=False):
+        print(f"{level.capitalize()}: {finding}")
+    if (found["level"] == "note").all():
+        print("Nothing wrong or suspicious was found. No check can show that every column was known at its time.")
 
 
 def logs(table: pd.DataFrame, out: Path) -> None:

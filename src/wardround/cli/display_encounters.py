@@ -89,3 +89,7 @@ def study(result: EncounterStudy) -> None:
     print(f"Ran {len(result.ran)} jobs, and found {len(result.reused)} finished.")
     _scores(result.evaluation)
     print(f"The report is {result.path / 'report.html'}")
+
+
+def meds_predictions(table: pd.DataFrame, out: Path) -> None:
+    print(f"Wrote {len(table):,} predictions to {out}. Score only the subjects that the model did not learn from.")

@@ -10,9 +10,11 @@ from wardround.cli import display, display_encounters
 from wardround.cli.options import (
     Cache,
     Cluster,
+    Columns,
     Config,
     Device,
     Epochs,
+    Ignore,
     Jobs,
     MaxUpdates,
     Memory,
@@ -21,6 +23,7 @@ from wardround.cli.options import (
     Seed,
     SplitSeed,
     Threads,
+    own,
     split_list,
 )
 
@@ -42,6 +45,7 @@ def build(
     source: Annotated[Path, Argument(help="A MIMIC-III, MIMIC-IV, eICU or MEDS folder as downloaded.")],
     out: OutFolder,
     hours: Hours = None,
+    labels: Annotated[Path | None, Option(help="A MEDS label file or folder. Each label becomes an encounter.")] = None,
     split_seed: SplitSeed = None,
     memory: Memory = None,
     cache: Cache = None,
@@ -49,7 +53,7 @@ def build(
 ) -> None:
     """Write each encounter's diagnoses, medications, procedures and labs."""
     built = wardround.encounters_build(
-        source, out, config=config, hours=hours, split_seed=split_seed, memory=memory, cache=cache
+        source, out, config=config, hours=hours, labels=labels, split_seed=split_seed, memory=memory, cache=cache
     )
     display_encounters.built(built)
 
@@ -76,10 +80,12 @@ def train(
     heads: Annotated[int | None, Option(help="Attention heads.")] = None,
     device: Device = "auto",
     config: Config = None,
+    column: Columns = None,
+    ignore: Ignore = None,
 ) -> None:
     """Train a model for one task."""
     trained = wardround.encounters_train(
-        data,
+        own(data, column, ignore),
         task,
         model,
         out,
@@ -121,10 +127,12 @@ def search(
     threads: Threads = 1,
     cluster: Cluster = None,
     config: Config = None,
+    column: Columns = None,
+    ignore: Ignore = None,
 ) -> None:
     """Search learning rate, dropout, heads and width on validation people. Run it again to resume."""
     found = wardround.encounters_search(
-        data,
+        own(data, column, ignore),
         task,
         model,
         out,
@@ -150,10 +158,14 @@ def predict(
     data: Data,
     out: OutFile,
     top: Annotated[int | None, Option(help="Only this many codes for each encounter. Default: all.")] = None,
+    meds: Annotated[bool, Option("--meds", help="Write MEDS predictions, to a Parquet file.")] = False,
     device: Device = "auto",
+    column: Columns = None,
+    ignore: Ignore = None,
 ) -> None:
     """Each encounter's risk of death, its likely medications, or the diagnosis that it may lack."""
-    display_encounters.rows(wardround.encounters_predict(model, data, out, top=top, device=device), out)
+    table = wardround.encounters_predict(model, own(data, column, ignore), out, top=top, meds=meds, device=device)
+    (display_encounters.meds_predictions if meds else display_encounters.rows)(table, out)
 
 
 @app.command()
@@ -166,24 +178,39 @@ def links(
     page: Annotated[Path | None, Option(help="Also draw that encounter's attention, in this HTML file.")] = None,
     code: Annotated[str | None, Option(help="The code whose attention is drawn. Default: a diagnosis.")] = None,
     device: Device = "auto",
+    column: Columns = None,
+    ignore: Ignore = None,
 ) -> None:
     """How likely each treatment was given for each diagnosis, and each lab for each treatment."""
     table = wardround.encounters_links(
-        model, data, out, method=method, encounter=encounter, page=page, code=code, device=device
+        model, own(data, column, ignore), out, method=method, encounter=encounter, page=page, code=code, device=device
     )
     display_encounters.links(table, out, page)
 
 
 @app.command()
-def embed(model: ModelFolder, data: Data, out: OutFile, device: Device = "auto") -> None:
+def embed(
+    model: ModelFolder,
+    data: Data,
+    out: OutFile,
+    device: Device = "auto",
+    column: Columns = None,
+    ignore: Ignore = None,
+) -> None:
     """One vector for each encounter."""
-    display_encounters.rows(wardround.encounters_embed(model, data, out, device=device), out)
+    display_encounters.rows(wardround.encounters_embed(model, own(data, column, ignore), out, device=device), out)
 
 
 @app.command()
-def audit(data: Data, out: OutFile, hours: Hours = None) -> None:
+def audit(
+    data: Data,
+    out: OutFile,
+    hours: Hours = None,
+    column: Columns = None,
+    ignore: Ignore = None,
+) -> None:
     """Name the codes that give the outcome away."""
-    display_encounters.audit(wardround.encounters_audit(data, out, hours=hours), out)
+    display_encounters.audit(wardround.encounters_audit(own(data, column, ignore), out, hours=hours), out)
 
 
 @app.command()
@@ -194,9 +221,13 @@ def evaluate(
     external: Annotated[bool, Option("--external", help="This is other data: score everyone in it.")] = False,
     seed: Seed = 0,
     device: Device = "auto",
+    column: Columns = None,
+    ignore: Ignore = None,
 ) -> None:
     """Score frozen models on test people, held-out hospitals or other data, beside the plain baselines."""
-    scores = wardround.encounters_evaluate(data, models, out, external=external, seed=seed, device=device)
+    scores = wardround.encounters_evaluate(
+        own(data, column, ignore), models, out, external=external, seed=seed, device=device
+    )
     display_encounters.evaluation(scores, out)
 
 
@@ -224,10 +255,12 @@ def study(
     memory: Memory = None,
     cache: Cache = None,
     config: Config = None,
+    column: Columns = None,
+    ignore: Ignore = None,
 ) -> None:
     """Run the paper's whole study, and write its report. Run it again to resume."""
     result = wardround.encounters_study(
-        source,
+        own(source, column, ignore),
         out,
         device=device,
         config=config,

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from wardround.files.errors import WardroundError
+from wardround.files.frames import OwnTable
 
 Data = Annotated[Path, Argument(help="A cohort folder, or a trajectory table as CSV, xlsx or Parquet.")]
 PolicyFolder = Annotated[Path, Argument(help="A policy's folder.")]
@@ -19,6 +20,10 @@ Threads = Annotated[int, Option(help="Threads for each job.")]
 Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Run the jobs on this Dask scheduler's workers.")]
 Memory = Annotated[str | None, Option(help="The most that DuckDB may take, such as 500MB. Default: 2GB.")]
 Cache = Annotated[Path | None, Option(help="Where raw rows are kept for the next time, or none. Default: your cache.")]
+Columns = Annotated[
+    list[str] | None, Option(metavar="OURS=THEIRS", help="A column's other name, such as died=Outcome. Repeatable.")
+]
+Ignore = Annotated[list[str] | None, Option(metavar="NAME", help="A column to leave out. Repeatable.")]
 Stay = Annotated[str | None, Option(help="Only this stay.")]
 Greedy = Annotated[bool, Option("--greedy", help="Always take the most likely action, instead of drawing one.")]
 GoalValues = Annotated[
@@ -37,17 +42,29 @@ Epochs = Annotated[int | None, Option(help="Passes over the training stays, at m
 MaxUpdates = Annotated[int | None, Option(help="Stop training after this many batches.")]
 
 
-def parse_goals(given: list[str] | None) -> dict[str, float]:
-    goals: dict[str, float] = {}
+def _pairs(flag: str, given: list[str] | None, form: str, example: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
     for text in given or []:
-        organ, _, score = text.rpartition("=")
-        if organ in goals:
-            raise WardroundError(f"--goal names {organ} twice. Keep one.")
-        try:
-            goals[organ or text] = float(score)
-        except ValueError:
-            raise WardroundError(f"--goal {text} is not ORGAN=SCORE. Write it like cardiovascular=0.") from None
-    return goals
+        name, _, value = text.partition("=")
+        if not name or not value:
+            raise WardroundError(f"{flag} {text} is not {form}. Write it like {example}.")
+        if name in pairs:
+            raise WardroundError(f"{flag} names {name} twice. Keep one.")
+        pairs[name] = value
+    return pairs
+
+
+def parse_goals(given: list[str] | None) -> dict[str, float]:
+    pairs = _pairs("--goal", given, "ORGAN=SCORE", "cardiovascular=0")
+    try:
+        return {organ: float(score) for organ, score in pairs.items()}
+    except ValueError as error:
+        raise WardroundError(f"--goal is not ORGAN=SCORE: {error}.") from None
+
+
+def own(data: Path, column: list[str] | None, ignore: list[str] | None) -> OwnTable:
+    left_out = [name for names in ignore or [] for name in names.split(",")]
+    return OwnTable(data, _pairs("--column", column, "OURS=THEIRS", "died=Outcome"), left_out)
 
 
 def split_list(text: str | None) -> list[str] | None:

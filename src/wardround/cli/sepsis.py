@@ -10,6 +10,7 @@ from wardround.cli import display
 from wardround.cli.options import (
     Cache,
     Cluster,
+    Columns,
     Config,
     Data,
     Device,
@@ -18,6 +19,7 @@ from wardround.cli.options import (
     GoalRule,
     GoalValues,
     Greedy,
+    Ignore,
     Jobs,
     MaxUpdates,
     Memory,
@@ -31,6 +33,7 @@ from wardround.cli.options import (
     Threads,
     VasopressorEdges,
     Window,
+    own,
     parse_goals,
     split_list,
 )
@@ -100,10 +103,12 @@ def train(
     heads: Annotated[int | None, Option(help="Attention heads.")] = None,
     context: Annotated[int | None, Option(help="Steps that the network reads.")] = None,
     config: Config = None,
+    column: Columns = None,
+    ignore: Ignore = None,
 ) -> None:
     """Train a policy or the state predictor."""
     trained = wardround.sepsis_train(
-        data,
+        own(data, column, ignore),
         model,
         out,
         preset=preset,
@@ -137,10 +142,12 @@ def recommend(
     goal: GoalValues = None,
     goal_rule: GoalRule = None,
     device: Device = "auto",
+    column: Columns = None,
+    ignore: Ignore = None,
 ) -> None:
     """Recommend a treatment for every row."""
     table = wardround.sepsis_recommend(
-        model, data, out, stay=stay, goals=parse_goals(goal), goal_rule=goal_rule, device=device
+        model, own(data, column, ignore), out, stay=stay, goals=parse_goals(goal), goal_rule=goal_rule, device=device
     )
     display.recommendations(table, out)
 
@@ -155,11 +162,13 @@ def explain(
     goal: GoalValues = None,
     goal_rule: GoalRule = None,
     device: Device = "auto",
+    column: Columns = None,
+    ignore: Ignore = None,
 ) -> None:
     """Show which steps, goals and variables a recommendation rests on."""
     goals = parse_goals(goal)
     why = wardround.sepsis_explain(
-        model, data, out, stay=stay, step=step, goals=goals, goal_rule=goal_rule, device=device
+        model, own(data, column, ignore), out, stay=stay, step=step, goals=goals, goal_rule=goal_rule, device=device
     )
     display.explanation(why, out)
 
@@ -178,12 +187,14 @@ def rollout(
     greedy: Greedy = False,
     seed: Seed = 0,
     device: Device = "auto",
+    column: Columns = None,
+    ignore: Ignore = None,
 ) -> None:
     """Predict each stay's course under a policy."""
     courses = wardround.sepsis_rollout(
         model,
         predictor,
-        data,
+        own(data, column, ignore),
         out,
         stay=stay,
         steps=steps,
@@ -214,10 +225,12 @@ def evaluate(
     vasopressor_edges: VasopressorEdges = None,
     seed: Seed = 0,
     device: Device = "auto",
+    column: Columns = None,
+    ignore: Ignore = None,
 ) -> None:
     """Estimate whether policies would do better than the clinicians did."""
     evaluation = wardround.sepsis_evaluate(
-        data,
+        own(data, column, ignore),
         models,
         out,
         external=external,
@@ -231,6 +244,21 @@ def evaluate(
         device=device,
     )
     display.evaluation(evaluation, out)
+
+
+@app.command()
+def export(
+    data: Data,
+    out: OutFolder,
+    split_seed: SplitSeed = None,
+    fluid_edges: FluidEdges = None,
+    vasopressor_edges: VasopressorEdges = None,
+    column: Columns = None,
+    ignore: Ignore = None,
+) -> None:
+    """Write each split as the arrays that d3rlpy takes."""
+    edges = {"fluid_edges": split_list(fluid_edges), "vasopressor_edges": split_list(vasopressor_edges)}
+    display.exported(wardround.sepsis_export(own(data, column, ignore), out, split_seed=split_seed, **edges), out)
 
 
 @app.command()
@@ -256,10 +284,12 @@ def study(
     memory: Memory = None,
     cache: Cache = None,
     config: Config = None,
+    column: Columns = None,
+    ignore: Ignore = None,
 ) -> None:
     """Run the paper's whole study, and write its report. Run it again to resume."""
     result = wardround.sepsis_study(
-        source,
+        own(source, column, ignore),
         out,
         device=device,
         config=config,

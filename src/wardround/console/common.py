@@ -3,24 +3,24 @@
 import io
 import threading
 import warnings
-import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import PurePath
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 from fastapi import Depends, Request
 from pydantic import BaseModel, ConfigDict, Field
 
 from wardround.files.errors import WardroundError, WardroundWarning
-from wardround.files.tables import Table, checked_table, read_cells
+from wardround.files.frames import OwnTable
+from wardround.files.reading import Form, Limits, read_file
+from wardround.files.tables import Table
 
 MOST_BYTES, MOST_ROWS, MOST_PATIENTS = 2_000_000, 5000, 50
 _MOST_UNPACKED_BYTES = 25 * MOST_BYTES
+_LIMITS = Limits(MOST_ROWS, text_bytes=_MOST_UNPACKED_BYTES, parquet_bytes=_MOST_UNPACKED_BYTES, remedy="Send less.")
 _TURN = threading.Lock()
 
 Row = TypeVar("Row", bound=BaseModel)
@@ -96,16 +96,10 @@ async def _content(request: Request) -> bytes:
 Content = Annotated[bytes, Depends(_content)]
 
 
-def uploaded_table(name: str, content: bytes, required: Sequence[str]) -> Table:
-    """Read in memory, and never written anywhere. The first required column is the patients' ids."""
-    path, unpacked, rows = PurePath(PurePath(name).name), 0, 0
-    with suppress(zipfile.BadZipFile, NotImplementedError, ValueError):
-        unpacked = sum(each.file_size for each in zipfile.ZipFile(io.BytesIO(content)).infolist())
-    with suppress(OSError, pa.ArrowException):
-        about = pq.read_metadata(io.BytesIO(content))
-        rows, unpacked = about.num_rows, sum(about.row_group(at).total_byte_size for at in range(about.num_row_groups))
-    if rows <= MOST_ROWS and unpacked <= _MOST_UNPACKED_BYTES:
-        table = checked_table(str(path), read_cells(path, io.BytesIO(content), required), required)
-        if len(table.cells) <= MOST_ROWS and table.text(required[0]).nunique() <= MOST_PATIENTS:
-            return table
-    raise WardroundError(f"{path} is over the limit of {MOST_ROWS:,} rows or {MOST_PATIENTS} patients. Send fewer.")
+def uploaded_table(name: str, content: bytes, form: Form) -> Table:
+    """Read in memory, and never written anywhere."""
+    path = PurePath(name).name
+    table = read_file(io.BytesIO(content), form, OwnTable(path), _LIMITS)
+    if table.text(form.required[0]).nunique() > MOST_PATIENTS:
+        raise WardroundError(f"{path} is over the limit of {MOST_PATIENTS} patients. Send fewer.")
+    return table

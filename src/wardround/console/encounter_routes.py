@@ -28,7 +28,7 @@ from wardround.console.encounter_views import (
     read_encounter,
     ties_of,
 )
-from wardround.encounters.table import REQUIRED, Facts, encounters_of
+from wardround.encounters.table import FORM, Facts, encounters_of
 from wardround.files.errors import WardroundError
 
 
@@ -65,7 +65,7 @@ def router(store: EncounterStore) -> APIRouter:
         name: Annotated[Name, Query(description="The file's name.")], content: Content
     ) -> NewEncounters:
         with a_turn() as notes:
-            table = encounters_of(uploaded_table(name, content, REQUIRED), Facts(), labels=False)
+            table = encounters_of(uploaded_table(name, content, FORM), Facts(), labels=False)
         tables = {each: records(rows) for each, rows in table.plain().set_index("encounter_id").groupby(level=0)}
         try:
             return NewEncounters.model_validate({"tables": tables, "doubts": notes})

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from wardround.files.errors import WardroundError
-from wardround.files.outputs import read_manifest, stored_kind
+from wardround.files.folders import read_manifest, stored_kind
 from wardround.studies.encounters.study import KIND as ENCOUNTER_STUDY
 from wardround.studies.sepsis.study import KIND as SEPSIS_STUDY
 

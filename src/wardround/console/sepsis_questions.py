@@ -10,13 +10,14 @@ from wardround.clinical.bands import Floats
 from wardround.console.common import MOST_ROWS, Name, NotFoundError, Number, Numbers, Shape, numbers, records
 from wardround.console.sepsis_store import SepsisStore, last_chances
 from wardround.files.errors import WardroundError
-from wardround.files.tables import plain_name, read_table
+from wardround.files.reading import read_table
+from wardround.files.tables import plain_name
 from wardround.sepsis.evaluation.illustration import STEPS
 from wardround.sepsis.explanations.explanation import explain
 from wardround.sepsis.policies.guided import GuidedPolicy
 from wardround.sepsis.policies.policy import Policy
 from wardround.sepsis.rollouts import roll_out
-from wardround.sepsis.trajectories.table import REQUIRED, Trajectories
+from wardround.sepsis.trajectories.table import FORM, Trajectories
 
 Columns = dict[Name, Annotated[list[Number | None], Field(min_length=1, max_length=MOST_ROWS)]]
 
@@ -40,7 +41,7 @@ class Moment(Shape):
             stay = store.stay(self.stay)
         else:
             cells = pd.DataFrame(self.table, dtype=float).assign(stay_id="new")
-            stay = store.read(read_table(cells, REQUIRED))
+            stay = store.read(read_table(cells, FORM))
         steps = stay.rows["step"].tolist()
         if self.step is not None and self.step not in steps:
             raise NotFoundError(

@@ -30,7 +30,7 @@ from wardround.console.sepsis_questions import (
 )
 from wardround.console.sepsis_store import SepsisStore
 from wardround.console.sepsis_views import Chart, StayRow
-from wardround.sepsis.trajectories.table import REQUIRED
+from wardround.sepsis.trajectories.table import FORM
 
 
 class StayQuery(ListQuery):
@@ -75,7 +75,7 @@ def router(store: SepsisStore) -> APIRouter:
     @routes.post("/upload", openapi_extra=FILE_BODY)
     def read_new_stays(name: Annotated[Name, Query(description="The file's name.")], content: Content) -> NewStays:
         with a_turn() as notes:
-            rows = store.read(uploaded_table(name, content, REQUIRED)).rows.set_index("stay_id")
+            rows = store.read(uploaded_table(name, content, FORM)).rows.set_index("stay_id")
         tables = {
             str(stay): {str(column): numbers(values) for column, values in each.items()}
             for stay, each in rows.groupby(level=0)

@@ -8,12 +8,14 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.parquet as pq
 
+from wardround.encounters.meds import read_labels
 from wardround.encounters.settings import BuildSettings
 from wardround.encounters.split import SHARES, by_person
 from wardround.encounters.statistics import statistics
 from wardround.encounters.table import BUILT, Facts
 from wardround.files.errors import WardroundError, listed
-from wardround.files.outputs import stored_folder, write_csv
+from wardround.files.folders import stored_folder
+from wardround.files.outputs import write_csv
 from wardround.sources.code_layout import EICU, recognise_codes
 from wardround.sources.codes import Codes, read_codes
 from wardround.sources.resources import Resources
@@ -33,8 +35,10 @@ class Built:
     """source, fate, rows"""
 
 
-def build_encounters(folder: Path, out: Path, settings: BuildSettings, resources: Resources) -> Built:
-    source = recognise_codes(folder)
+def build_encounters(
+    folder: Path, out: Path, settings: BuildSettings, resources: Resources, labels: Path | None = None
+) -> Built:
+    source, given = recognise_codes(folder), read_labels(labels) if labels else None
 
     def has_own_split(kept: pd.DataFrame) -> bool:
         return bool(kept["split"].isin(SHARES).all()) and "split_seed" not in settings.model_fields_set
@@ -43,7 +47,7 @@ def build_encounters(folder: Path, out: Path, settings: BuildSettings, resources
         return list(kept["split"] if has_own_split(kept) else by_person(kept, settings.split_seed))
 
     with stored_folder(out, BUILT) as draft:
-        groups = read_codes(source, draft.path / "scratch", resources, settings.hours, settings.prefixes, splits)
+        groups = read_codes(source, draft.path / "scratch", resources, settings.hours, settings.prefixes, given, splits)
         with closing(groups):
             everyone, fates, held = _write_codes(groups, draft.path / "codes.parquet")
         everyone = everyone.sort_values("encounter_id", ignore_index=True)
@@ -54,10 +58,15 @@ def build_encounters(folder: Path, out: Path, settings: BuildSettings, resources
         kinds = by_code.groupby("kind").agg(codes="size", held="sum").reset_index()
         facts = Facts(
             origin=source.title,
-            outcome="death in the unit" if source.database is EICU else "death in the admission",
+            outcome="the label"
+            if labels
+            else "death in the unit"
+            if source.database is EICU
+            else "death in the admission",
             hours=settings.hours,
             split_seed=None if has_own_split(kept) else settings.split_seed,
             synthetic=source.is_synthetic,
+            has_prediction_times=labels is not None,
         )
         built = Built(
             out, f"{facts.describe(kept)} {facts.window}", statistics(kept, kinds), _attrition(everyone), fates
@@ -68,7 +77,7 @@ def build_encounters(folder: Path, out: Path, settings: BuildSettings, resources
             write_csv(getattr(built, name), draft.path / f"{name}.csv")
         draft.manifest = {
             "description": built.description,
-            "retrospective": settings.hours is None,
+            "retrospective": facts.is_retrospective,
             "facts": facts.model_dump(),
         }
     return built

@@ -12,13 +12,15 @@ import pandas as pd
 
 from wardround.encounters.split import SHARES, Splits, by_person, holding_out
 from wardround.files.errors import WardroundError, listed, warn
-from wardround.files.outputs import read_manifest, stored_kind
+from wardround.files.folders import read_manifest, stored_kind
+from wardround.files.frames import TableLike, at_path, path_of
+from wardround.files.reading import Form, read_table
 from wardround.files.settings import Settings
-from wardround.files.tables import Table, TableLike, read_table
+from wardround.files.tables import Table
 from wardround.learning.batching import Flags
 
 BUILT, WORLD_ENCOUNTERS = "folder of encounters", "world's encounters"
-REQUIRED = ("encounter_id", "kind", "code")
+FORM = Form(("encounter_id", "kind", "code"))
 KINDS = ("diagnosis", "medication", "procedure", "lab", "demographic")
 _DRESSED_NUMBER = r"[-+]?\d{1,3}(?:[,. ]\d{3})+(?:[.,]\d+)?|\([\d.,]+\)|[\d.,]+-"
 KEY = ["kind", "system", "code", "unit"]
@@ -34,6 +36,11 @@ class Facts(Settings):
     split_seed: int | None = None
     """What made its split column, unless that is the source's own."""
     synthetic: bool = False
+    has_prediction_times: bool = False
+
+    @property
+    def is_retrospective(self) -> bool:
+        return self.hours is None and not self.has_prediction_times
 
     def describe(self, encounters: pd.DataFrame) -> str:
         text = f"{self.origin}: {len(encounters):,} encounters of {encounters['patient_id'].nunique():,} people."
@@ -43,8 +50,10 @@ class Facts(Settings):
 
     @property
     def window(self) -> str:
-        if self.hours is None:
+        if self.is_retrospective:
             return "Codes of the whole stay, which is retrospective."
+        if self.hours is None:
+            return "Codes known by each label's prediction time."
         return f"Codes known by hour {self.hours:g}."
 
 
@@ -57,7 +66,7 @@ class Encounters:
     codes: pd.DataFrame
     """Each distinct code, in order: `KEY`, description."""
     rows: pd.DataFrame
-    """encounter and code, as places in the two frames; value, hours."""
+    """encounter and code, as places in the two frames; value, hours. Indexed as the source numbers them."""
     facts: Facts
     truth: Path | None = None
     """The folder of a simulated world, which holds its true links."""
@@ -155,14 +164,17 @@ class Encounters:
 
 def read_encounters(source: TableLike, *, labels: bool = True) -> Encounters:
     """Without `labels`, only the codes are read: never the outcome."""
-    opened, facts = source if isinstance(source, pd.DataFrame) else Path(source), Facts()
-    truth = opened if isinstance(opened, Path) and stored_kind(opened) == WORLD_ENCOUNTERS else None
-    if isinstance(opened, Path) and opened.is_dir():
+    folder = path_of(source)
+    truth = folder if folder and stored_kind(folder) == WORLD_ENCOUNTERS else None
+    return encounters_of(*open_table(source), truth, labels=labels)
+
+
+def open_table(source: TableLike) -> tuple[Table, Facts]:
+    if (folder := path_of(source)) and folder.is_dir():
         remedy = "Give an encounter table, or a folder that 'encounters build' wrote."
-        manifest = read_manifest(opened, WORLD_ENCOUNTERS if truth else BUILT, remedy)
-        opened, facts = opened / "codes.parquet", Facts.gather(manifest.get("facts", {}))
-    table = read_table(opened, REQUIRED)
-    return encounters_of(table, facts, truth, labels=labels)
+        manifest = read_manifest(folder, WORLD_ENCOUNTERS if stored_kind(folder) == WORLD_ENCOUNTERS else BUILT, remedy)
+        return read_table(at_path(source, folder / "codes.parquet"), FORM), Facts.gather(manifest.get("facts", {}))
+    return read_table(source, FORM), Facts()
 
 
 def encounters_of(table: Table, facts: Facts, truth: Path | None = None, *, labels: bool) -> Encounters:
@@ -172,7 +184,7 @@ def encounters_of(table: Table, facts: Facts, truth: Path | None = None, *, labe
     place = np.argsort(np.lexsort((ids.to_numpy(dtype=str), ids.str.len())))[place]
     coded = _coded_rows(table).assign(encounter=place).query("code != ''")
     grouped = coded.groupby(KEY, sort=True)
-    rows = coded[["encounter", "value", "hours"]].assign(code=grouped.ngroup()).reset_index(drop=True)
+    rows = coded[["encounter", "value", "hours"]].assign(code=grouped.ngroup()).set_axis(table.cells.index[coded.index])
     codes = grouped["description"].max().reset_index()
     codes["description"] = codes["description"].mask(codes["description"] == "", codes["code"])
     return Encounters(table.name, _encounters(table, place), codes, rows, facts, truth)
@@ -220,7 +232,7 @@ def _encounters(table: Table, place: Any) -> pd.DataFrame:
     rows["site"] = _text(table, "site")
     rows["split"] = table.choices("split", SHARES).array if "split" in table.cells else ""
     for name in ("died", "apache", "stay_hours"):
-        rows[name] = _numbers(table, name)
+        rows[name] = table.deaths() if name == "died" and name in table.cells else _numbers(table, name)
 
     def refuse_any(wrong: "pd.Series[bool]", column: str, problem: str) -> None:
         if wrong.any():

@@ -1,31 +1,20 @@
-"""Reading a person's table: CSV, xlsx or Parquet, however it was saved."""
+"""A person's table, once read: its cells as text or numbers, and refusals that name the place."""
 
-import csv
-import io
 import re
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import islice
-from os import PathLike
-from pathlib import Path, PurePath
-from typing import Any, BinaryIO, NoReturn
+from typing import NoReturn
 
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
-import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook
 
 from wardround.files.errors import WardroundError, listed
 
-TableLike = str | PathLike[str] | pd.DataFrame
-
-_HEADER_WITHIN_ROWS = 30
 _NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none")
-_NO_IDS = ("", "total", "totals", "grand total", "sum", "mean", "average")
 _INVISIBLE = "[\x00\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}]"
 _TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+_DEATHS = {"y": "1", "n": "0", "dead": "1", "died": "1", "expired": "1", "alive": "0", "survived": "0"}
 _DECIMAL_COMMA = r"[-+]?\d+,\d+(?:e[-+]?\d+)?"
 _GROUPED_THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
 
@@ -49,7 +38,7 @@ class Table:
         """Trimmed text, empty where there is none. The number 7.0 reads as '7'."""
         cells = self.cells[column]
         if pd.api.types.is_float_dtype(cells):
-            cells = cells.map(_cell_text)
+            cells = cells.map(cell_text)
         try:
             return cells.astype("string").fillna("").str.replace(_INVISIBLE, " ", regex=True).str.strip()
         except UnicodeError:
@@ -57,8 +46,8 @@ class Table:
 
     def identifiers(self, column: str) -> "pd.Series[str]":
         ids = self.text(column)
-        if (wrong := ids.str.lower().isin(_NO_IDS).to_numpy(dtype=bool)).any():
-            self.refuse(wrong, column, "is not an id. Fill it in, or remove the row if it is a note or a total.")
+        if (wrong := (ids == "").to_numpy(dtype=bool)).any():
+            self.refuse(wrong, column, "is not an id. Fill it in, or remove the row if it is a note.")
         return ids
 
     def choices(self, column: str, allowed: Collection[str]) -> "pd.Series[str]":
@@ -74,6 +63,15 @@ class Table:
             return False
         values, filled = self.parse(column)
         return not filled.any() or bool(np.isfinite(values).any())
+
+    def has_number(self, column: str) -> bool:
+        return bool(pd.to_numeric(self.text(column).str.replace(",", "."), errors="coerce").notna().any())
+
+    def deaths(self) -> npt.NDArray[np.float64]:
+        """The column `died`, which may be in words."""
+        if pd.api.types.is_numeric_dtype(self.cells["died"]):
+            return self.numbers("died")
+        return Table(self.name, self.text("died").str.lower().replace(_DEATHS).to_frame()).numbers("died")
 
     def numbers(self, column: str) -> npt.NDArray[np.float64]:
         """The column's numbers, NaN where it is empty."""
@@ -101,105 +99,11 @@ class Table:
         return values, ~text.isin(_NO_VALUE).to_numpy()
 
 
-def read_table(source: Path | pd.DataFrame, required: Sequence[str]) -> Table:
-    """Read a file or frame that must have the `required` columns."""
-    if isinstance(source, pd.DataFrame):
-        return checked_table("The table", _numbered(source), required)
-    return checked_table(str(source), _read_file(source, required), required)
-
-
-def checked_table(name: str, cells: pd.DataFrame, required: Sequence[str]) -> Table:
-    cells.columns = pd.Index([plain_name(column) for column in cells.columns])
-    # A column with no name is a saved index or a spreadsheet's margin.
-    cells = cells.loc[:, [not re.fullmatch(r"(unnamed:_\d+)?", column) for column in cells.columns]]
-    if repeated := [column for column, count in Counter(cells.columns).items() if count > 1]:
-        raise WardroundError(f"{name} has more than one column named {listed(repeated)}. Rename or remove one.")
-    if missing := [column for column in required if column not in cells]:
-        raise WardroundError(f"{name} needs the column {listed(missing)}. It has: {listed(cells.columns)}.")
-    if cells.empty:
-        raise WardroundError(f"{name} has no rows.")
-    return Table(name, cells)
-
-
 def plain_name(header: object) -> str:
     return re.sub(r"[\s-]+", "_", str(header).strip().lower())
 
 
-def _numbered(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
-
-
-def _read_file(path: Path, required: Sequence[str]) -> pd.DataFrame:
-    if not path.is_file():
-        raise WardroundError(f"{path} does not exist. Check the path.")
-    try:
-        with path.open("rb") as file:
-            return read_cells(path, file, required)
-    except OSError as error:
-        raise WardroundError(f"{path} cannot be read: {error}") from None
-
-
-def read_cells(path: PurePath, file: BinaryIO, required: Sequence[str]) -> pd.DataFrame:
-    """`path` only names the file, and tells its format."""
-    try:
-        match path.suffix.lower():
-            case ".parquet" | ".pq":
-                return _numbered(pd.read_parquet(file))
-            case ".xlsx":
-                rows = _sheet_rows(file, required)
-            case ".csv" | ".tsv" | ".txt":
-                rows = _text_rows(file, required)
-            case _:
-                raise WardroundError(f"{path} is not a .csv, .tsv, .xlsx or .parquet file. Save it as one.")
-    except UnicodeDecodeError:
-        raise WardroundError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    except (OSError, csv.Error, CalamineError, pa.ArrowException) as error:
-        raise WardroundError(f"{path} cannot be read: {error}") from None
-    return _under_header(path, rows, required)
-
-
-def _text_rows(file: BinaryIO, required: Sequence[str]) -> list[list[str]]:
-    with io.TextIOWrapper(file, encoding="utf-8-sig", newline="") as text:
-        top = list(islice(text, _HEADER_WITHIN_ROWS))
-        separator = max(",;\t|", key=lambda mark: _best_header(list(csv.reader(top, delimiter=mark)), required))
-        text.seek(0)
-        return list(csv.reader(text, delimiter=separator, skipinitialspace=True))
-
-
-def _sheet_rows(file: BinaryIO, required: Sequence[str]) -> list[list[str]]:
-    book = CalamineWorkbook.from_filelike(file)
-    sheets = (book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names)
-    rows = max(sheets, key=lambda sheet: _best_header(sheet, required)[0])
-    return [[_cell_text(cell) for cell in row] for row in rows]
-
-
-def _cell_text(cell: object) -> str:
+def cell_text(cell: object) -> str:
     if isinstance(cell, float):
         return "" if np.isnan(cell) else str(int(cell) if cell.is_integer() else cell)
     return "" if cell is pd.NA else str(cell)
-
-
-def _best_header(rows: Sequence[Sequence[Any]], required: Sequence[str]) -> tuple[int, int]:
-    """How many required names the best of the top rows holds, and minus its place, so the first wins."""
-    names = ({plain_name(cell).strip('_"') for cell in row} for row in rows[:_HEADER_WITHIN_ROWS])
-    return max(((len(row & set(required)), -place) for place, row in enumerate(names)), default=(0, 0))
-
-
-def _under_header(path: PurePath, rows: list[list[str]], required: Sequence[str]) -> pd.DataFrame:
-    if not rows:
-        raise WardroundError(f"{path} is empty.")
-    found, minus_place = _best_header(rows, required)
-    header, body = rows[-minus_place], {}
-    if found < len(required):
-        return pd.DataFrame(columns=header)
-    width = max(place for place, name in enumerate(header) if name.strip()) + 1
-    for number, row in enumerate(rows[1 - minus_place :], start=2 - minus_place):
-        if not "".join(row).strip() or row == header:
-            continue
-        if len(row) < width or "".join(row[width:]).strip():
-            raise WardroundError(
-                f"{path}, row {number} has {len(row)} cells under a header of {width}. "
-                "Complete the row, or remove it if it is a note."
-            )
-        body[number] = row[:width]
-    return pd.DataFrame(list(body.values()), index=list(body), columns=header[:width], dtype="string")

@@ -11,7 +11,8 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from wardround.files.errors import WardroundError
-from wardround.files.outputs import Draft, read_manifest, write_csv
+from wardround.files.folders import Draft, read_manifest
+from wardround.files.outputs import file_checksum, write_csv
 
 SEPSIS_MODEL, ENCOUNTER_MODEL, ENCOUNTER_SEARCH = "sepsis model", "model of encounters", "search"
 
@@ -20,7 +21,7 @@ def write_model(draft: Draft, card: dict[str, Any], arrays: Mapping[str, Tensor]
     plain = {name: array.detach().cpu().contiguous() for name, array in arrays.items()}
     (draft.path / "arrays.safetensors").write_bytes(save(plain))
     write_csv(history, draft.path / "history.csv")
-    draft.manifest = {"card": card}
+    draft.manifest = {"card": card, "arrays_sha256": file_checksum(draft.path / "arrays.safetensors")}
 
 
 @contextmanager
@@ -28,6 +29,8 @@ def read_model(folder: Path, kind: str) -> Iterator[tuple[dict[str, Any], dict[s
     """Yield the card and the arrays. If the block cannot build a model from them, the folder is damaged."""
     manifest = read_manifest(folder, kind, "Give a folder that the matching 'train' command wrote.")
     try:
+        if (expected := manifest.get("arrays_sha256")) and expected != file_checksum(folder / "arrays.safetensors"):
+            raise ValueError("arrays.safetensors has changed")
         yield manifest["card"], load_file(folder / "arrays.safetensors")
     except (OSError, KeyError, ValueError, RuntimeError, SafetensorError) as error:
         cause = str(error).partition("\n")[0]

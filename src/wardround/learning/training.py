@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from wardround.files.errors import WardroundError
 from wardround.files.progress import progress_bar
 from wardround.files.settings import Settings
+from wardround.learning.checkpoints import Checkpoint, Run
 from wardround.learning.devices import Precision, uses_bfloat16
 
 Batch = TypeVar("Batch")
@@ -75,44 +76,50 @@ def fit(
     training: Callable[[np.random.Generator], Iterable[Batch]],
     validation: Sequence[Batch],
     schedule: Schedule,
+    checkpoint: Checkpoint | None = None,
 ) -> pd.DataFrame:
     """Train, leave the network at its best epoch, and return each epoch's losses."""
-    random = np.random.default_rng(schedule.seed)
-    optimizer = _optimizer(network, schedule)
-    weights = list(network.parameters())
+    run, weights = (
+        Run(network, _optimizer(network, schedule), np.random.default_rng(schedule.seed)),
+        list(network.parameters()),
+    )
     in_bfloat16 = uses_bfloat16(weights[0].device, schedule.precision, sum(each.numel() for each in weights))
-    history: list[tuple[int, int, float, float]] = []
-    best_loss, best_epoch, best_weights, updates = math.inf, 0, {}, 0
+    if checkpoint:
+        checkpoint.restore(run)
+    _, updates, *_ = run.history[-1] if run.history else (0, 0)
 
     with progress_bar(title, schedule.epochs) as advance:
-        for epoch in range(1, schedule.epochs + 1):
-            batches = list(islice(training(random), schedule.max_updates and schedule.max_updates - updates))
-            note = f"epoch {epoch}" + (f", validation loss {best_loss:.4f}" if history else "")
+        for epoch in range(len(run.history) + 1, schedule.epochs + 1):
+            batches = list(islice(training(run.random), schedule.max_updates and schedule.max_updates - updates))
+            best_loss = run.history[run.best_epoch - 1][-1] if run.history else math.inf
+            note = f"epoch {epoch}" + (f", validation loss {best_loss:.4f}" if run.history else "")
             sums = []
             network.train()
             for done, batch in enumerate(batches):
                 advance(epoch - 1 + done / len(batches), note)
                 if schedule.annealing:
-                    for group in optimizer.param_groups:
+                    for group in run.optimizer.param_groups:
                         group["lr"] = schedule.learning_rate * (1 - (epoch - 1 + done / len(batches)) / schedule.epochs)
-                sums.append(_update(weights, loss, batch, optimizer, in_bfloat16))
+                sums.append(_update(weights, loss, batch, run.optimizer, in_bfloat16))
             updates += len(batches)
-            validation_loss = _mean(_scored(network, loss, validation))
-            if not math.isfinite(validation_loss):
-                raise WardroundError(f"The loss became {validation_loss} in epoch {epoch}. Lower the learning rate.")
-            history.append((epoch, updates, _mean(sums), validation_loss))
+            losses = _mean(sums), _mean(_scored(network, loss, validation))
+            if not math.isfinite(sum(losses)):
+                raise WardroundError(f"The loss became {sum(losses)} in epoch {epoch}. Lower the learning rate.")
+            run.history.append((epoch, updates, *losses))
 
-            if validation_loss < best_loss or schedule.patience is None:
-                best_loss, best_epoch, best_weights = validation_loss, epoch, deepcopy(network.state_dict())
-            elif (epoch - best_epoch) % 2 == 0:
-                for group in optimizer.param_groups:
+            if losses[1] < best_loss or schedule.patience is None:
+                run.best_epoch, run.best_weights = epoch, deepcopy(network.state_dict())
+            elif (epoch - run.best_epoch) % 2 == 0:
+                for group in run.optimizer.param_groups:
                     group["lr"] *= schedule.slowdown
-            if epoch - best_epoch == schedule.patience or updates == schedule.max_updates:
+            if epoch - run.best_epoch == schedule.patience or updates == schedule.max_updates:
                 break
-        advance(schedule.epochs, f"kept epoch {best_epoch} of {epoch}")
+            if checkpoint:
+                checkpoint.keep(run)
+        advance(schedule.epochs, f"kept epoch {run.best_epoch} of {len(run.history)}")
 
-    network.load_state_dict(best_weights)
-    return pd.DataFrame(history, columns=["epoch", "updates", "training_loss", "validation_loss"])
+    network.eval().load_state_dict(run.best_weights)
+    return pd.DataFrame(run.history, columns=["epoch", "updates", "training_loss", "validation_loss"])
 
 
 def _optimizer(network: nn.Module, schedule: Schedule) -> torch.optim.AdamW:

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from wardround.files.outputs import stored_folder, write_csv
+from wardround.files.folders import stored_folder
+from wardround.files.outputs import write_csv
 from wardround.report import explanation_figures as figures
 from wardround.report.drawing import Gallery
 from wardround.report.pages import write_page

@@ -5,7 +5,7 @@ import pandas as pd
 from torch import Tensor
 
 from wardround.clinical.bands import Floats
-from wardround.files.tables import TableLike
+from wardround.files.frames import TableLike
 from wardround.learning.batching import Windows
 from wardround.learning.training import Loss
 from wardround.sepsis.networks.encoding import tensors

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock
 
+from wardround.files.outputs import blaming_the_disk
 from wardround.sources.catalogue import items
 from wardround.sources.layout import RawTable
 from wardround.sources.scanning import RawFile, scan
@@ -31,9 +32,8 @@ def extract(cache: Path, file: RawFile, table: RawTable, advance: Callable[[floa
     item_ids = [item for names in table.item_lists for item in items(names)["itemid"]]
     origin = _origin(file.path)
     folder = cache / _name(origin)
-    folder.mkdir(exist_ok=True)
     path = folder / f"{_name([dict(file.columns), str(pa.schema(table.columns)), item_ids])}.parquet"
-    with FileLock(folder / "lock"):
+    with blaming_the_disk(cache), FileLock(folder / "lock"):
         with suppress(OSError, pa.ArrowException):
             return Extract(path, int(pq.read_metadata(path).metadata[_SKIPPED]))
         (folder / _ORIGIN).write_text(json.dumps(origin), encoding="utf-8")

@@ -38,19 +38,27 @@ def read_codes(
     resources: Resources,
     hours: float | None,
     meds_prefixes: Mapping[str, Sequence[str]],
+    labels: pa.Table | None,
     splits: Callable[[pd.DataFrame], list[str]],
 ) -> Generator[Codes, None, None]:
     """`splits` gives the split of each encounter that is kept."""
     script = "meds" if source.database is MEDS else "eicu" if source.database is EICU else "mimic"
+    if labels is not None and (hours or script != "meds"):
+        raise WardroundError("Labels need a MEDS folder, and have their own times. Give one, and leave out the hours.")
+    times = "" if labels is None else ", prediction_time"
 
     def of_group(group: Connection) -> Codes:
         run_script(group, f"codes/{script}")
         if source.database is MEDS:
             _check_meds(group, meds_prefixes["start"])
+            run_script(group, "codes/no_labels" if labels is None else "codes/labels")
         run_script(group, "codes/selection")
-        everyone = group.execute("select encounter_id, patient_id, split, died, reason from selection").df()
+        everyone = group.execute(f"select encounter_id, patient_id, split, died, reason{times} from selection").df()
         kept = everyone[everyone["reason"].isna()]
-        group.register("splits", kept[["encounter_id"]].assign(split=pd.array(splits(kept), dtype="string")))
+        group.register(
+            "splits",
+            kept.filter(["encounter_id", "prediction_time"]).assign(split=pd.array(splits(kept), dtype="string")),
+        )
         order = "encounter_id, kind, system, code, unit, value"
         rows = pa.table(group.sql(f"from coded join splits using (encounter_id) order by {order}"))
         return Codes(everyone, rows, *(group.execute(f"from {name}").df() for name in ("fates", "held")))
@@ -62,6 +70,8 @@ def read_codes(
         run_script(connection, "codes/macros")
         roles = [(role, prefix) for role, prefixes in meds_prefixes.items() for prefix in prefixes]
         connection.from_df(pd.DataFrame(roles, columns=["role", "prefix"])).create("prefixes")
+        if labels is not None:
+            connection.from_arrow(labels).create("labels")
         scratch.check_keys(_KEYS[script])
         if script == "mimic":
             run_script(connection, "codes/mimic_names")
@@ -69,7 +79,7 @@ def read_codes(
 
 
 def _check_meds(connection: Connection, starts: Sequence[str]) -> None:
-    if not connection.execute("from encounters limit 1").fetchall():
+    if not connection.execute("from admissions limit 1").fetchall():
         raise WardroundError(
             f"No MEDS code starts with {' or '.join(starts)}, so there is no encounter. "
             "Name the codes that start and end one in the setting meds_prefixes."

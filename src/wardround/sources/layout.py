@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from wardround.files.errors import WardroundError, listed
-from wardround.files.outputs import stored_kind
+from wardround.files.folders import stored_kind
 from wardround.sources.scanning import SUFFIXES, RawFile, header
 
 SYNTHETIC = "synthetic hospital"

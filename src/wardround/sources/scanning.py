@@ -77,7 +77,7 @@ def _batches(file: RawFile) -> Iterator[tuple[pa.RecordBatch, float]]:
     )
     size = file.path.stat().st_size
     with file.path.open("rb") as raw:
-        stream = igzip.IGzipFile(fileobj=raw) if file.path.suffix.lower() == ".gz" else raw
+        stream = igzip.open(raw) if file.path.suffix.lower() == ".gz" else raw
         reading = arrow_csv.ReadOptions(block_size=_BLOCK_BYTES)
         parsing = arrow_csv.ParseOptions(newlines_in_values=True)
         with arrow_csv.open_csv(stream, reading, parsing, as_text) as reader:

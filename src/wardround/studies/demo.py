@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from wardround.files.errors import WardroundError
-from wardround.files.outputs import claim_folder, stored_folder, write_csv
+from wardround.files.folders import claim_folder, stored_folder
+from wardround.files.outputs import write_csv
 from wardround.report.explanation_page import write_explanation
 from wardround.sepsis.explanations.explanation import Explanation, explain
 from wardround.sepsis.models.storage import load_policy
@@ -45,16 +46,16 @@ def run_demo(out: Path, stays: int, seed: int, device: str) -> Demo:
             hospital.path, out / "encounters", EncounterPlan.gather(quick), device, workers
         )
 
-    policy = load_policy(study.models["medt"], device)
-    held_out = pd.read_parquet(study.path / "cohort" / "steps.parquet").query("split == 'test'")
-    patients = policy.read(held_out)
-    # The case to show is the held-out decision whose mean pressure is nearest to 60 mmHg.
-    later = held_out[held_out["step"].between(3, 8)]
-    case = later.iloc[(later["mean_bp"] - 60).abs().argmin()]
-    steered = policy.goals({"cardiovascular": 0}, None)
-    explanation = explain(policy, patients.only(case["stay_id"]), case["step"], steered)
-    with stored_folder(out, "demo") as draft:
-        write_csv(recommend(policy, patients, policy.goals(None, None)), draft.path / "recommendations.csv")
-        write_explanation(explanation, draft.path / "explanation")
-        draft.manifest = settings
+        policy = load_policy(study.models["medt"], device)
+        held_out = pd.read_parquet(study.path / "cohort" / "steps.parquet").query("split == 'test'")
+        patients = policy.read(held_out)
+        # The case to show is the held-out decision whose mean pressure is nearest to 60 mmHg.
+        later = held_out[held_out["step"].between(3, 8)]
+        case = later.iloc[(later["mean_bp"] - 60).abs().argmin()]
+        steered = policy.goals({"cardiovascular": 0}, None)
+        explanation = explain(policy, patients.only(case["stay_id"]), case["step"], steered)
+        with stored_folder(out, "demo") as draft:
+            write_csv(recommend(policy, patients, policy.goals(None, None)), draft.path / "recommendations.csv")
+            write_explanation(explanation, draft.path / "explanation")
+            draft.manifest = settings
     return Demo(out, study, encounters, explanation)

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from wardround.files.outputs import MANIFEST, stored_folder, whole_file, write_table
+from wardround.files.folders import MANIFEST, stored_folder
+from wardround.files.outputs import file_checksum, whole_file, write_table
 from wardround.learning.devices import using_threads
 
 Tables = dict[str, pd.DataFrame]
@@ -20,11 +21,6 @@ Tables = dict[str, pd.DataFrame]
 class Done(NamedTuple):
     path: Path
     checksum: str
-
-
-def file_checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def versions(*more: str) -> str:

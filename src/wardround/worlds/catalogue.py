@@ -11,7 +11,8 @@ from pydantic import Field, model_validator
 
 from wardround.clinical.bands import Floats
 from wardround.files.errors import WardroundError
-from wardround.files.outputs import stored_folder, write_table
+from wardround.files.folders import stored_folder
+from wardround.files.outputs import write_table
 from wardround.files.settings import Settings
 from wardround.sepsis.cohort.settings import CohortSettings
 from wardround.sepsis.evaluation.candidates import CLINICIANS, Candidate

@@ -12,7 +12,8 @@ import pandas as pd
 from wardround.clinical.bands import Floats
 from wardround.encounters.table import WORLD_ENCOUNTERS
 from wardround.files.errors import WardroundError
-from wardround.files.outputs import stored_folder, write_table
+from wardround.files.folders import stored_folder
+from wardround.files.outputs import write_table
 
 NAME = "linked-encounters"
 MOST_ENCOUNTERS = 100_000

@@ -15,8 +15,8 @@ from wardround.encounters.table import Encounters, Facts, read_encounters
 from wardround.encounters.tasks import Asker
 from wardround.encounters.vocabulary import Bags, Vocabulary
 from wardround.files.errors import WardroundError, warn
+from wardround.files.frames import TableLike
 from wardround.files.settings import Settings
-from wardround.files.tables import TableLike
 from wardround.learning.batching import Indices, Windows
 
 Chances = Iterator[tuple[Indices, Floats]]

@@ -16,7 +16,7 @@ from wardround.encounters.networks.network import Logistic, Network, new_network
 from wardround.encounters.networks.transformer import Maps
 from wardround.encounters.tasks import Questions
 from wardround.encounters.vocabulary import DIAGNOSIS, FIRST, MASK, VISIT, Bags
-from wardround.files.tables import TableLike
+from wardround.files.frames import TableLike
 from wardround.learning.batching import Indices, Windows
 
 Lesson = tuple[Questions, Windows]

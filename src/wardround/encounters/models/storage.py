@@ -10,7 +10,7 @@ from torch import Tensor
 from wardround.encounters.models.model import Card
 from wardround.encounters.models.neural import Neural
 from wardround.encounters.models.plain import Trees
-from wardround.files.outputs import Draft, stored_kind
+from wardround.files.folders import Draft, stored_kind
 from wardround.learning.devices import choose_device
 from wardround.learning.folders import ENCOUNTER_MODEL, ENCOUNTER_SEARCH, read_model, write_model
 from wardround.learning.training import seeded

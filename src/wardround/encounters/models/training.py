@@ -30,8 +30,9 @@ from wardround.encounters.table import Encounters, read_encounters
 from wardround.encounters.tasks import LEFT_OUT, Asker, Questions
 from wardround.encounters.vocabulary import Bags, Vocabulary
 from wardround.files.errors import WardroundError, listed, require_one_of, warn
-from wardround.files.outputs import stored_folder
-from wardround.files.tables import TableLike
+from wardround.files.folders import stored_folder
+from wardround.files.frames import TableLike
+from wardround.learning.checkpoints import Checkpoint
 from wardround.learning.devices import choose_device
 from wardround.learning.folders import ENCOUNTER_MODEL
 from wardround.learning.split import checksum
@@ -78,12 +79,14 @@ class Job:
 
 def train(table: Encounters, job: Job, out: Path, device: str, *, quiet: bool = False) -> Training:
     with stored_folder(out, ENCOUNTER_MODEL) as draft:
-        model, report = learn(table, job, device, quiet=quiet)
+        model, report = learn(table, job, device, quiet=quiet, checkpoint=draft.checkpoint)
         save(model, report.history, draft)
     return replace(report, path=out)
 
 
-def learn(table: Encounters, job: Job, device_name: str, *, quiet: bool = False) -> tuple[Neural | Trees, Training]:
+def learn(
+    table: Encounters, job: Job, device_name: str, *, quiet: bool = False, checkpoint: Path | None = None
+) -> tuple[Neural | Trees, Training]:
     settings, device = job.settings, choose_device(device_name)
     timely = table.cut(settings.hours)
     splits = timely.splits(settings.split_seed, settings.test_sites)
@@ -112,7 +115,11 @@ def learn(table: Encounters, job: Job, device_name: str, *, quiet: bool = False)
             model.start_from(asker.visible(bags))
             if job.pretrained:
                 pretraining.copy_weights(job.pretrained, model)
-            history = descend(None if quiet else f"Training {job.kind}", model, training, bags, checked)
+            title = None if quiet else f"Training {job.kind}"
+            kept_at = (
+                Checkpoint(checkpoint, card.model_dump_json(), table.fingerprint, device.type) if checkpoint else None
+            )
+            history = descend(title, model, training, bags, checked, kept_at)
 
     kept = settings.kept_loss(history)
     baseline = _popularity_loss(Popularity(card, {}), checked)
@@ -124,14 +131,21 @@ def learn(table: Encounters, job: Job, device_name: str, *, quiet: bool = False)
         description += f" {unasked:,} training encounters with {LEFT_OUT[job.task]} were left out."
     if over := len(table) - len(timely):
         description += f" {over:,} encounters were over by hour {settings.hours:g}, and were left out."
-    if job.task == "mortality" and card.data.hours is None:
+    if job.task == "mortality" and card.data.is_retrospective:
         description += " It reads the whole stay, so it is retrospective, and no early warning."
     if kept >= baseline and not quiet:
         warn(f"The {job.kind} model does no better than popularity.")
     return model, Training(Path(), description, history, kept, baseline)
 
 
-def descend(title: str | None, model: Neural, training: Encounters, bags: Bags, checked: Questions) -> pd.DataFrame:
+def descend(
+    title: str | None,
+    model: Neural,
+    training: Encounters,
+    bags: Bags,
+    checked: Questions,
+    checkpoint: Checkpoint | None = None,
+) -> pd.DataFrame:
     settings = model.card.settings
 
     def epoch(random: np.random.Generator) -> Iterator[Lesson]:
@@ -142,7 +156,7 @@ def descend(title: str | None, model: Neural, training: Encounters, bags: Bags, 
         return ((questions, chosen) for chosen in batches)
 
     checks = [(checked, chosen) for chosen in model.batches(checked.bags, checked.asked)]
-    return fit(title, model.network, model.loss, epoch, checks, settings)
+    return fit(title, model.network, model.loss, epoch, checks, settings, checkpoint)
 
 
 def _card(training: Encounters, job: Job) -> Card:

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from wardround.encounters.scoring.metrics import wilson
-from wardround.encounters.settings import TrainingSettings
 from wardround.encounters.table import Encounters
 from wardround.files.errors import WardroundError
 
@@ -49,9 +48,3 @@ def audit(table: Encounters) -> pd.DataFrame:
     codes["finding"] = np.select([each.to_numpy(dtype=bool) for each in findings.values()], list(findings), "")
     order = np.lexsort((-codes["low"], codes["finding"] == ""))
     return codes.iloc[order].reset_index(drop=True)
-
-
-def giveaways(table: Encounters, settings: TrainingSettings) -> list[str]:
-    """The names of the findings that a model with these settings reads."""
-    codes = audit(table.under_way_at(settings.hours))
-    return list(codes.loc[(codes["finding"] != "") & ~codes["code"].isin(settings.ignore_codes), "description"])

@@ -8,7 +8,8 @@ import pandas as pd
 
 from wardround.clinical.variables import STATE
 from wardround.files.errors import listed, warn
-from wardround.files.outputs import stored_folder, write_csv
+from wardround.files.folders import stored_folder
+from wardround.files.outputs import write_csv
 from wardround.sepsis.cohort.selection import EXCLUSIONS
 from wardround.sepsis.cohort.settings import OUTCOME_WORDS, CohortSettings
 from wardround.sepsis.cohort.steps import cohort_tables

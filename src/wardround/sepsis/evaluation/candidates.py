@@ -16,6 +16,7 @@ import pandas as pd
 
 from wardround.clinical.bands import Floats
 from wardround.files.errors import WardroundError
+from wardround.files.frames import Frame
 from wardround.sepsis.evaluation.probability_tables import ROUNDING, ProbabilityTable
 from wardround.sepsis.models.storage import load
 from wardround.sepsis.policies.policy import Chances, Policy
@@ -23,7 +24,7 @@ from wardround.sepsis.predictor import Predictor
 from wardround.sepsis.trajectories.goals import Goals
 
 CLINICIANS, CONTROL = "clinicians", "control: "
-PolicyLike = str | PathLike[str] | pd.DataFrame | Policy | Predictor | Callable[[pd.DataFrame], Any]
+PolicyLike = str | PathLike[str] | Frame | Policy | Predictor | Callable[[pd.DataFrame], Any]
 
 
 @dataclass(frozen=True)
@@ -102,13 +103,13 @@ def _name(given: PolicyLike) -> str:
         return path.stem if path.is_file() else path.name or path.resolve().name
     if isinstance(given, Policy | Predictor):
         return given.card.model
-    return "table" if isinstance(given, pd.DataFrame) else getattr(given, "__name__", type(given).__name__)
+    return "table" if isinstance(given, Frame) else getattr(given, "__name__", type(given).__name__)
 
 
 def _open(name: str, given: PolicyLike, device: str) -> Policy | Predictor | Chances:
     if isinstance(given, Policy | Predictor):
         return given
-    if isinstance(given, pd.DataFrame):
+    if isinstance(given, Frame):
         return ProbabilityTable(given)
     if not isinstance(given, str | PathLike):
         return _own_code(f"The policy '{name}'", given)

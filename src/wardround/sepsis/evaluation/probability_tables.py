@@ -1,21 +1,20 @@
 """A policy from any other tool, as a table of stay_id, step, p_0, p_1, ..."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
 from wardround.clinical.bands import Floats
 from wardround.files.errors import WardroundError
-from wardround.files.tables import read_table
+from wardround.files.frames import TableLike
+from wardround.files.reading import Form, read_table
 
 ROUNDING = 0.02
 """How far from 1 a row's probabilities may sum."""
 
 
 class ProbabilityTable:
-    def __init__(self, source: Path | pd.DataFrame) -> None:
-        table = read_table(source, required=("stay_id", "step", "p_0"))
+    def __init__(self, source: TableLike) -> None:
+        table = read_table(source, Form(("stay_id", "step", "p_0")))
         names = [f"p_{action}" for action in range(table.cells.filter(regex=r"^p_\d+$").shape[1])]
         if missing := [name for name in names if name not in table.cells]:
             raise WardroundError(f"{table.name} has no column {missing[0]}. Give one for each action, from p_0.")

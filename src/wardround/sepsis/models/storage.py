@@ -7,7 +7,7 @@ import torch
 
 from wardround.clinical.bands import Floats
 from wardround.files.errors import WardroundError
-from wardround.files.outputs import Draft
+from wardround.files.folders import Draft
 from wardround.learning.devices import choose_device
 from wardround.learning.folders import SEPSIS_MODEL, read_model, write_model
 from wardround.learning.training import seeded

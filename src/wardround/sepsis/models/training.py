@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from wardround.files.errors import WardroundError, warn
-from wardround.files.outputs import stored_folder
+from wardround.files.folders import stored_folder
 from wardround.learning.batching import Flags, Windows
+from wardround.learning.checkpoints import Checkpoint
 from wardround.learning.devices import choose_device
 from wardround.learning.folders import SEPSIS_MODEL
 from wardround.learning.split import checksum, split_of
@@ -27,12 +28,10 @@ _COHORT_FACTS = ("outcome", "window", "step_hours", "synthetic")
 def train(everyone: Trajectories, kind: ModelKind, out: Path, settings: TrainingSettings, device_name: str) -> Training:
     device = choose_device(device_name)
     with stored_folder(out, SEPSIS_MODEL) as draft, seeded(settings.seed, device):
-        splits = everyone.splits(settings.split_seed if "split_seed" in settings.model_fields_set else None)
+        splits = everyone.splits(settings.given_split_seed)
         known = everyone.take(np.flatnonzero(splits != "test"))
         is_training = splits[splits != "test"] == "train"
-        training = known.take(np.flatnonzero(is_training))
-        if training.rows.filter(["action", "fluid_ml"]).isna().all(axis=None):
-            raise WardroundError(f"{everyone.name} has no treated stay in the training split. Add stays.")
+        training = everyone.treated_training(splits)
 
         if kind in Q_LEARNERS and "batch_size" not in settings.model_fields_set:
             settings = settings.model_copy(update={"batch_size": q_learning_batch(len(training.rows))})
@@ -62,7 +61,8 @@ def train(everyone: Trajectories, kind: ModelKind, out: Path, settings: Training
 
         remark = model.prepare(known, taught, checked)
         checks = list(model.scoring_batches(checked.cut(settings.context)))
-        history = fit(f"Training {kind}", model.learner, loss, epoch, checks, settings)
+        checkpoint = Checkpoint(draft.checkpoint, card.model_dump_json(), known.fingerprint, device.type)
+        history = fit(f"Training {kind}", model.learner, loss, epoch, checks, settings, checkpoint)
         save(model, history, draft)
 
     kept, description = settings.kept_loss(history), f"{kind}, trained on {len(taught):,} stays."

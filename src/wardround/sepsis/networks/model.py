@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from wardround.clinical.bands import Floats
 from wardround.files.errors import warn
-from wardround.files.tables import TableLike
+from wardround.files.frames import TableLike
 from wardround.learning.batching import Indices, Windows
 from wardround.learning.training import Loss
 from wardround.sepsis.networks.action_values import ActionValues

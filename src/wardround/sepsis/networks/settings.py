@@ -63,6 +63,10 @@ class TrainingSettings(Schedule):
     return_quantile: float = Field(default=0.9, ge=0, le=1)
     """With rewards in place of `died`: the quantile of training returns to ask for."""
 
+    @property
+    def given_split_seed(self) -> int | None:
+        return self.split_seed if "split_seed" in self.model_fields_set else None
+
     @model_validator(mode="after")
     def _heads_share_the_width(self) -> Self:
         if self.width % self.heads:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from wardround.clinical.bands import Floats
 from wardround.files.errors import WardroundError, require_one_of
-from wardround.files.tables import TableLike
+from wardround.files.frames import TableLike
 from wardround.sepsis.networks.encoding import tensors
 from wardround.sepsis.networks.model import Model
 from wardround.sepsis.trajectories.goals import GOAL_RULES, Goals

@@ -1,9 +1,10 @@
 """A trajectory table, checked and put in order."""
 
+import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -12,15 +13,18 @@ import pandas as pd
 
 from wardround.clinical.bands import Floats
 from wardround.files.errors import WardroundError, listed, warn
-from wardround.files.outputs import read_manifest, stored_kind
-from wardround.files.tables import Table, TableLike, read_table
-from wardround.learning.batching import Indices, Windows
+from wardround.files.folders import read_manifest, stored_kind
+from wardround.files.frames import TableLike, at_path, path_of
+from wardround.files.reading import Form, read_table
+from wardround.files.tables import Table
+from wardround.learning.batching import Flags, Indices, Windows
 from wardround.learning.split import split_of
 from wardround.sepsis.split import SHARES
+from wardround.sepsis.trajectories.pipelines import PIPELINES
 from wardround.sepsis.trajectories.scoring import SCORE_INPUTS, SCORES, score_rows
 
 COHORT, WORLD_LOGS = "sepsis cohort", "world's log"
-REQUIRED = ("stay_id", "step")
+FORM = Form(("stay_id", "step"), PIPELINES)
 DOSES = ("fluid_ml", "vasopressor")
 MOST_ACTIONS = 1000
 _NEVER_STATE = {
@@ -49,6 +53,15 @@ class Trajectories:
     acuities: tuple[str, ...]
     cohort: Mapping[str, Any]
     """The settings of the cohort that it came from, if it did."""
+    row_numbers: "pd.Index[int] | None" = None
+    """As the source has them."""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of what the table says, however it was saved."""
+        digest = hashlib.sha256(json.dumps([list(self.rows.columns), dict(self.cohort)], sort_keys=True).encode())
+        digest.update(pd.util.hash_pandas_object(self.rows, index=False).to_numpy().tobytes())
+        return digest.hexdigest()
 
     @cached_property
     def stays(self) -> Windows:
@@ -85,6 +98,17 @@ class Trajectories:
         if seed not in (None, self.cohort.get("split_seed", 0)):
             warn(f"{self.name} has a split column, which overrides the split seed. Set the seed in 'sepsis cohort'.")
         return self.rows["split"].to_numpy(dtype=str)
+
+    def treated_training(self, splits: npt.NDArray[np.str_]) -> Self:
+        training = self.take(np.flatnonzero(splits == "train"))
+        if training.rows.filter(["action", "fluid_ml"]).isna().all(axis=None):
+            raise WardroundError(f"{self.name} has no treated stay in the training split. Add stays.")
+        return training
+
+    def numbered(self, is_chosen: Flags) -> list[int]:
+        """Those rows' numbers in the source."""
+        assert self.row_numbers is not None
+        return self.row_numbers[self.rows.index[is_chosen]].tolist()
 
     def source_order(self) -> Indices:
         """The order that puts per-row results back as the source had them."""
@@ -145,12 +169,12 @@ def measured_flags(source: TableLike | Table) -> pd.DataFrame:
 def _open(source: TableLike | Table) -> tuple[Table, Mapping[str, Any]]:
     if isinstance(source, Table):
         return source, {}
-    opened, cohort = source if isinstance(source, pd.DataFrame) else Path(source), {}
-    if isinstance(opened, Path) and opened.is_dir():
+    if (opened := path_of(source)) and opened.is_dir():
         remedy = "Give a trajectory table, or a folder that 'sepsis cohort' or 'world logs' wrote."
         manifest = read_manifest(opened, WORLD_LOGS if stored_kind(opened) == WORLD_LOGS else COHORT, remedy)
-        opened, cohort = opened / "steps.parquet", {**manifest["settings"], "synthetic": manifest["synthetic"]}
-    return read_table(opened, REQUIRED), cohort
+        cohort = {**manifest["settings"], "synthetic": manifest["synthetic"]}
+        return read_table(at_path(source, opened / "steps.parquet"), FORM), cohort
+    return read_table(source, FORM), {}
 
 
 def _treatment_columns(table: Table) -> tuple[str, ...]:
@@ -162,7 +186,7 @@ def _treatment_columns(table: Table) -> tuple[str, ...]:
 
 
 def _training_columns(table: Table, outcome: str) -> dict[str, Any]:
-    columns: dict[str, Any] = {outcome: table.numbers(outcome)}
+    columns: dict[str, Any] = {outcome: table.deaths() if outcome == "died" else table.numbers(outcome)}
     if outcome == "died" and (wrong := ~np.isin(columns["died"], (0, 1))).any():
         table.refuse(wrong, "died", "is neither 0 nor 1. Every row needs its stay's outcome.")
     columns["patient_id"] = table.identifiers("patient_id" if "patient_id" in table.cells else "stay_id").array
@@ -199,7 +223,7 @@ def _ordered(
     steps = rows["step"].astype(int) if (rows["step"] % 1 == 0).all() else rows["step"]
     as_given = table.cells["stay_id"] if pd.api.types.is_integer_dtype(table.cells["stay_id"]) else ids
     labels = pd.DataFrame({"stay_id": as_given.array.take(rows.index.to_numpy()), "step": steps})
-    trajectories = Trajectories(table.name, rows, labels, tuple(features), tuple(acuities), cohort)
+    trajectories = Trajectories(table.name, rows, labels, tuple(features), tuple(acuities), cohort, table.cells.index)
     if not to_score:
         return trajectories
     scores = score_rows(rows, trajectories.stays.positions)

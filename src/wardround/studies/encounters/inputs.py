@@ -5,16 +5,17 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import pandas as pd
-
+from wardround.encounters.scoring.checks import findings
 from wardround.encounters.scoring.comparison import question_name
 from wardround.encounters.settings import Task
 from wardround.encounters.table import BUILT, WORLD_ENCOUNTERS, Encounters, read_encounters
 from wardround.files.errors import WardroundError, listed
-from wardround.files.outputs import stored_kind
-from wardround.files.tables import TableLike
+from wardround.files.findings import act_on
+from wardround.files.folders import stored_kind
+from wardround.files.frames import TableLike, at_path, path_of
+from wardround.files.outputs import file_checksum
 from wardround.studies.encounters.plan import Plan
-from wardround.studies.jobs import Jobs, file_checksum
+from wardround.studies.jobs import Jobs
 
 _FEWEST_PEOPLE = 5
 
@@ -44,16 +45,18 @@ class Inputs:
 
 
 def open_inputs(source: TableLike, plan: Plan, jobs: Jobs) -> Inputs:
-    path = None if isinstance(source, pd.DataFrame) else Path(source)
+    path = path_of(source)
     if path and path.is_dir() and stored_kind(path) not in (BUILT, WORLD_ENCOUNTERS):
         path, checksums = _build(path, plan, jobs)
-        table = read_encounters(path)
+        table = read_encounters(at_path(source, path))
     else:
         table = read_encounters(source)
         files = [path / "codes.parquet" if path.is_dir() else path] if path else []
         checksums = {file.name: file_checksum(file) for file in files} or {"the DataFrame's rows": table.fingerprint}
     if absent := sorted(set(plan.overrides.ignore_codes) - set(table.codes["code"])):
         raise WardroundError(f"{table.name} has no code {listed(absent)} to ignore. Check its spelling.")
+    # The study has its own audit, and leaves out a question that has one answer.
+    act_on(table.name, findings(table, plan.overrides, predicts_death=False))
     questions, omissions = _questions(table, plan)
     if not questions:
         raise WardroundError(f"{table.name} can answer none of the study's questions. {' '.join(omissions)}")

@@ -13,7 +13,8 @@ from wardround.encounters.models.training import Job, train
 from wardround.encounters.settings import ATTENDING, NETWORKS
 from wardround.encounters.table import Encounters
 from wardround.files.errors import WardroundError, listed
-from wardround.files.outputs import claim_folder, stored_folder, write_csv
+from wardround.files.folders import claim_folder, stored_folder
+from wardround.files.outputs import write_csv
 from wardround.files.progress import progress_bar
 from wardround.files.settings import as_toml
 from wardround.learning.folders import ENCOUNTER_SEARCH
@@ -61,7 +62,7 @@ def best_of(
         raise WardroundError(f"There is nothing to search: {listed(sorted(fixed & _SPACE.keys()))} are all set.")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     sampler = optuna.samplers.GPSampler(seed=job.settings.seed % 2**32, n_startup_trials=_ROUND)
-    study, models, rows = optuna.create_study(sampler=sampler), [], []
+    study, models, rows = optuna.create_study(sampler=sampler), [], list[dict[str, Any]]()
     with progress_bar(title, trials) as advance:
         while len(rows) < trials:
             asked = [study.ask(dict(space)) for _ in range(min(_ROUND, trials - len(rows)))]
@@ -89,10 +90,12 @@ def run_search(
         best, table_of_trials = best_of(
             trials, jobs, "trials", table, job, fixed, device, workers, f"Searching {job.kind}"
         )
-    ranked = table_of_trials.sort_values("validation_loss", kind="stable").drop(columns=["trial", "validation_loss"])
-    settings = {str(name): value for name, value in ranked.to_dict("records")[0].items()}
-    with stored_folder(out, ENCOUNTER_SEARCH) as draft:
-        shutil.copytree(best.path, draft.path / "model")
-        write_csv(table_of_trials, draft.path / "trials.csv")
-        (draft.path / "best.toml").write_text(as_toml(settings), encoding="utf-8")
+        ranked = table_of_trials.sort_values("validation_loss", kind="stable").drop(
+            columns=["trial", "validation_loss"]
+        )
+        settings = {str(name): value for name, value in ranked.to_dict("records")[0].items()}
+        with stored_folder(out, ENCOUNTER_SEARCH) as draft:
+            shutil.copytree(best.path, draft.path / "model")
+            write_csv(table_of_trials, draft.path / "trials.csv")
+            (draft.path / "best.toml").write_text(as_toml(settings), encoding="utf-8")
     return Search(out, settings, table_of_trials)

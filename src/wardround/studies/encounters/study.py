@@ -17,8 +17,8 @@ from wardround.encounters.split import Splits
 from wardround.encounters.statistics import statistics
 from wardround.encounters.table import KINDS, Encounters
 from wardround.encounters.vocabulary import LAB, Vocabulary
-from wardround.files.outputs import claim_folder, stored_folder
-from wardround.files.tables import TableLike
+from wardround.files.folders import claim_folder, stored_folder
+from wardround.files.frames import TableLike
 from wardround.report.encounter_pages import Attention, write_cases, write_report
 from wardround.studies.encounters.inputs import Inputs, open_inputs
 from wardround.studies.encounters.plan import Plan
@@ -44,14 +44,18 @@ class EncounterStudy:
 
 def run_study(source: TableLike, out: Path, plan: Plan, device: str, workers: Workers) -> EncounterStudy:
     with claim_folder(out, KIND):
-        jobs = Jobs(out, workers.threads)
-        inputs = open_inputs(source, plan, jobs)
-        table, folds = inputs.table, plan.fold_count(inputs.table)
-        divided = list(plan.folds(table, folds))
-        works = {each.title: Work(each, divided, plan, jobs, device) for each in inputs.questions}
-        workers.finish(jobs, "Training", [task for work in works.values() for task in work.trainings()])
-        workers.finish(jobs, "Scoring", [work.results for work in works.values()])
-        results = [tables for work in works.values() for tables in work.results()]
+        return _run(source, out, plan, device, workers)
+
+
+def _run(source: TableLike, out: Path, plan: Plan, device: str, workers: Workers) -> EncounterStudy:
+    jobs = Jobs(out, workers.threads)
+    inputs = open_inputs(source, plan, jobs)
+    table, folds = inputs.table, plan.fold_count(inputs.table)
+    divided = list(plan.folds(table, folds))
+    works = {each.title: Work(each, divided, plan, jobs, device) for each in inputs.questions}
+    workers.finish(jobs, "Training", [task for work in works.values() for task in work.trainings()])
+    workers.finish(jobs, "Scoring", [work.results for work in works.values()])
+    results = [tables for work in works.values() for tables in work.results()]
     scores = Scores.gather(table.facts.describe(table.encounters), results)
     models = {title: {kind: done.path for kind, done in work.first_models.items()} for title, work in works.items()}
     audits = {each.title: audit(each.table) for each in inputs.questions if each.task == "mortality"}

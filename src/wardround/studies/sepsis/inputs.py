@@ -1,20 +1,21 @@
 """A study's data: a cohort that it builds from raw files, or a table that it is given."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from wardround.files.errors import WardroundError, listed
-from wardround.files.outputs import read_manifest, stored_kind
-from wardround.files.tables import TableLike
+from wardround.files.findings import act_on
+from wardround.files.folders import read_manifest, stored_kind
+from wardround.files.frames import TableLike, at_path, path_of
+from wardround.files.outputs import file_checksum
 from wardround.sepsis.evaluation.agreement import Splits
+from wardround.sepsis.trajectories.checks import findings
 from wardround.sepsis.trajectories.returns import decisions
 from wardround.sepsis.trajectories.table import COHORT, WORLD_LOGS, Trajectories, read_for_training
-from wardround.studies.jobs import Jobs, file_checksum
+from wardround.studies.jobs import Jobs
 from wardround.studies.sepsis.plan import Plan
 
 
@@ -27,12 +28,6 @@ class Inputs:
     """Of each file that the user gave, by its bare name."""
     cohort_folder: Path | None
     was_raw: bool
-
-    @cached_property
-    def fingerprint(self) -> list[object]:
-        """What the table says, however it was saved."""
-        rows = hashlib.sha256(pd.util.hash_pandas_object(self.table.rows, index=False).to_numpy().tobytes())
-        return [rows.hexdigest(), list(self.table.rows.columns), dict(self.table.cohort)]
 
     def stays_of(self, split: str) -> Trajectories:
         """Those with a decision."""
@@ -54,20 +49,20 @@ class Inputs:
 
 
 def open_inputs(source: TableLike, plan: Plan, jobs: Jobs) -> Inputs:
-    path = None if isinstance(source, pd.DataFrame) else Path(source)
+    path = path_of(source)
     is_raw = path is not None and path.is_dir() and stored_kind(path) not in (COHORT, WORLD_LOGS)
     if path and is_raw:
         path, checksums = _cohort(path, plan, jobs)
+        source = at_path(source, path)
     elif unused := sorted(plan.cohort.model_fields_set - {"split_seed"}):
         raise WardroundError(f"The setting {listed(unused)} shapes a cohort. Give a raw folder, or leave it out.")
-    table = read_for_training(path or source)
+    table = read_for_training(source)
+    act_on(table.name, findings(table))
     if not is_raw:
         files = [path / "steps.parquet" if path.is_dir() else path] if path else []
         checksums = {file.name: file_checksum(file) for file in files}
-    splits = table.splits(plan.overrides.split_seed if "split_seed" in plan.overrides.model_fields_set else None)
-    return Inputs(
-        path or source, table, splits, checksums, path if path and stored_kind(path) == COHORT else None, is_raw
-    )
+    splits = table.splits(plan.overrides.given_split_seed)
+    return Inputs(source, table, splits, checksums, path if path and stored_kind(path) == COHORT else None, is_raw)
 
 
 def _cohort(folder: Path, plan: Plan, jobs: Jobs) -> tuple[Path, dict[str, str]]:

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from wardround.files.outputs import claim_folder, stored_folder
-from wardround.files.tables import TableLike
+from wardround.files.folders import claim_folder, stored_folder
+from wardround.files.frames import TableLike
 from wardround.report.study_pages import write_cases, write_report
 from wardround.sepsis.evaluation.candidates import CLINICIANS, CONTROL
 from wardround.sepsis.evaluation.cross_fitting import require_people
@@ -43,14 +43,18 @@ class Study:
 
 def run_study(source: TableLike, out: Path, plan: Plan, device: str, workers: Workers) -> Study:
     with claim_folder(out, KIND):
-        jobs = Jobs(out, workers.threads)
-        inputs = open_inputs(source, plan, jobs)
-        require_people(inputs.table.name, inputs.test.rows["patient_id"].nunique())
-        work = Work(inputs, plan, jobs, device)
-        workers.finish(jobs, "Training", work.trainings())
-        if len(plan.seeds) > 1:
-            workers.finish(jobs, "Choosing seeds", [work.seed_choice, *work.experiments()])
-        choice = work.seed_choice()
+        return _run(source, out, plan, device, workers)
+
+
+def _run(source: TableLike, out: Path, plan: Plan, device: str, workers: Workers) -> Study:
+    jobs = Jobs(out, workers.threads)
+    inputs = open_inputs(source, plan, jobs)
+    require_people(inputs.table.name, inputs.test.rows["patient_id"].nunique())
+    work = Work(inputs, plan, jobs, device)
+    workers.finish(jobs, "Training", work.trainings())
+    if len(plan.seeds) > 1:
+        workers.finish(jobs, "Choosing seeds", [work.seed_choice, *work.experiments()])
+    choice = work.seed_choice()
 
     seeds = {} if choice is None else choice[choice["is_chosen"]].set_index("policy")["seed"].to_dict()
     chosen = [Run(kind, seeds.get(kind, plan.study.seed)) for kind in work.policies]
@@ -141,5 +145,5 @@ def _about(inputs: Inputs, plan: Plan, work: Work, choice: pd.DataFrame | None) 
         "explained_stays": min(experiments.EXPLAINED_STAYS, len(inputs.test.stays)),
         "settings": plan.as_toml(inputs.was_raw, names_stays=False),
         "versions": versions(),
-        "checksums": inputs.checksums or {"the DataFrame's rows": inputs.fingerprint[0]},
+        "checksums": inputs.checksums or {"the DataFrame's rows": inputs.table.fingerprint},
     }

@@ -43,7 +43,7 @@ class Work:
                 # A rare action may occur in held-out stays alone.
                 settings = settings.model_copy(update={"actions": int(rows["action"].max()) + 1})
             write = partial(train, self._inputs.table, run.kind, settings=settings, device_name=self._device)
-            needs = {"data": self._inputs.fingerprint, "settings": settings.model_dump(mode="json")}
+            needs = {"data": self._inputs.table.fingerprint, "settings": settings.model_dump(mode="json")}
             self._models[run] = self._jobs.folder(f"models/{run.name}", needs, write)
         return self._models[run]
 
@@ -132,7 +132,7 @@ class Work:
         return self._job(run.name, [run, Run("predictor", run.seed)], partial(self._of_policy, run))
 
     def _job(self, name: str, models: Iterable[Run], work: Callable[[], Tables], settings: object = None) -> Tables:
-        needs = {"data": self._inputs.fingerprint, "models": [self.model(run).checksum for run in models]}
+        needs = {"data": self._inputs.table.fingerprint, "models": [self.model(run).checksum for run in models]}
         return self._jobs.tables(name, needs | {"settings": settings}, work)
 
     def _of_policy(self, run: Run) -> Tables:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from wardround.clinical.variables import STATE
-from wardround.files.outputs import stored_folder
+from wardround.files.folders import stored_folder
 from wardround.sources.catalogue import items
 from wardround.sources.layout import SYNTHETIC
 from wardround.sources.records import DAY, HOUR, INTUBATED, Records

@@ -13,7 +13,11 @@ from longest left join known using (code);
 
 create view rows_with_roles as from data left join roles using (code);
 
-create table encounters as
+create table own_splits as
+select subject_id, min(replace(replace(split, 'tuning', 'validation'), 'held_out', 'test')) as split
+from subject_splits group by all;
+
+create table admissions as
 with starts as (
     select subject_id, hadm_id, min(time) as started
     from rows_with_roles where role = 'start' and time is not null
@@ -31,13 +35,10 @@ with starts as (
         min(time) filter (code = 'MEDS_DEATH') as death,
         min(sex_of(description)) filter (role = 'sex') as sex
     from rows_with_roles group by all
-), splits as (
-    select subject_id, min(replace(replace(split, 'tuning', 'validation'), 'held_out', 'test')) as split
-    from subject_splits group by all
 ), outcomes as (
     -- A death or a discharge is often stamped at midnight, so a death on the day of discharge counts.
     select *, coalesce(death::date between started::date and ended::date, false) as is_dead
-    from spans left join people using (subject_id) left join splits using (subject_id)
+    from spans left join people using (subject_id) left join own_splits using (subject_id)
 )
 select
     if(
@@ -52,23 +53,23 @@ select
     sex, null::varchar as site, null::double as apache, split
 from outcomes;
 
-create view events as
+create view admission_events as
 with placed as (
     select r.*,
         coalesce(
             named.encounter_id, if(hours_between(timed.started, time) <= timed.stay_hours, timed.encounter_id, null)
         ) as encounter_id
     from rows_with_roles r
-    asof left join encounters timed on r.subject_id = timed.patient_id and time >= timed.started
-    left join encounters named on r.subject_id = named.patient_id and r.hadm_id = named.hadm_id
+    asof left join admissions timed on r.subject_id = timed.patient_id and time >= timed.started
+    left join admissions named on r.subject_id = named.patient_id and r.hadm_id = named.hadm_id
 )
 select 'data' as source, encounter_id, role as kind, 'MEDS' as system, code, description,
     if(role = 'lab', numeric_value, null) as value, nullif(tidy(text_value), '___') as result, null::varchar as unit,
     -- MIMIC's conversion stamps billed procedures with their day, but they are coded after discharge.
-    if(code like '%//ICD//%', greatest(stay_hours, 0), hours_between(started, time)) as hours,
+    if(code like '%//ICD//%', if(stay_hours < 0, 0, stay_hours), hours_between(started, time)) as hours,
     case
         when role in ('start', 'end', 'sex') or code in ('MEDS_BIRTH', 'MEDS_DEATH') then 'describes the encounter'
         when role is null then 'code has no listed prefix'
         when role = 'lab' and icustay_id is not null then 'bedside charting'
     end as problem
-from placed left join (select encounter_id, started, stay_hours from encounters) using (encounter_id);
+from placed left join (select encounter_id, started, stay_hours from admissions) using (encounter_id);

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from wardround import WardroundError
-from wardround.files.tables import read_table
+from wardround.files.reading import Form, read_table
 
 SAVED_AS = {
     "plain": "stay_id,step,dose\n007,0,1.5\n007,1,\n",
@@ -11,12 +11,15 @@ SAVED_AS = {
     "tabs": "stay_id\tstep\tdose\n007\t0\t1.5\n007\t1\t\n",
     "headed": "Our ward, 2024\n\n Stay ID ,STEP,Dose\n007,0,1.5\n,,\n\n007,1,\n",
     "pasted": "stay_id,step,dose\n007\xa0,0,1.5\n007,1,\n",
+    "with units": "stay_id,step,dose\n,,mg/kg\n007,0,1.5\n007,1,\n",
+    "with a total": "stay_id,step,dose\n007,0,1.5\n007,1,\nTotal,,1.5\n",
+    "with a footnote": "stay_id,step,dose\n007,0,1.5\n007,1,\n\nExported on 5 May\n",
     "with an index": ",stay_id,step,dose\n0,007,0,1.5\n1,007,1,\n",
 }
 
 
 def read(path):
-    table = read_table(path, ("stay_id", "step"))
+    table = read_table(path, Form(("stay_id", "step")))
     return table.text("stay_id").tolist(), table.numbers("step").tolist(), str(table.numbers("dose").tolist())
 
 
@@ -44,6 +47,7 @@ def test_xlsx_and_parquet(tmp_path):
         (b"stay_id,step,dose,Dose\n1,0,1,1\n", "more than one column named dose"),
         (b'stay_id,step,dose\n1,0,"1,500"\n', "row 2.*decimal comma or a thousands separator"),
         (b"stay_id,step,dose\n1,0,1\n1,1\n", "row 3 has 2 cells"),
+        (b"stay_id,step,dose\n1,0,1\n1", "row 3 has 1 cells"),
         (b"stay_id,step,dose\n1,0,inf\n", "'inf' is not a number"),
         ("stay_id,step,dose\né,0,1\n".encode("latin-1"), "not UTF-8"),
     ],
@@ -51,4 +55,11 @@ def test_xlsx_and_parquet(tmp_path):
 def test_what_cannot_be_read_says_why(tmp_path, content, message):
     (path := tmp_path / "table.csv").write_bytes(content)
     with pytest.raises(WardroundError, match=message):
+        read(path)
+
+
+def test_what_is_too_large_is_refused_unread(tmp_path):
+    with (path := tmp_path / "table.csv").open("wb") as file:
+        file.truncate(10**9 + 1)
+    with pytest.raises(WardroundError, match=r"over the limit of 1,000,000,000 bytes.*Parquet"):
         read(path)

@@ -1,0 +1,42 @@
+"""MEDS label files in, and MEDS predictions out."""
+
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from wardround.files.errors import WardroundError, listed
+from wardround.files.tables import Table
+
+_LABEL = pa.schema({"subject_id": pa.int64(), "prediction_time": pa.timestamp("us"), "boolean_value": pa.bool_()})
+
+
+def read_labels(path: Path) -> pa.Table:
+    """From one file, or from a folder of shards."""
+    parts = []
+    for file in (sorted(path.rglob("*.parquet")) if path.is_dir() else []) or [path]:
+        try:
+            if missing := set(_LABEL.names) - set(pq.read_schema(file).names):
+                raise WardroundError(f"{file} lacks {listed(sorted(missing))}. Give MEDS labels of yes or no.")
+            parts.append(pq.read_table(file, columns=_LABEL.names).cast(_LABEL))
+        except (OSError, pa.ArrowException) as error:
+            raise WardroundError(f"{file} cannot be read as MEDS labels ({error}).") from None
+        if empty := [name for name in _LABEL.names if parts[-1][name].null_count]:
+            raise WardroundError(f"{file} has empty cells in {listed(empty)}, which MEDS does not allow. Remove them.")
+    return pa.concat_tables(parts)
+
+
+def as_predictions(risks: pd.DataFrame, table: Table) -> pd.DataFrame:
+    """`risks` has each encounter's probability, and `table` is the one that they are of."""
+    if not {"patient_id", "prediction_time", "died"} <= set(table.cells.columns):
+        raise WardroundError(f"{table.name} has no prediction times. Build it from MEDS, with --labels.")
+    labels = table.cells.drop_duplicates("encounter_id").merge(risks, on="encounter_id")
+    columns = {
+        "subject_id": labels["patient_id"].astype("int64"),
+        "prediction_time": labels["prediction_time"].astype("datetime64[us]"),
+        "boolean_value": labels["died"].astype(bool),
+        "predicted_boolean_value": labels["probability"] >= 0.5,
+        "predicted_boolean_probability": labels["probability"].astype("float32"),
+    }
+    return pd.DataFrame(columns)

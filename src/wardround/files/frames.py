@@ -1,0 +1,38 @@
+"""What a user may give as a table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+
+@runtime_checkable
+class Frame(Protocol):
+    """A pandas, polars or Arrow table."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+@dataclass(frozen=True)
+class OwnTable:
+    """A file or a frame whose columns have other names. It can be given wherever a table can."""
+
+    source: str | PathLike[str] | Frame
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Our name, and theirs: {"stay_id": "Encounter no"}."""
+    ignore: tuple[str, ...] | list[str] = ()
+    """Columns to leave out, by their own names."""
+
+
+TableLike = str | PathLike[str] | Frame | OwnTable
+
+
+def path_of(table: TableLike) -> Path | None:
+    source = table.source if isinstance(table, OwnTable) else table
+    return Path(source) if isinstance(source, str | PathLike) else None
+
+
+def at_path(table: TableLike, path: Path) -> TableLike:
+    """Another file, read in the same way."""
+    return OwnTable(path, table.columns, table.ignore) if isinstance(table, OwnTable) else path

@@ -1,0 +1,198 @@
+"""Reading a person's table: CSV, xlsx, Parquet or a frame, however it was saved."""
+
+import csv
+import io
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from pathlib import PurePath
+from typing import Any, BinaryIO, NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from python_calamine import CalamineError, CalamineWorkbook
+
+from wardround.files.errors import WardroundError, listed, warn
+from wardround.files.frames import OwnTable, TableLike, path_of
+from wardround.files.tables import Table, cell_text, plain_name
+
+_HEADER_WITHIN_ROWS = 30
+_TOTAL = r"(?:grand |sub-?)?(?:totals?|sum|mean|average)(?: .*|:)?"
+_NO_ID_BUT_A_UNIT = r"|[-#]|[(\[].*[)\]]|id|text|units?:?"
+
+
+class Limits(NamedTuple):
+    rows: int = 100_000_000
+    columns: int = 5000
+    text_bytes: int = 1_000_000_000
+    """Of a text file, or of an xlsx file once unpacked."""
+    parquet_bytes: int = 100_000_000_000
+    """Once unpacked."""
+    remedy: str = "Leave some out or, if it is text, save it as Parquet."
+
+
+_USUAL_LIMITS = Limits()
+
+
+@dataclass(frozen=True)
+class Form:
+    """A kind of table."""
+
+    required: Sequence[str]
+    """The first holds the ids."""
+    others: Mapping[tuple[str, ...], Callable[[Table], Table]] = field(default_factory=dict)
+    """Other tools' tables, by the columns that tell them, and what makes them ours."""
+
+
+def read_table(given: TableLike, form: Form) -> Table:
+    own = given if isinstance(given, OwnTable) else OwnTable(given)
+    if (path := path_of(own)) is None:
+        return _checked("The table", _frame_cells(own.source), form, own)
+    if not path.is_file():
+        raise WardroundError(f"{path} does not exist. Check the path.")
+    try:
+        with path.open("rb") as file:
+            return read_file(file, form, own)
+    except OSError as error:
+        raise WardroundError(f"{path} cannot be read: {error}") from None
+
+
+def read_file(file: BinaryIO, form: Form, own: OwnTable, limits: Limits = _USUAL_LIMITS) -> Table:
+    """`own.source` only names the file, and tells its format."""
+    path = PurePath(path_of(own) or "")
+    names = {*form.required, *chain(*form.others), *map(plain_name, own.columns.values())}
+
+    def limit(amount: int, most: int, of_what: str) -> None:
+        if amount > most:
+            raise WardroundError(f"{path} is over the limit of {most:,} {of_what}. {limits.remedy}")
+
+    try:
+        match path.suffix.lower():
+            case ".parquet" | ".pq":
+                about = pq.read_metadata(file)
+                limit(about.num_rows, limits.rows, "rows")
+                limit(about.num_columns, limits.columns, "columns")
+                groups = map(about.row_group, range(about.num_row_groups))
+                limit(sum(each.total_byte_size for each in groups), limits.parquet_bytes, "bytes")
+                cells = _frame_cells(pd.read_parquet(file))
+            case ".xlsx":
+                limit(sum(each.file_size for each in zipfile.ZipFile(file).infolist()), limits.text_bytes, "bytes")
+                cells = _under_header(path, _sheet_rows(file, names), names)
+            case ".csv" | ".tsv" | ".txt":
+                limit(file.seek(0, io.SEEK_END), limits.text_bytes, "bytes")
+                cells = _under_header(path, _text_rows(file, names), names)
+            case _:
+                raise WardroundError(f"{path} is not a .csv, .tsv, .xlsx or .parquet file. Save it as one.")
+    except UnicodeDecodeError:
+        raise WardroundError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    except (OSError, NotImplementedError, csv.Error, zipfile.BadZipFile, CalamineError, pa.ArrowException) as error:
+        raise WardroundError(f"{path} cannot be read: {error}") from None
+    limit(len(cells), limits.rows, "rows")
+    limit(len(cells.columns), limits.columns, "columns")
+    return _checked(str(path), cells, form, own)
+
+
+def _frame_cells(frame: Any) -> pd.DataFrame:
+    if not hasattr(frame, "__arrow_c_stream__"):
+        raise WardroundError(f"A {type(frame).__name__} is no table. Give a path, or a pandas, polars or Arrow frame.")
+    cells: pd.DataFrame = frame if isinstance(frame, pd.DataFrame) else pa.table(frame).to_pandas()
+    if indexed := [name for name in cells.index.names if name is not None and name not in cells]:
+        cells = cells.reset_index(indexed)
+    return cells.set_axis(pd.RangeIndex(1, len(cells) + 1))
+
+
+def _checked(name: str, cells: pd.DataFrame, form: Form, own: OwnTable) -> Table:
+    cells.columns = pd.Index([plain_name(column) for column in cells.columns])
+    ignored, ours = set(map(plain_name, own.ignore)), {plain_name(b): plain_name(a) for a, b in own.columns.items()}
+    if len(ours) < len(own.columns):
+        raise WardroundError(f"One column of {name} cannot stand for two. Give each of theirs once.")
+    if absent := sorted({*ignored, *ours} - set(cells.columns)):
+        raise WardroundError(f"{name} has no column {listed(absent)} to rename or ignore. It has: {listed(cells)}.")
+    # A column with no name is a saved index or a spreadsheet's margin.
+    is_kept = [column not in ignored and not re.fullmatch(r"(unnamed:_\d+)?", column) for column in cells.columns]
+    cells = cells.loc[:, is_kept].rename(columns=ours)
+    if repeated := [column for column, count in Counter(cells.columns).items() if count > 1]:
+        raise WardroundError(f"{name} has more than one column named {listed(repeated)}. Rename or ignore one.")
+    telling = next((each for each in (form.required, *form.others) if set(each) <= set(cells.columns)), None)
+    if telling is None:
+        missing = [column for column in form.required if column not in cells]
+        raise WardroundError(
+            f"{name} needs the column {listed(missing)}. It has: {listed(cells)}. "
+            f"If one of those is it, say so with --column {missing[0]}=NAME."
+        )
+    table = _without_margins(Table(name, cells), telling[0])
+    if table.cells.empty:
+        raise WardroundError(f"{name} has no rows.")
+    return table if telling is form.required else form.others[tuple(telling)](table)
+
+
+def _without_margins(table: Table, id_column: str) -> Table:
+    """Without rows that are empty, that give the units, or that sum up the others."""
+    cells = table.cells
+    if cells.empty or (pd.api.types.is_integer_dtype(cells[id_column].dtype) and not cells[id_column].hasnans):
+        return table
+    ids, first = (table.text(column).str.lower() for column in (id_column, cells.columns[0]))
+    is_total = ids.str.fullmatch(_TOTAL) | ((ids == "") & first.str.fullmatch(_TOTAL))
+    top = Table(table.name, cells.iloc[:1])
+    is_units = re.fullmatch(_NO_ID_BUT_A_UNIT, ids.iloc[0]) and not any(map(top.has_number, cells.columns))
+    is_margin = is_total.to_numpy(dtype=bool) | ((cells.index == cells.index[0]) & bool(is_units))
+    is_empty = cells.isna().all(axis=1).to_numpy()
+    if (is_margin := is_margin & ~is_empty).any():
+        warn(f"{table.name}: row {listed(cells.index[is_margin])} holds units or totals, and is left out.")
+    return Table(table.name, cells[~is_margin & ~is_empty])
+
+
+def _text_rows(file: BinaryIO, names: Collection[str]) -> list[list[str]]:
+    file.seek(0)
+    with io.TextIOWrapper(file, encoding="utf-8-sig", newline="") as text:
+        top = list(islice(text, _HEADER_WITHIN_ROWS))
+        separator = max(",;\t|", key=lambda mark: _best_header(list(csv.reader(top, delimiter=mark)), names))
+        text.seek(0)
+        return list(csv.reader(text, delimiter=separator, skipinitialspace=True))
+
+
+def _sheet_rows(file: BinaryIO, names: Collection[str]) -> list[list[str]]:
+    file.seek(0)
+    book = CalamineWorkbook.from_filelike(file)
+    sheets = (book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names)
+    rows = max(sheets, key=lambda sheet: _best_header(sheet, names)[0])
+    return [[cell_text(cell) for cell in row] for row in rows]
+
+
+def _best_header(rows: Sequence[Sequence[Any]], names: Collection[str]) -> tuple[int, int]:
+    """How many of the names the best of the top rows holds, and minus its place, so the first wins."""
+    found = ({plain_name(cell).strip('_"') for cell in row} for row in rows[:_HEADER_WITHIN_ROWS])
+    return max(((len(row & set(names)), -place) for place, row in enumerate(found)), default=(0, 0))
+
+
+def _under_header(path: PurePath, rows: list[list[str]], names: Collection[str]) -> pd.DataFrame:
+    if not any("".join(row).strip() for row in rows):
+        raise WardroundError(f"{path} is empty.")
+    found, minus_place = _best_header(rows, names)
+    header, body = rows[-minus_place], {}
+    if found < 2:
+        return pd.DataFrame(columns=header)
+    while _is_a_footnote(rows[-1]):
+        if words := "".join(rows.pop()).strip():
+            warn(f"{path}: row {len(rows) + 1} is taken for a note, and left out: '{words}'.")
+    width = max(place for place, name in enumerate(header) if name.strip()) + 1
+    for number, row in enumerate(rows[1 - minus_place :], start=2 - minus_place):
+        if not "".join(row).strip() or row == header:
+            continue
+        if (len(row) < width and not re.fullmatch(_TOTAL, row[0].lower())) or "".join(row[width:]).strip():
+            raise WardroundError(
+                f"{path}, row {number} has {len(row)} cells under a header of {width}. "
+                "Complete the row, or remove it if it is a note."
+            )
+        body[number] = row[:width] + [""] * (width - len(row))
+    return pd.DataFrame(list(body.values()), index=list(body), columns=header[:width], dtype="string")
+
+
+def _is_a_footnote(row: list[str]) -> bool:
+    """Empty, or three words or more in one cell. Anything shorter may be a row that was cut off."""
+    filled = [cell for cell in row if cell.strip()]
+    return not filled or (len(filled) == 1 and len(filled[0].split()) > 2)

@@ -1,0 +1,51 @@
+"""The cache, the groups of people and the cap on memory change no result."""
+
+import shutil
+
+import pandas as pd
+import pytest
+
+import wardround
+from wardround.sources import cache, scratch
+
+
+@pytest.fixture
+def raw(small_cohort, tmp_path):
+    return shutil.copytree(small_cohort.parent / "raw", tmp_path / "raw")
+
+
+def test_no_raw_file_is_read_twice_and_no_rows_outlive_their_file(raw, tmp_path, monkeypatch):
+    read, scan, kept = [], cache.scan, tmp_path / "cache"
+    monkeypatch.setattr(cache, "scan", lambda file, *rest: (read.append(file.path.name), scan(file, *rest))[1])
+    wardround.sepsis_cohort(raw, tmp_path / "first", cache=kept)
+    wardround.sepsis_cohort(raw, tmp_path / "second", cache=kept, outcome="90d")
+    wardround.encounters_build(raw, tmp_path / "codes", cache=kept)
+    assert len(read) == len(set(read)) == len(list(kept.iterdir()))
+    assert kept.stat().st_mode & 0o077 == 0
+
+    drugs = pd.read_csv(raw / "hosp/prescriptions.csv.gz")
+    drugs.assign(drug="tea").to_csv(raw / "hosp/prescriptions.csv.gz", index=False)
+    (raw / "icu/chartevents.csv.gz").unlink()
+    codes = pd.read_parquet(wardround.encounters_build(raw, tmp_path / "codes", cache=kept).path / "codes.parquet")
+    assert set(codes.query("kind == 'medication'")["code"]) == {"tea"}
+    assert len(list(kept.iterdir())) == len(set(read)) - 1
+
+
+@pytest.mark.parametrize("build", [wardround.sepsis_cohort, wardround.encounters_build])
+@pytest.mark.parametrize("database", ["mimic-iii-demo", "mimic-iv-demo"])
+def test_small_groups_and_little_memory(data, database, build, tmp_path, monkeypatch):
+    whole = build(data / database, tmp_path / "whole").path
+    monkeypatch.setattr(scratch, "_PEOPLE_IN_A_GROUP", 33)
+    parts = build(data / database, tmp_path / "parts", memory="100MB", cache="none").path
+    for name in (path.name for path in whole.glob("*.csv")):
+        assert (parts / name).read_text() == (whole / name).read_text()
+    for name in (path.name for path in whole.glob("*.parquet")):
+        tables = [pd.read_parquet(each / name) for each in (parts, whole)]
+        pd.testing.assert_frame_equal(
+            *(each.sort_values(each.columns[0], kind="stable", ignore_index=True) for each in tables)
+        )
+
+
+def test_too_little_memory_says_so(raw, tmp_path):
+    with pytest.raises(wardround.WardroundError, match="too little"):
+        wardround.sepsis_cohort(raw, tmp_path / "out", memory="1MB")
