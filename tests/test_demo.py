@@ -26,13 +26,15 @@ def test_the_report_holds_every_experiment_and_names_no_patient(demo, patients, 
     page = visit(folder / "report.html")
     assert page.locator("h2").first.inner_text() == "Verdicts"
     assert "These patients are synthetic" in page.inner_text("body")
-    assert page.locator("#verdicts tbody tr").count() == 7
+    assert page.locator("#verdicts tbody tr").count() == 8
     assert page.locator("#controls tbody tr").count() == 5
     for table, column in (("subgroups", "Female"), ("by-severity", "High"), ("by-outcome", "Died")):
         assert column in page.inner_text(f"#{table} thead")
     assert "Truth" in page.inner_text("#estimate-table thead")
     drawn = page.eval_on_selector_all("figure", "figures => figures.map(each => each.id)")
-    assert {"flow", "seeds", "doses", "actions", "steering", "relevance", "learning", "horizons"} <= set(drawn)
+    assert {"flow", "guidance", "seeds", "doses", "actions", "steering", "relevance", "learning", "horizons"} <= set(
+        drawn
+    )
     assert {path.name for path in (folder / "figures").iterdir()} == {f"{n}.{e}" for n in drawn for e in ("svg", "csv")}
     assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
 
@@ -69,6 +71,11 @@ def test_it_explains_a_recommendation_that_is_labelled_synthetic(demo, visit):
     page = visit(demo.path / "explanation" / "explanation.html")
     assert page.inner_text(".answer").startswith("Recommendation for the next 4 hours: fluid")
     assert "synthetic patients" in page.inner_text("body")
+
+
+def test_goals_move_the_guided_policys_dose_too(demo, patients):
+    doses = hospital.steered_doses(wardround.load(demo.sepsis.models["guided"]), patients)
+    assert doses["vasopressor, goal 0"] > doses["vasopressor, goal 9"]
 
 
 def test_the_predictor_beats_no_change(demo, patients):

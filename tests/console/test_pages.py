@@ -82,7 +82,7 @@ def test_a_stay_hides_what_came_after_until_asked(page, stay):
 def test_steering_by_keyboard_gives_the_command_lines_doses_and_a_link_keeps_them(page, folder, stay):
     page.goto(f"/#/stay?id={stay['stay_id'][0]}&step=3")
     expect_grid(page, advice(folder, stay, 3))
-    expect(page.locator("#opinions tbody tr")).to_have_count(3)
+    expect(page.locator("#opinions tbody tr")).to_have_count(4)
     taken = wardround.load(folder / "sepsis/models/medt-seed0").encoding.treatments.actions_in(stay)[3]
     expect(page.locator("#grid td:has(.mark)")).to_have_attribute("data-action", str(taken))
     page.locator("#goal-cardiovascular").press("End")

@@ -127,7 +127,7 @@ def test_the_paper_preset_reads_neither_age_nor_sex(tmp_path):
         (TABLE, {"ignore_codes": ["typo"]}, "no code typo"),
         (TABLE, {"task": "diagnosis", "kind": "trees"}, "only mortality"),
         (TABLE.query("kind != 'medication'"), {"task": "medications"}, "no code for the task"),
-        (TABLE.iloc[[0] * 5001].assign(code=range(5001), split="train"), {}, "limit is 5,000"),
+        (TABLE.iloc[[0] * 5001].assign(code=range(5001), split="train", died=None), {}, "limit is 5,000"),
     ],
 )
 def test_bad_input_is_named_and_leaves_nothing(tmp_path, table, given, message):

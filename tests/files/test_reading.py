@@ -29,6 +29,11 @@ def test_however_it_was_saved(tmp_path, way):
     assert read(path) == (["007", "007"], [0, 1], "[1.5, nan]")
 
 
+def test_ids_saved_as_floats_and_spaced_thousands():
+    table = read_table(pd.DataFrame({"stay_id": ["101.0", "7"], "step": ["1 250,5", "2"]}), Form(("stay_id", "step")))
+    assert (table.identifiers("stay_id").tolist(), table.numbers("step").tolist()) == (["101", "7"], [1250.5, 2])
+
+
 def test_xlsx_and_parquet(tmp_path):
     frame = pd.DataFrame({"stay_id": [7, 7], "step": [0, 1], "dose": [1.5, None]})
     frame.to_parquet(tmp_path / "table.parquet")
@@ -48,6 +53,7 @@ def test_xlsx_and_parquet(tmp_path):
         (b'stay_id,step,dose\n1,0,"1,500"\n', "row 2.*decimal comma or a thousands separator"),
         (b"stay_id,step,dose\n1,0,1\n1,1\n", "row 3 has 2 cells"),
         (b"stay_id,step,dose\n1,0,1\n1", "row 3 has 1 cells"),
+        (b"stay_id;step;dose;rate\n1;0;1.500;0,5\n", "row 2.*thousands separator, beside decimal commas"),
         (b"stay_id,step,dose\n1,0,inf\n", "'inf' is not a number"),
         ("stay_id,step,dose\né,0,1\n".encode("latin-1"), "not UTF-8"),
     ],

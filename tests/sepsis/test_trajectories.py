@@ -80,7 +80,7 @@ def test_what_tells_of_the_future_is_never_state(small_cohort):
     ("column", "cell", "message"),
     [
         ("heart_rate", "fast", "row 2, column 'heart_rate': 'fast' is not a number"),
-        ("stay_id", "Total", "is not an id"),
+        ("stay_id", "", "is not an id"),
         ("step", 0, "comes twice in stay"),
         ("fluid_ml", -1, "is negative"),
         ("fluid_ml", None, "only a last row may be empty"),

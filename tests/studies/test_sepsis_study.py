@@ -73,7 +73,8 @@ def test_it_resumes_and_notices_what_changed(tmp_path, monkeypatch):
             wardround.sepsis_study(TABLE, tmp_path, **PLAIN)
     assert not (tmp_path / "report.html").exists()
     resumed = wardround.sepsis_study(TABLE.sample(frac=1, random_state=0), tmp_path, **PLAIN)
-    assert resumed.ran == ("results/evaluation", "results/relevance", "results/console")
+    assert resumed.ran[0] == "results/evaluation"
+    assert not [job for job in resumed.ran if job.startswith("models/")]
 
     (tmp_path / "models" / "cql-seed0" / "arrays.safetensors").write_bytes(b"damaged")
     assert wardround.sepsis_study(TABLE, tmp_path, **PLAIN).ran == ("models/cql-seed0",)

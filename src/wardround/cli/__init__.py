@@ -1,5 +1,6 @@
 """The `wardround` command: parse, call, show."""
 
+import io
 import os
 import sys
 import warnings
@@ -89,6 +90,8 @@ def serve(
 def main() -> None:
     # Torch's idle threads spin for so long that, on a machine with other work, training all but stops.
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.simplefilter("default", wardround.WardroundWarning)
         warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)

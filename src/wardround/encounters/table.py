@@ -226,7 +226,7 @@ def _coded_rows(table: Table) -> pd.DataFrame:
 def _encounters(table: Table, place: Any) -> pd.DataFrame:
     ids = table.cells["encounter_id"]
     rows = pd.DataFrame(
-        {"encounter_id": (ids if pd.api.types.is_integer_dtype(ids) else table.text("encounter_id")).array}
+        {"encounter_id": (ids if pd.api.types.is_integer_dtype(ids) else table.identifiers("encounter_id")).array}
     )
     rows["patient_id"] = table.identifiers("patient_id" if "patient_id" in table.cells else "encounter_id").array
     rows["site"] = _text(table, "site")

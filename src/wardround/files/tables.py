@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NoReturn
 
 import numpy as np
@@ -12,10 +13,12 @@ import pandas as pd
 from wardround.files.errors import WardroundError, listed
 
 _NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none")
-_INVISIBLE = "[\x00\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}]"
+_INVISIBLE = "[\x00\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{ZERO WIDTH SPACE}]"
 _TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _DEATHS = {"y": "1", "n": "0", "dead": "1", "died": "1", "expired": "1", "alive": "0", "survived": "0"}
 _DECIMAL_COMMA = r"[-+]?\d+,\d+(?:e[-+]?\d+)?"
+_SPACED_THOUSANDS = r"[-+]?[1-9]\d{0,2}(?: \d{3})+(?:[.,]\d+)?"
+_POINTED_THOUSANDS = r"[-+]?[1-9]\d{0,2}\.\d{3}"
 _GROUPED_THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
 
 
@@ -48,7 +51,8 @@ class Table:
         ids = self.text(column)
         if (wrong := (ids == "").to_numpy(dtype=bool)).any():
             self.refuse(wrong, column, "is not an id. Fill it in, or remove the row if it is a note.")
-        return ids
+        # Whole numbers that passed through a float.
+        return ids.str.removesuffix(".0") if ids.str.fullmatch(r"\d+(?:\.0)?").all() else ids
 
     def choices(self, column: str, allowed: Collection[str]) -> "pd.Series[str]":
         words = self.text(column).str.lower()
@@ -63,6 +67,11 @@ class Table:
             return False
         values, filled = self.parse(column)
         return not filled.any() or bool(np.isfinite(values).any())
+
+    @cached_property
+    def _has_decimal_commas(self) -> bool:
+        texts = (self.text(name) for name in self.cells.select_dtypes(exclude=["number", "bool", "datetime"]).columns)
+        return any(text.str.fullmatch(_DECIMAL_COMMA).any() for text in texts)
 
     def has_number(self, column: str) -> bool:
         return bool(pd.to_numeric(self.text(column).str.replace(",", "."), errors="coerce").notna().any())
@@ -87,6 +96,9 @@ class Table:
             values = cells.to_numpy(dtype=float, na_value=np.nan)
             return values, ~np.isnan(values)
         text = self.text(column).str.lower().str.replace("\N{MINUS SIGN}", "-").replace(_TRUTH)
+        text = text.mask(text.str.fullmatch(_SPACED_THOUSANDS), text.str.replace(" ", ""))
+        if (point := text.str.fullmatch(_POINTED_THOUSANDS).to_numpy(dtype=bool)).any() and self._has_decimal_commas:
+            self.refuse(point, column, "could have a thousands separator, beside decimal commas. Write it like 1234,5.")
         if (comma := text.str.fullmatch(_DECIMAL_COMMA).to_numpy(dtype=bool)).any():
             if text.str.contains(".", regex=False).any() or text[comma].str.fullmatch(_GROUPED_THOUSANDS).all():
                 problem = "could have a decimal comma or a thousands separator. Write it like 1234.5."

@@ -67,7 +67,7 @@ def test_models_must_agree_on_the_split_and_the_edges(steps, tmp_path):
         (unsplit, [usual], {"vasopressor_edges": (1, 2, 3)}, "vasopressor edges differ"),
         (LOGS, [usual], {"external": True}, "learnt from fluid_ml, vasopressor"),
         (unsplit.drop(columns="lactate"), [usual], {}, "lacks what the model was trained on: lactate"),
-        (unsplit, [usual], {"goals": {"renal": 0}}, "Only a medt model takes goals"),
+        (unsplit, [usual], {"goals": {"renal": 0}}, "Only a medt or guided model takes goals"),
     ]:
         with pytest.raises(wardround.WardroundError, match=message):
             wardround.sepsis_evaluate(table, models, **settings)

@@ -18,7 +18,7 @@ class ProbabilityTable:
         names = [f"p_{action}" for action in range(table.cells.filter(regex=r"^p_\d+$").shape[1])]
         if missing := [name for name in names if name not in table.cells]:
             raise WardroundError(f"{table.name} has no column {missing[0]}. Give one for each action, from p_0.")
-        self._decisions = pd.MultiIndex.from_arrays([table.text("stay_id"), table.numbers("step")])
+        self._decisions = pd.MultiIndex.from_arrays([table.identifiers("stay_id"), table.numbers("step")])
         if (wrong := self._decisions.duplicated()).any():
             table.refuse(wrong, "step", "comes twice in its stay. Keep one row a step.")
         chances = np.column_stack([table.numbers(name) for name in names])

@@ -89,8 +89,7 @@ def from_ai_clinician(table: Table) -> Table:
 
 
 def _rows(table: Table, stay: str, step: str) -> pd.DataFrame:
-    ids = table.identifiers(stay).str.replace(r"\.0$", "", regex=True)  # both pipelines write ids as floats
-    return table.cells.filter(["patient_id", "split"]).assign(stay_id=ids, step=table.numbers(step))
+    return table.cells.filter(["patient_id", "split"]).assign(stay_id=table.identifiers(stay), step=table.numbers(step))
 
 
 def _of_the_next_step(table: Table, rows: pd.DataFrame, column: str) -> "pd.Series[float]":
