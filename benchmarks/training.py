@@ -26,8 +26,8 @@ from wardround.sepsis.trajectories.table import read_for_training
 from wardround.worlds.hospital import truth
 
 SIZE = {"layers": 6, "width": 128, "heads": 8, "batch_size": 64}
-STAYS, EPOCHS, TRUE_STAYS, CONTEXT = 2000, {"dt": 6, "medt": 3, "q-learners": 30, "encounters": 3}, 500, 20
-Q_STAYS, PEER_UPDATES = 8000, 1000
+STAYS, EPOCHS, TRUE_STAYS, CONTEXT = 2000, {"dt": 4, "medt": 2, "q-learners": 30, "encounters": 2}, 300, 20
+Q_STAYS, PEER_UPDATES = 5000, 1000
 
 
 def timed(train, *arguments, **settings):

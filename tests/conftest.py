@@ -8,10 +8,12 @@ import pytest
 import wardround
 from wardround.worlds.hospital.mimic_files import write_hospital
 
+SLOW = {"test_manual", "test_cli", "console", "studies"}
+
 
 def pytest_collection_modifyitems(items):
-    """The slowest file starts first, so that the two processes end together."""
-    items.sort(key=lambda item: item.path.name != "test_demo.py")
+    """The slowest files start first, so that the two processes end together."""
+    items.sort(key=lambda item: (item.path.name != "test_demo.py", not {item.path.stem, item.path.parent.name} & SLOW))
 
 
 @pytest.fixture(scope="session", autouse=True)

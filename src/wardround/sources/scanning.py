@@ -4,8 +4,9 @@ DuckDB does not read it, since it ignores a gzip's checksum and guesses types. I
 """
 
 import csv
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,8 +52,12 @@ def header(path: Path) -> dict[str, str]:
 def scan(file: RawFile, types: Mapping[str, pa.DataType], item_ids: list[int]) -> Iterator[Chunk]:
     """Read the file to its end. Columns that it lacks are empty; `item_ids`, if any, choose the rows."""
     wanted = pa.array(item_ids, pa.int64())
-    with _blaming(file.path):
-        for batch, share_read in _batches(file):
+    with _blaming(file.path), closing(_batches(file)) as batches, ThreadPoolExecutor(1) as parser:
+        # The next batch is parsed while this one is converted and stored.
+        ahead = parser.submit(next, batches, None)
+        while parsed := ahead.result():
+            ahead = parser.submit(next, batches, None)
+            batch, share_read = parsed
             kept = batch
             if item_ids:
                 kept = batch.filter(pc.is_in(_typed(file, batch, "itemid", pa.int64()), wanted))
@@ -60,7 +65,7 @@ def scan(file: RawFile, types: Mapping[str, pa.DataType], item_ids: list[int]) -
             yield Chunk(rows, len(batch) - len(kept), share_read)
 
 
-def _batches(file: RawFile) -> Iterator[tuple[pa.RecordBatch, float]]:
+def _batches(file: RawFile) -> Generator[tuple[pa.RecordBatch, float], None, None]:
     columns = list(file.columns.values())
     if file.path.suffix.lower() == ".parquet":
         with pq.ParquetFile(file.path) as parquet:

@@ -3,9 +3,10 @@
 import glob
 import shutil
 import sys
+import threading
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
@@ -18,9 +19,10 @@ import pyarrow as pa
 
 from wardround.files.errors import WardroundError, warn
 from wardround.files.progress import progress_bar
-from wardround.sources.cache import extract, forget_what_is_gone
+from wardround.sources.cache import Extract, extract, forget_what_is_gone
 from wardround.sources.layout import Source
 from wardround.sources.resources import Resources
+from wardround.sources.scanning import RawFile
 
 Connection = duckdb.DuckDBPyConnection
 Result = TypeVar("Result")
@@ -109,18 +111,32 @@ def scratch_database(source: Source, folder: Path, resources: Resources) -> Iter
 
 
 def _load_raw(connection: Connection, source: Source, cache: Path) -> Counter[str]:
-    sizes = [file.path.stat().st_size for _, file in source.files]
-    other_items, done, paths = Counter[str](), 0, defaultdict(list)
-    with progress_bar(f"Reading {source.database.name}", sum(sizes)) as advance:
-        for (name, file), size in zip(source.files, sizes, strict=True):
+    sizes = {file.path: file.path.stat().st_size for _, file in source.files}
+    shares, other_items, paths = dict.fromkeys(sizes, 0.0), Counter[str](), defaultdict(list)
+    is_over = threading.Event()
 
-            def report(share: float, done: int = done, size: int = size, note: str = file.path.name) -> None:
-                advance(done + share * size, note)
+    def read(name: str, file: RawFile) -> Extract:
+        def report(share: float) -> None:
+            if is_over.is_set():
+                raise CancelledError
+            shares[file.path] = share
+            advance(sum(sizes[path] * shares[path] for path in sizes), file.path.name)
 
-            path, skipped = extract(cache, file, source.tables[name], report)
-            paths[name].append(glob.escape(str(path.absolute())))
-            other_items[name] += skipped
-            done += size
+        return extract(cache, file, source.tables[name], report)
+
+    with (
+        progress_bar(f"Reading {source.database.name}", sum(sizes.values())) as advance,
+        ThreadPoolExecutor(2) as threads,
+    ):
+        largest_first = sorted(source.files, key=lambda each: -sizes[each[1].path])
+        names = {threads.submit(read, name, file): name for name, file in largest_first}
+        try:
+            for done in as_completed(names):
+                other_items[names[done]] += done.result().skipped
+        finally:
+            is_over.set()
+    for done, name in names.items():
+        paths[name].append(glob.escape(str(done.result().path.absolute())))
     for name, table in source.tables.items():
         if name in paths:
             connection.read_parquet(paths[name], hive_partitioning=False).create_view(name)

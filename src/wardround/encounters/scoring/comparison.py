@@ -8,16 +8,18 @@ import pandas as pd
 from wardround.encounters.scoring.answers import Answers, of_risks
 from wardround.encounters.scoring.metrics import resampled, wilson
 from wardround.encounters.settings import Task
-from wardround.encounters.table import Encounters
+from wardround.encounters.table import Encounters, Facts
 from wardround.learning.split import FEWEST_TO_REPORT
 
 EVERYONE, APACHE, COVERED = "all", "APACHE IVa", "covered by APACHE IVa"
 _OLD_AGE, _MOST_BINS = 65, 10
 
 
-def question_name(task: Task, hours: float | None) -> str:
-    if hours is not None:
-        return f"{task} at {hours:g} hours"
+def question_name(task: Task, facts: Facts) -> str:
+    if facts.hours is not None:
+        return f"{task} at {facts.hours:g} hours"
+    if facts.has_prediction_times:
+        return f"{task} at the labels' times"
     return "mortality, whole stay" if task == "mortality" else task
 
 

@@ -68,7 +68,7 @@ def evaluate(table: Encounters, models: Mapping[str, Model], external: bool, see
     for name, model in models.items():
         if model.card.task == "pretraining":
             raise WardroundError(f"{name} is only pretrained. Fine-tune it with --pretrained, and evaluate that.")
-        by_question[question_name(model.card.task, model.card.data.hours)][name] = model
+        by_question[question_name(model.card.task, model.card.data)][name] = model
     divided = {question: _divide(table, rivals, external) for question, rivals in by_question.items()}
 
     parts = []

@@ -16,7 +16,7 @@ from wardround.learning.training import Training, fit, seeded
 from wardround.sepsis.models.storage import new_model, save
 from wardround.sepsis.networks.encoding import Encoding
 from wardround.sepsis.networks.model import Card, Split
-from wardround.sepsis.networks.settings import Q_LEARNERS, ModelKind, TrainingSettings, q_learning_batch
+from wardround.sepsis.networks.settings import ModelKind, TrainingSettings, sized
 from wardround.sepsis.split import FEWEST_STAYS
 from wardround.sepsis.trajectories.imputation import choose_donors
 from wardround.sepsis.trajectories.scaling import scale
@@ -33,8 +33,7 @@ def train(everyone: Trajectories, kind: ModelKind, out: Path, settings: Training
         is_training = splits[splits != "test"] == "train"
         training = everyone.treated_training(splits)
 
-        if kind in Q_LEARNERS and "batch_size" not in settings.model_fields_set:
-            settings = settings.model_copy(update={"batch_size": q_learning_batch(len(training.rows))})
+        settings = sized(settings, kind, len(training.stays), len(training.rows))
         card = _card(training, kind, settings)
         donors = None
         if card.holds_patient_rows:

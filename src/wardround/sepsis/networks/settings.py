@@ -17,6 +17,8 @@ POLICY_KINDS = tuple(kind for kind in MODEL_KINDS if kind != "predictor")
 STEERABLE: tuple[ModelKind, ...] = ("medt", "guided")
 Q_LEARNERS: tuple[ModelKind, ...] = ("bcq", "cql", "ddqn", "nfqi")
 
+_MANY_STAYS = 5000
+
 
 class TrainingSettings(Schedule):
     layout: Literal["fused", "paper"] = "fused"
@@ -125,9 +127,17 @@ _GUIDED_PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-def q_learning_batch(decisions: int) -> int:
-    """Small batches give few decisions enough updates, and would make many slow."""
-    return max(size for size in (64, 128, 256, 512) if size == 64 or 500 * size <= decisions)
+def sized(settings: TrainingSettings, kind: ModelKind, stays: int, decisions: int) -> TrainingSettings:
+    """What neither the user nor the preset has set may follow from how much there is to learn from."""
+    given = settings.model_fields_set
+    if kind in Q_LEARNERS and "batch_size" not in given:
+        # Small batches give few decisions enough updates, and would make many slow.
+        size = max(size for size in (64, 128, 256, 512) if size == 64 or 500 * size <= decisions)
+        return settings.model_copy(update={"batch_size": size})
+    if stays >= _MANY_STAYS and not given & {"epochs", "patience", "annealing"}:
+        # Waiting for many stays' loss to stop falling takes longer, and ends no better.
+        return settings.model_copy(update={"epochs": 15 if kind == "predictor" else 10, "annealing": True})
+    return settings
 
 
 def preset_settings(preset: str, kind: ModelKind) -> dict[str, Any]:

@@ -26,7 +26,7 @@ class Question(NamedTuple):
 
     @property
     def title(self) -> str:
-        return question_name(self.task, self.table.facts.hours)
+        return question_name(self.task, self.table.facts)
 
     @property
     def name(self) -> str:
