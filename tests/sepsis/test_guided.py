@@ -93,6 +93,7 @@ def test_the_report_draws_the_trade_off(folder, tmp_path, visit):
     evaluation = wardround.sepsis_evaluate(clinic(), {"ours": folder}, tmp_path)
     levels = evaluation.trade_off.set_index("guidance")
     assert levels["ess"][0] > 2 * levels["ess"][1]
+    assert levels["overlap"][0] > 0.8 > levels["overlap"][1]
     # Half the patients gain 0.4 over no treatment, and the clinicians lose 0.04 on average.
     assert levels["fqe_gain"][1] == pytest.approx(0.24, abs=0.05)
     judged = evaluation.estimates.query("policy == 'ours' and estimator == 'wdr'")

@@ -51,7 +51,7 @@ def trade_off(scale: Scale, table: pd.DataFrame) -> Figure:
     names = table["policy"].unique()
     figure, axes = panels(3 * len(names), 2.9, across=3)
     for place, name in enumerate(names):
-        rows, (gain, agreement, size) = table[table["policy"] == name], axes[3 * place : 3 * place + 3]
+        rows, (gain, overlap, size) = table[table["policy"] == name], axes[3 * place : 3 * place + 3]
         gain.axhline(0, color="black", linewidth=0.8)
         gain.vlines(rows["guidance"], rows["wdr_low"], rows["wdr_high"], color=GREY, linewidth=1.2)
         gain.plot(rows["guidance"], rows["wdr_gain"], "o-", color=DARK, label="WDR, with its interval")
@@ -59,9 +59,9 @@ def trade_off(scale: Scale, table: pd.DataFrame) -> Figure:
         gain.set(title="Estimated gain", ylabel=shortened([name], 30)[0])
         if scale.is_survival:
             gain.yaxis.set_major_formatter(PercentFormatter(1))
-        agreement.plot(rows["guidance"], rows["agreement"], "o-", color=DARK)
-        agreement.set(title="Chance of doing as the clinician did", ylim=(0, 1.15 * rows["agreement"].max() or 1))
-        agreement.yaxis.set_major_formatter(PercentFormatter(1))
+        overlap.plot(rows["guidance"], rows["overlap"], "o-", color=DARK)
+        overlap.set(title="Overlap with the clinicians' choices", ylim=(0, 1))
+        overlap.yaxis.set_major_formatter(PercentFormatter(1))
         size.plot(rows["guidance"], rows["ess"].clip(lower=1), "o-", color=DARK)
         _size_axis(size)
         size.set_title("Effective sample, in stays")

@@ -54,7 +54,7 @@ class Evaluation:
     summary: pd.DataFrame
     """One row."""
     trade_off: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """By guided policy and guidance: agreement with the clinicians, effective sample and estimated gain."""
+    """By guided policy and guidance: overlap with the clinicians, effective sample and estimated gain."""
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:

@@ -12,11 +12,11 @@ from wardround.sepsis.evaluation.scores import Score
 from wardround.sepsis.policies.guided import GuidedPolicy
 
 _GUIDANCES = (0, 0.25, 0.5, 0.75, 1)
-_COLUMNS = ["policy", "guidance", "agreement", "ess", "wdr_gain", "wdr_low", "wdr_high", "fqe_gain"]
+_COLUMNS = ["policy", "guidance", "overlap", "ess", "wdr_gain", "wdr_low", "wdr_high", "fqe_gain"]
 
 
 def trade_offs(fit: CrossFit, candidates: Mapping[str, Candidate]) -> pd.DataFrame:
-    """For each guided policy. Agreement is its mean chance of doing what the clinician did."""
+    """For each guided policy. Overlap is the probability that it shares with the model of the clinicians."""
     rows, table = [], visible(fit.logs.table)
     for name, candidate in candidates.items():
         if not isinstance(policy := candidate.model, GuidedPolicy):
@@ -26,6 +26,6 @@ def trade_offs(fit: CrossFit, candidates: Mapping[str, Candidate]) -> pd.DataFra
             chances = np.pad(chances, ((0, 0), (0, fit.logs.treatments.count - chances.shape[1])))
             score = Score(fit, chances)
             wdr, fqe = (score.estimates[estimator][1] for estimator in ("wdr", "fqe"))
-            agreement = chances[fit.rows, fit.actions].mean()
-            rows.append((name, guidance, agreement, score.support.ess, *wdr, fqe.value))
+            overlap = np.minimum(chances, fit.clinicians)[fit.rows].sum(axis=1).mean()
+            rows.append((name, guidance, overlap, score.support.ess, *wdr, fqe.value))
     return pd.DataFrame(rows, columns=_COLUMNS)
