@@ -39,7 +39,7 @@ def arrays(policy, logs, split, prefix=""):
     """The peer reads the same scaled states and binned doses as we do."""
     table = read_for_training(logs[logs["split"] == split])
     stays = decisions(table)
-    steps, ends = policy.steps(table).take(stays.rows), np.isin(np.arange(len(stays.rows)), stays.ends)
+    steps, ends = policy.steps(table).take(stays.rows), stays.is_last
     parts = steps.state.numpy(), steps.action.numpy(), rewards(table, death=-1).astype("f4"), ends.astype("f4")
     return {prefix + name: part for name, part in zip(("states", "actions", "rewards", "ends"), parts, strict=True)}
 

@@ -2,7 +2,6 @@
 
 import io
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePath
@@ -13,7 +12,7 @@ import pandas as pd
 from fastapi import Depends, Request
 from pydantic import BaseModel, ConfigDict, Field
 
-from wardround.files.errors import WardroundError, WardroundWarning
+from wardround.files.errors import WardroundError, gathered_warnings
 from wardround.files.frames import OwnTable
 from wardround.files.reading import Form, Limits, read_file
 from wardround.files.tables import Table
@@ -82,11 +81,8 @@ def numbers(values: Any) -> Numbers:
 @contextmanager
 def a_turn() -> Iterator[list[str]]:
     """One request at a time uses the models. Yields a list, which has the warnings once the block ends."""
-    notes: list[str] = []
-    with _TURN, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", WardroundWarning)
+    with _TURN, gathered_warnings() as notes:
         yield notes
-    notes += dict.fromkeys(str(each.message) for each in caught if each.category is WardroundWarning)
 
 
 async def _content(request: Request) -> bytes:

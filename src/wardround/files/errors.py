@@ -1,7 +1,8 @@
 """What the user is told when something is wrong or doubtful."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 Choice = TypeVar("Choice", bound=str)
@@ -17,6 +18,16 @@ class WardroundWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, WardroundWarning, stacklevel=2)
+
+
+@contextmanager
+def gathered_warnings() -> Iterator[list[str]]:
+    """Instead of showing them. Once the block has ended, the list has each of ours once."""
+    messages: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", WardroundWarning)
+        yield messages
+    messages += dict.fromkeys(str(each.message) for each in caught if each.category is WardroundWarning)
 
 
 def require_one_of(what: str, given: str, choices: Iterable[Choice]) -> Choice:

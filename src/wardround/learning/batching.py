@@ -38,6 +38,11 @@ class Windows:
         return np.cumsum(self.length, dtype=np.intp) - 1
 
     @property
+    def is_last(self) -> Flags:
+        """Whether each of `rows` ends its window."""
+        return np.isin(np.arange(int(self.length.sum())), self.ends)
+
+    @property
     def positions(self) -> Indices:
         """Each of `rows`' place in its window."""
         return np.arange(int(self.length.sum())) - np.repeat(self.ends + 1 - self.length, self.length)

@@ -24,7 +24,7 @@ def export(table: Trajectories, out: Path | None, settings: TrainingSettings) ->
         "observations": encoding.state_inputs(table.values(encoding.state_names), None)[stays.rows].astype("f4"),
         "actions": encoding.treatments.actions(table)[stays.rows],
         "rewards": rewards(table, death=-1).astype("f4"),
-        "terminals": np.isin(np.arange(len(stays.rows)), stays.ends).astype("f4"),
+        "terminals": stays.is_last.astype("f4"),
     }
     parts = {split: {name: each[splits[stays.rows] == split] for name, each in whole.items()} for split in SHARES}
     if out is not None:

@@ -1,6 +1,5 @@
 """Everything that training would say of a table, without training."""
 
-import warnings
 from collections.abc import Iterator
 
 import pandas as pd
@@ -8,7 +7,7 @@ import pandas as pd
 from wardround.encounters import table as encounter_table
 from wardround.encounters.scoring import checks as encounter_checks
 from wardround.encounters.settings import TrainingSettings
-from wardround.files.errors import WardroundError, WardroundWarning
+from wardround.files.errors import WardroundError, gathered_warnings
 from wardround.files.findings import Finding
 from wardround.files.folders import stored_kind
 from wardround.files.frames import TableLike, path_of
@@ -24,15 +23,13 @@ _EITHER = Form(
 def check(data: TableLike) -> pd.DataFrame:
     """level and finding. What keeps a table from being read hides what else is wrong, so it comes alone."""
     found = []
-    with warnings.catch_warnings(record=True) as notes:
-        warnings.simplefilter("always", WardroundWarning)
+    with gathered_warnings() as notes:
         try:
             for name, finding in _findings(data):
                 found.append(("error" if finding.stops else "warning", finding.words(name)))
         except WardroundError as error:
             found.append(("error", str(error)))
-    said = dict.fromkeys(str(each.message) for each in notes if each.category is WardroundWarning)
-    return pd.DataFrame([*(("note", each) for each in said), *found], columns=["level", "finding"])
+    return pd.DataFrame([*(("note", each) for each in notes), *found], columns=["level", "finding"])
 
 
 def _findings(data: TableLike) -> Iterator[tuple[str, Finding]]:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 import joblib
 import torch
 
-from wardround.files.errors import WardroundError, WardroundWarning, warn
+from wardround.files.errors import WardroundError, gathered_warnings, warn
 from wardround.files.progress import progress_bar, silenced
 from wardround.learning.devices import choose_device
 from wardround.studies.jobs import Jobs
@@ -129,11 +129,10 @@ def _run(parcel: _Parcel, place: int) -> tuple[list[str], list[str]]:
         raise WardroundError(
             f"A worker cannot see {parcel.directory / parcel.jobs.path}. Work on a disk that all share."
         )
-    with _ONE_AT_A_TIME, chdir(parcel.directory), silenced(), warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", WardroundWarning)
+    with _ONE_AT_A_TIME, chdir(parcel.directory), silenced(), gathered_warnings() as doubts:
         before = len(parcel.jobs.ran)
         parcel.tasks[place]()
-        return parcel.jobs.ran[before:], [str(each.message) for each in caught if each.category is WardroundWarning]
+    return parcel.jobs.ran[before:], doubts
 
 
 def _end_with(parent: int) -> None:

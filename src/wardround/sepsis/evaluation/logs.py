@@ -62,7 +62,7 @@ class Logs:
 
     @cached_property
     def is_last(self) -> Flags:
-        return np.isin(np.arange(len(self.rows)), self.stays.ends)
+        return self.stays.is_last
 
     @cached_property
     def to_go(self) -> Floats:

@@ -51,7 +51,7 @@ class GuidedPolicy(Imitator):
         mean, unit = returns[taught.first].mean(), np.ptp(returns[taught.rows]) or 1
 
         def of(some: Windows) -> Decisions:
-            is_last = np.isin(np.arange(len(some.rows)), some.ends)
+            is_last = some.is_last
             reward, discount = (earned[some.rows] - mean * is_last) / unit, np.where(is_last, 0.0, settings.discount)
             taken = steps.take(some.rows)
             return Decisions(
