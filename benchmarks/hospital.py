@@ -63,7 +63,7 @@ def steered_outcomes(policy, stays: int, seed: int) -> dict[str, float]:
 
 def deletion_shifts(policy, patients: pd.DataFrame, decisions: int) -> dict[str, float]:
     """The probability that moves when the top three inputs or variables are removed, or three random ones."""
-    random, goals, shifts = np.random.default_rng(0), policy.goals(None, None), []
+    random, goals, shifts = np.random.default_rng(0), policy.goals(), []
     for stay, step in patients.query("step >= 4").sample(decisions, random_state=0)[["stay_id", "step"]].to_numpy():
         so_far = policy.read(patients[(patients["stay_id"] == stay) & (patients["step"] <= step)])
         why, decision = explain(policy, so_far, None, goals), Decision(policy, so_far, goals)

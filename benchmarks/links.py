@@ -17,9 +17,9 @@ import wardround
 from benchmarks.true_graph import TrueGraph
 from wardround.encounters.models.model import Popularity
 from wardround.encounters.models.training import Job, learn
+from wardround.encounters.reading import read_encounters
 from wardround.encounters.scoring.true_links import compare_links
 from wardround.encounters.settings import training_settings
-from wardround.encounters.table import read_encounters
 from wardround.learning.training import fit, seeded
 
 SPLITS = np.repeat(["train", "validation", "test"], [39_000, 1000, 2000])

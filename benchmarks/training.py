@@ -21,8 +21,8 @@ import wardround
 from benchmarks.peers import ask_peer
 from wardround.sepsis.networks import layouts
 from wardround.sepsis.policies.policy import softmax
+from wardround.sepsis.trajectories.reading import read_for_training
 from wardround.sepsis.trajectories.returns import decisions, rewards
-from wardround.sepsis.trajectories.table import read_for_training
 from wardround.worlds.hospital import truth
 
 SIZE = {"layers": 6, "width": 128, "heads": 8, "batch_size": 64}

@@ -10,8 +10,8 @@ import wardround
 from tests.encounters.made_up import ward
 from tests.tables import own_table, train_tiny
 from wardround import OwnTable, WardroundError
-from wardround.encounters.table import read_encounters
-from wardround.sepsis.trajectories.table import read_for_training
+from wardround.encounters.reading import read_encounters
+from wardround.sepsis.trajectories.reading import read_for_training
 
 
 def test_any_frame_is_the_same_table(steps):
@@ -73,6 +73,20 @@ def test_check_names_the_fault_and_so_does_training(logs, spoil, tmp_path):
     said = pytest.raises if level == "error" else pytest.warns
     with said(WardroundError if level == "error" else wardround.WardroundWarning, match=words):
         train_tiny(change(logs), "dt", tmp_path)
+
+
+def test_check_names_every_faulty_column_at_once(logs):
+    spoilt = pd.concat([logs, logs[:1]], ignore_index=True).astype({"lactate": object, "fluid_ml": object})
+    spoilt.loc[[3, 5], "lactate"], spoilt.loc[1, "fluid_ml"] = "high", "a bag"
+    found = wardround.check(spoilt)
+    assert set(found["level"]) == {"error"}
+    assert [each.partition(":")[0] for each in found["finding"]] == [
+        "The table, row 2, column 'fluid_ml'",
+        "The table, row 4, column 'lactate' (and row 6)",
+        f"The table, row {len(spoilt)}, column 'step'",
+    ]
+    with pytest.raises(WardroundError, match="'a bag' is not a number"):
+        read_for_training(spoilt)
 
 
 def test_check_reads_encounters_too():

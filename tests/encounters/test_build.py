@@ -7,7 +7,7 @@ import pytest
 
 import wardround
 from wardround import WardroundError
-from wardround.encounters.table import read_encounters
+from wardround.encounters.reading import read_encounters
 from wardround.sources.code_layout import recognise_codes
 
 FEATURES = ["encounter_id", "kind", "system", "code", "value", "unit", "hours"]

@@ -9,8 +9,8 @@ from wardround.encounters.networks.batch import Batch
 from wardround.encounters.networks.gct import divergence
 from wardround.encounters.networks.sums import Sum
 from wardround.encounters.networks.transformer import Transformer
+from wardround.encounters.reading import read_encounters
 from wardround.encounters.settings import TrainingSettings
-from wardround.encounters.table import read_encounters
 from wardround.encounters.vocabulary import MEDICATION
 
 TABLE = ward()

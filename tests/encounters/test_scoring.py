@@ -6,10 +6,10 @@ from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_s
 import wardround
 from tests.encounters.made_up import TINY, ward
 from wardround import WardroundError
+from wardround.encounters.reading import read_encounters
 from wardround.encounters.scoring.answers import of_risks
 from wardround.encounters.scoring.comparison import compare
 from wardround.encounters.split import by_person
-from wardround.encounters.table import read_encounters
 
 TABLE = ward(500)
 TEST = TABLE[by_person(TABLE, 0) == "test"]

@@ -34,6 +34,14 @@ def test_ids_saved_as_floats_and_spaced_thousands():
     assert (table.identifiers("stay_id").tolist(), table.numbers("step").tolist()) == (["101", "7"], [1250.5, 2])
 
 
+@pytest.mark.parametrize(
+    "cells", [("1,250.5", "2,000", "0.5"), ("1.250,5", "2.000", "0,5"), ("1 250.5", "2 000", ".5")]
+)
+def test_one_clear_number_shows_what_a_columns_separators_mean(cells):
+    table = read_table(pd.DataFrame({"stay_id": 1, "step": cells}), Form(("stay_id", "step")))
+    assert table.numbers("step").tolist() == [1250.5, 2000, 0.5]
+
+
 def test_xlsx_and_parquet(tmp_path):
     frame = pd.DataFrame({"stay_id": [7, 7], "step": [0, 1], "dose": [1.5, None]})
     frame.to_parquet(tmp_path / "table.parquet")
@@ -51,6 +59,7 @@ def test_xlsx_and_parquet(tmp_path):
         (b"id,step,dose\n1,0,1\n", "needs the column stay_id"),
         (b"stay_id,step,dose,Dose\n1,0,1,1\n", "more than one column named dose"),
         (b'stay_id,step,dose\n1,0,"1,500"\n', "row 2.*decimal comma or a thousands separator"),
+        (b"stay_id;step;dose\n1;0;1,500.5\n1;1;0,5\n", "row 3.*decimal comma or a thousands separator"),
         (b"stay_id,step,dose\n1,0,1\n1,1\n", "row 3 has 2 cells"),
         (b"stay_id,step,dose\n1,0,1\n1", "row 3 has 1 cells"),
         (b"stay_id;step;dose;rate\n1;0;1.500;0,5\n", "row 2.*thousands separator, beside decimal commas"),

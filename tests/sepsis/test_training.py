@@ -10,7 +10,7 @@ import wardround
 from tests.tables import TINY, own_table, train_tiny
 from wardround import WardroundError, WardroundWarning
 from wardround.learning.batching import Windows
-from wardround.sepsis.trajectories.table import read_for_training
+from wardround.sepsis.trajectories.reading import read_for_training
 
 
 @pytest.mark.parametrize("name", ["mimic-iv-demo", "mimic-iii-demo"])

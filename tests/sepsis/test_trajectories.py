@@ -7,8 +7,8 @@ from tests.tables import own_table, train_tiny
 from wardround import WardroundError, WardroundWarning
 from wardround.sepsis.trajectories.goals import Goals, Organ
 from wardround.sepsis.trajectories.imputation import impute
+from wardround.sepsis.trajectories.reading import read_for_training
 from wardround.sepsis.trajectories.returns import returns_to_go
-from wardround.sepsis.trajectories.table import read_for_training
 from wardround.sepsis.trajectories.treatments import DoseLevels, Doses
 
 

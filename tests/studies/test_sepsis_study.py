@@ -6,7 +6,7 @@ import pytest
 
 import wardround
 from tests.tables import TINY, own_table
-from wardround.sepsis.trajectories.table import read_for_training
+from wardround.sepsis.trajectories.reading import read_for_training
 from wardround.studies.sepsis import judging, summaries
 
 SMALL = TINY | {"models": ["dt", "cql"], "seeds": 2, "true_stays": 20}

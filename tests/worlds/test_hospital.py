@@ -6,7 +6,7 @@ import wardround
 from wardround.clinical.variables import STATE
 from wardround.sepsis.cohort.settings import CohortSettings
 from wardround.sepsis.cohort.steps import cohort_tables
-from wardround.sepsis.trajectories.table import read_for_training
+from wardround.sepsis.trajectories.reading import read_for_training
 from wardround.sepsis.trajectories.treatments import Doses
 from wardround.worlds.hospital.mimic_files import write_hospital
 from wardround.worlds.hospital.truth import treat

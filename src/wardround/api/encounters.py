@@ -111,14 +111,16 @@ def encounters_predict(
     """
     from wardround.encounters.meds import as_predictions
     from wardround.encounters.models.storage import load
-    from wardround.encounters.table import open_table
+    from wardround.encounters.reading import encounters_of, open_table
 
     check_result_file(out, data, ".parquet" if meds else ".csv")
     opened = load(Path(model), device)
-    if meds and opened.card.task != "mortality":
+    if not meds:
+        return saved(opened.predict(data, top), out)
+    if opened.card.task != "mortality":
         raise WardroundError(f"MEDS predictions are of yes or no, and {model} is for {opened.card.task}.")
-    predicted = opened.predict(data, top)
-    return saved(as_predictions(predicted, open_table(data)[0]) if meds else predicted, out)
+    table, facts = open_table(data)
+    return saved(as_predictions(opened.predict(encounters_of(table, facts, labels=False), top), table), out)
 
 
 def encounters_links(
@@ -143,7 +145,7 @@ def encounters_links(
     network = attending(load(Path(model), device))
     table = network.read(data).only(encounter)
     if page:
-        from wardround.report.encounter_pages import Attention, write_attention
+        from wardround.report.encounter_cases import Attention, write_attention
 
         rows, title = links(network, table, "attention"), f"{network.card.model} for {network.card.task}"
         weights = links(network, table, "network" if chosen == "network" else "best")
@@ -163,9 +165,9 @@ def encounters_embed(
 
 def encounters_audit(data: TableLike, out: Location | None = None, *, hours: float | None = None) -> pd.DataFrame:
     """Every common code beside the outcome, with a `finding` for those that may give it away."""
+    from wardround.encounters.reading import read_encounters
     from wardround.encounters.scoring.audit import audit
     from wardround.encounters.settings import TrainingSettings
-    from wardround.encounters.table import read_encounters
 
     check_result_file(out, data)
     return saved(audit(read_encounters(data).cut(TrainingSettings.gather({"hours": hours}).hours)), out)
@@ -181,9 +183,9 @@ def encounters_evaluate(
     device: str = "auto",
 ) -> Scores:
     """Score frozen models on the test people, or on everyone if the data is `external`, beside plain baselines."""
+    from wardround.encounters.reading import read_encounters
     from wardround.encounters.scoring.evaluate import evaluate, open_models
     from wardround.encounters.settings import TrainingSettings
-    from wardround.encounters.table import read_encounters
     from wardround.files.folders import stored_folder
 
     TrainingSettings.gather({"seed": seed})

@@ -59,7 +59,7 @@ def sepsis_train(
     from wardround.sepsis.models.training import train
     from wardround.sepsis.networks.settings import MODEL_KINDS, TrainingSettings, preset_settings
     from wardround.sepsis.trajectories.checks import findings
-    from wardround.sepsis.trajectories.table import read_for_training
+    from wardround.sepsis.trajectories.reading import read_for_training
 
     kind = require_one_of("model", model, MODEL_KINDS)
     defaults = preset_settings(preset, kind)
@@ -157,7 +157,7 @@ def sepsis_evaluate(
     from wardround.sepsis.evaluation.candidates import open_candidates
     from wardround.sepsis.evaluation.evaluate import evaluate
     from wardround.sepsis.evaluation.settings import EvaluationSettings
-    from wardround.sepsis.trajectories.table import read_for_training
+    from wardround.sepsis.trajectories.reading import read_for_training
 
     chosen = EvaluationSettings.gather(settings)
     table, (candidates, predictor) = read_for_training(data), open_candidates(models, goals, goal_rule, greedy, device)
@@ -176,7 +176,7 @@ def sepsis_export(data: TableLike, out: Location | None = None, **settings: Any)
     """For each split, the arguments of d3rlpy's MDPDataset. `settings` are those of `sepsis_train`."""
     from wardround.sepsis.export import export
     from wardround.sepsis.networks.settings import TrainingSettings
-    from wardround.sepsis.trajectories.table import read_for_training
+    from wardround.sepsis.trajectories.reading import read_for_training
 
     chosen = TrainingSettings.gather(settings)
     return export(read_for_training(data), None if out is None else Path(out), chosen)

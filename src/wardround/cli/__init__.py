@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import wardround
-from wardround.cli import display, display_encounters, encounters, sepsis, world
+from wardround.cli import display, display_encounters, display_sepsis, encounters, sepsis, world
 from wardround.cli.options import Columns, Device, Ignore, Seed, own
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -43,9 +43,9 @@ def demo(
     result = wardround.demo(out, stays=stays, seed=seed, device=device)
     display_encounters.study(result.encounters)
     print(f"\nEverything is in {result.path}. Here is a held-out patient with low blood pressure.")
-    display.explanation(result.explanation, result.path / "explanation")
+    display_sepsis.explanation(result.explanation, result.path / "explanation")
     print()
-    display.study(result.sepsis)
+    display_sepsis.study(result.sepsis)
     print(f"To look at the patients and steer the policy: wardround serve {result.path}")
 
 

@@ -1,4 +1,4 @@
-"""Results on the terminal."""
+"""Tables on the terminal, and the results that belong to neither kind of model."""
 
 from __future__ import annotations
 
@@ -11,11 +11,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from wardround.learning.training import Training
-    from wardround.sepsis.cohort.build import Cohort
-    from wardround.sepsis.evaluation.evaluate import Evaluation
-    from wardround.sepsis.explanations.explanation import Explanation
-    from wardround.sepsis.export import Arrays
-    from wardround.studies.sepsis.study import Study
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -31,71 +26,14 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     Console(markup=False, emoji=False, highlight=False).print(table)
 
 
-def _percent(share: float) -> str:
-    return f"{share:.0%}" if share == share else ""
-
-
-def _attrition(built: Cohort) -> None:
-    rows = built.attrition.itertuples(index=False)
-    print_table(("Stays", ">Removed", ">Left"), ((rule, f"{removed:,}", f"{left:,}") for rule, removed, left in rows))
-
-
-def cohort(built: Cohort) -> None:
-    _attrition(built)
-    cells = [
-        (name, _percent(known), _percent(fresh)) for name, _, known, fresh in built.coverage.itertuples(index=False)
-    ]
-    half = len(cells) // 2
-    print_table(("Variable", ">Known", ">Fresh") * 2, (a + b for a, b in zip(cells[:half], cells[half:], strict=True)))
-    print(built.description)
-    print(f"Wrote {built.path}. Its rows.csv says what became of every raw row.")
+def print_attrition(what: str, attrition: pd.DataFrame) -> None:
+    rows = attrition.itertuples(index=False)
+    print_table((what, ">Removed", ">Left"), ((rule, f"{removed:,}", f"{left:,}") for rule, removed, left in rows))
 
 
 def training(trained: Training) -> None:
     print(trained.description)
     print(f"Wrote {trained.path}.")
-
-
-def recommendations(table: pd.DataFrame, out: Path) -> None:
-    first = table[table["stay_id"] == table["stay_id"].iloc[0]].sort_values("step").tail(21)
-    shown = first.filter(["stay_id", "step", "action", "fluid", "vasopressor"])
-    shown = shown.assign(probability=first.filter(regex="^p_").max(axis=1).map(_percent))
-    print_table(list(shown.columns), shown.itertuples(index=False))
-    print(f"Wrote {len(table):,} rows to {out}.")
-
-
-def explanation(why: Explanation, out: Path) -> None:
-    goals = [
-        (organ, f"{now:g}", f"{goal:g}".replace("nan", "none"))
-        for organ, now, goal in why.goals.itertuples(index=False)
-    ]
-    print(f"\nStay {why.stay_id}, step {why.step:g}. {why.about_model}")
-    if goals:
-        print_table(("Organ", ">Score now", ">Goal"), goals)
-    top = why.variables.head(5)
-    print_table(
-        ("What mattered most", ">Now", ">Moves"),
-        zip(top["label"], top["reading"], top["shift"].map(_percent), strict=True),
-    )
-    print(f"The full explanation is in {out / 'explanation.html'}.")
-    print(why.recommendation)
-
-
-def rollouts(courses: pd.DataFrame, out: Path) -> None:
-    scores = courses.filter(["saps2"]) if "saps2" in courses else courses.filter(regex="^acuity_")
-    if len(scores.columns):
-        means = scores.groupby(courses["horizon"]).mean().map("{:.1f}".format)
-        print_table((">Steps ahead", *(f">Mean {name}" for name in means)), means.itertuples())
-    print("This is what followed such doses in the records, which need not be their effect.")
-    print(f"Wrote {courses['stay_id'].nunique():,} predicted courses to {out}.")
-
-
-def exported(splits: dict[str, Arrays], out: Path) -> None:
-    rows = (
-        (f"{name}.npz", f"{each['terminals'].sum():,.0f}", f"{len(each['actions']):,}") for name, each in splits.items()
-    )
-    print_table(("File", ">Stays", ">Decisions"), rows)
-    print(f"Wrote {out}. Its wardround.json names the observations.")
 
 
 def findings(found: pd.DataFrame) -> None:
@@ -119,30 +57,3 @@ def true_values(world: str, values: pd.DataFrame) -> None:
         for place, (name, *numbers) in enumerate(values.itertuples(index=False))
     ]
     print_table((f"Synthetic: {world}", "True value", "Gain"), rows)
-
-
-def evaluation(result: Evaluation, out: Path, truth: pd.DataFrame | None = None) -> None:
-    scale, known = result.scale, {} if truth is None else truth.set_index("policy")["value"].to_dict()
-    verdicts = result.verdicts.set_index("policy")["verdict"].to_dict()
-    shown = result.estimates.query("estimator == 'observed' or (estimator == 'wdr' and policy != 'clinicians')")
-    rows = [
-        (
-            name,
-            f"{scale.value(value)} ({scale.value(low)} to {scale.value(high)})",
-            *([scale.value(known[name])] if known else []),
-            f"{int(ess + 1e-6):,}",
-            verdicts.get(name, ""),
-        )
-        for name, value, low, high, ess in shown[["policy", "value", "low", "high", "ess"]].to_numpy()
-    ]
-    measure = "Survival, by WDR" if scale.is_survival else "Return, by WDR"
-    print_table(("Policy", measure, *([">Truth"] if known else []), ">ESS", "Verdict"), rows)
-    if result.distrust:
-        print(result.distrust)
-    print(f"ESS is the effective sample, in stays. The reasons are in the report: {out / 'report.html'}")
-
-
-def study(result: Study) -> None:
-    print(result.description)
-    print(f"Ran {len(result.ran)} jobs, and found {len(result.reused)} finished.")
-    evaluation(result.evaluation, result.path, result.truth)

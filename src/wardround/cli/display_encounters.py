@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from wardround.cli.display import print_table
+from wardround.cli.display import print_attrition, print_table
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -27,10 +27,7 @@ _LINK_METHODS = {
 def built(result: Built) -> None:
     figures = result.statistics.itertuples(index=False)
     print_table(("", ">"), ((name, f"{value:,.2f}".removesuffix(".00")) for name, value in figures))
-    attrition = result.attrition.itertuples(index=False)
-    print_table(
-        ("Encounters", ">Removed", ">Left"), ((rule, f"{gone:,}", f"{left:,}") for rule, gone, left in attrition)
-    )
+    print_attrition("Encounters", result.attrition)
     fates = result.rows.groupby("fate")["rows"].sum().sort_values(ascending=False)
     print_table(("Raw rows", ">"), ((fate, f"{count:,}") for fate, count in fates.items()))
     print(result.description)

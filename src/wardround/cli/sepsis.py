@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 import wardround
-from wardround.cli import display
+from wardround.cli import display, display_sepsis
 from wardround.cli.options import (
     Cache,
     Cluster,
@@ -75,7 +75,7 @@ def cohort(
         vasopressor_dose=vasopressor_dose,
         split_seed=split_seed,
     )
-    display.cohort(built)
+    display_sepsis.cohort(built)
 
 
 @app.command()
@@ -149,7 +149,7 @@ def recommend(
     table = wardround.sepsis_recommend(
         model, own(data, column, ignore), out, stay=stay, goals=parse_goals(goal), goal_rule=goal_rule, device=device
     )
-    display.recommendations(table, out)
+    display_sepsis.recommendations(table, out)
 
 
 @app.command()
@@ -170,7 +170,7 @@ def explain(
     why = wardround.sepsis_explain(
         model, own(data, column, ignore), out, stay=stay, step=step, goals=goals, goal_rule=goal_rule, device=device
     )
-    display.explanation(why, out)
+    display_sepsis.explanation(why, out)
 
 
 @app.command()
@@ -205,7 +205,7 @@ def rollout(
         seed=seed,
         device=device,
     )
-    display.rollouts(courses, out)
+    display_sepsis.rollouts(courses, out)
 
 
 @app.command()
@@ -243,7 +243,7 @@ def evaluate(
         seed=seed,
         device=device,
     )
-    display.evaluation(evaluation, out)
+    display_sepsis.evaluation(evaluation, out)
 
 
 @app.command()
@@ -258,7 +258,9 @@ def export(
 ) -> None:
     """Write each split as the arrays that d3rlpy takes."""
     edges = {"fluid_edges": split_list(fluid_edges), "vasopressor_edges": split_list(vasopressor_edges)}
-    display.exported(wardround.sepsis_export(own(data, column, ignore), out, split_seed=split_seed, **edges), out)
+    display_sepsis.exported(
+        wardround.sepsis_export(own(data, column, ignore), out, split_seed=split_seed, **edges), out
+    )
 
 
 @app.command()
@@ -311,4 +313,4 @@ def study(
         epochs=epochs,
         max_updates=max_updates,
     )
-    display.study(result)
+    display_sepsis.study(result)

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wardround.clinical.bands import Bands, Floats
+from wardround.arrays import Floats
+from wardround.clinical.bands import Bands
 
 POINTS = {
     "heart_rate": Bands((40, 70, 120, 160), (11, 2, 0, 4, 7)),

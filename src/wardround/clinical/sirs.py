@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 
 
 def sirs(state: Mapping[str, Floats]) -> Floats:

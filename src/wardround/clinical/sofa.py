@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from wardround.clinical.bands import Bands, Floats
+from wardround.arrays import Floats
+from wardround.clinical.bands import Bands
 
 ORGANS = ("respiration", "coagulation", "liver", "cardiovascular", "cns", "renal")
 

@@ -5,30 +5,22 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query
 from pydantic import ValidationError
 
-from wardround.console.common import (
-    FILE_BODY,
-    Content,
-    ListQuery,
-    Name,
-    Page,
-    Shape,
-    a_turn,
-    page_of,
-    records,
-    uploaded_table,
-)
-from wardround.console.encounter_store import EncounterStore
-from wardround.console.encounter_views import (
+from wardround.console.encounter_questions import (
     CodeQuestion,
     CodeRow,
-    EncounterRow,
     Question,
     Reading,
     Ties,
     read_encounter,
     ties_of,
 )
-from wardround.encounters.table import FORM, Facts, encounters_of
+from wardround.console.encounter_store import EncounterStore
+from wardround.console.encounter_views import EncounterRow
+from wardround.console.lists import ListQuery, Page, page_of
+from wardround.console.shapes import Name, Shape, records
+from wardround.console.turns import a_turn
+from wardround.console.uploads import FILE_BODY, Content, uploaded_table
+from wardround.encounters.reading import FORM, read_encounters
 from wardround.files.errors import WardroundError
 
 
@@ -65,7 +57,7 @@ def router(store: EncounterStore) -> APIRouter:
         name: Annotated[Name, Query(description="The file's name.")], content: Content
     ) -> NewEncounters:
         with a_turn() as notes:
-            table = encounters_of(uploaded_table(name, content, FORM), Facts(), labels=False)
+            table = read_encounters(uploaded_table(name, content, FORM), labels=False)
         tables = {each: records(rows) for each, rows in table.plain().set_index("encounter_id").groupby(level=0)}
         try:
             return NewEncounters.model_validate({"tables": tables, "doubts": notes})

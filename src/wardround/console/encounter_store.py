@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from wardround.console.common import NotFoundError
 from wardround.console.folders import StudyFolder
+from wardround.console.shapes import NotFoundError
 from wardround.encounters.models.model import Model
 from wardround.encounters.models.storage import load
 from wardround.files.errors import require_one_of

@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from wardround.console.common import MOST_BYTES
+from wardround.console.uploads import MOST_BYTES
 from wardround.files.errors import WardroundError
 
 _COOKIE = "wardround"

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
-from wardround.clinical.bands import Floats
-from wardround.console.common import MOST_ROWS, Name, NotFoundError, Number, Numbers, Shape, numbers, records
-from wardround.console.sepsis_store import SepsisStore, last_chances
+from wardround.arrays import Floats
+from wardround.console import sepsis_doubts as doubts
+from wardround.console.sepsis_store import SepsisStore
+from wardround.console.shapes import Name, NotFoundError, Number, Numbers, Shape, numbers, records
+from wardround.console.uploads import MOST_ROWS
 from wardround.files.errors import WardroundError
 from wardround.files.reading import read_table
 from wardround.files.tables import plain_name
@@ -17,7 +19,9 @@ from wardround.sepsis.explanations.explanation import explain
 from wardround.sepsis.policies.guided import GuidedPolicy
 from wardround.sepsis.policies.policy import Policy
 from wardround.sepsis.rollouts import roll_out
-from wardround.sepsis.trajectories.table import FORM, Trajectories
+from wardround.sepsis.trajectories.goals import Goals
+from wardround.sepsis.trajectories.reading import FORM
+from wardround.sepsis.trajectories.table import Trajectories
 
 Columns = dict[Name, Annotated[list[Number | None], Field(min_length=1, max_length=MOST_ROWS)]]
 
@@ -133,9 +137,10 @@ class Reasons(Shape):
 
 def advise(store: SepsisStore, question: Question) -> Advice:
     stay, policy = question.so_far(store), store.policy(question.policy)
-    goals = policy.goals_of_rows(stay, policy.goals(question.goals, None))[-1]
+    wishes = policy.goals(question.goals)
+    goals = policy.goals_of_rows(stay, wishes)[-1]
     chances = {
-        name: last_chances(each, stay, question.goals if each is policy else None)
+        name: each.chances_under(wishes if each is policy else each.goals(), stay)[-1]
         for name, each in store.policies.items()
     }
     own, taken = chances[policy.card.model], int(store.treatments.actions(stay)[-1])
@@ -151,19 +156,18 @@ def advise(store: SepsisStore, question: Question) -> Advice:
             Opinion(policy=name, action=int(each.argmax()), probability=each.max()) for name, each in chances.items()
         ],
         doubts=[
-            *store.doubts_of_goals(policy, scores, goals, fixed),
-            *store.doubts_of_patient(policy, stay),
-            *store.doubts_of_dose(int(own.argmax()), chances.get("bc")),
+            *doubts.of_goals(store, policy, scores, goals, fixed),
+            *doubts.of_patient(policy, stay),
+            *doubts.of_dose(store, int(own.argmax()), chances.get("bc")),
         ],
-        overruled=_overruling(policy, stay, question.goals, int(own.argmax())),
+        overruled=_overruling(policy, stay, wishes, int(own.argmax())),
     )
 
 
-def _overruling(policy: Policy, stay: Trajectories, goals: dict[str, float], action: int) -> Overruling | None:
-    if not isinstance(policy, GuidedPolicy):
+def _overruling(policy: Policy, stay: Trajectories, goals: Goals, action: int) -> Overruling | None:
+    if not isinstance(policy, GuidedPolicy) or (alone := policy.overruled(stay, goals, action)) is None:
         return None
-    alone = int(last_chances(policy.unguided, stay, goals).argmax())
-    return None if alone == action else Overruling(action=alone, is_rare=bool(policy.too_rare(stay)[-1, alone]))
+    return Overruling(action=alone, is_rare=bool(policy.too_rare(stay)[-1, alone]))
 
 
 def foresee(store: SepsisStore, question: WhatIf) -> Course:
@@ -176,7 +180,7 @@ def foresee(store: SepsisStore, question: WhatIf) -> Course:
         chances: Floats = np.eye(count)[np.take(picked or [], table["step"] - history + 1, mode="clip")]
         return chances
 
-    goals = None if picked else policy.goals(question.goals, None)
+    goals = None if picked else policy.goals(question.goals)
     options = {"steps": question.steps, "history": history, "seed": 0}
     course = roll_out(as_picked if picked else policy, store.predictor, stay, goals, greedy=True, **options)
     actions = course["action"].iloc[:-1].tolist()
@@ -186,7 +190,7 @@ def foresee(store: SepsisStore, question: WhatIf) -> Course:
         values={str(name): numbers(column) for name, column in values.items()},
         low=_band(store, values, "low"),
         high=_band(store, values, "high"),
-        doubts=store.doubts_of_dose(actions[0], store.usual(stay)),
+        doubts=doubts.of_dose(store, actions[0], store.usual(stay)),
     )
 
 
@@ -202,6 +206,6 @@ def _band(store: SepsisStore, values: pd.DataFrame, end: str) -> dict[str, Numbe
 
 def give_reasons(store: SepsisStore, question: Question) -> Reasons:
     policy = store.policy(question.policy)
-    why = explain(policy, question.so_far(store), None, policy.goals(question.goals, None))
+    why = explain(policy, question.so_far(store), None, policy.goals(question.goals))
     relevance, variables = why.relevance[list(Relevance.model_fields)], why.variables[list(Influence.model_fields)]
     return Reasons.model_validate({"relevance": records(relevance), "variables": records(variables)})

@@ -4,19 +4,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
 
-from wardround.console.common import (
-    FILE_BODY,
-    Content,
-    ListQuery,
-    Name,
-    Numbers,
-    Page,
-    Shape,
-    a_turn,
-    numbers,
-    page_of,
-    uploaded_table,
-)
+from wardround.console.lists import ListQuery, Page, page_of
 from wardround.console.sepsis_questions import (
     Advice,
     ChartQuestion,
@@ -30,7 +18,10 @@ from wardround.console.sepsis_questions import (
 )
 from wardround.console.sepsis_store import SepsisStore
 from wardround.console.sepsis_views import Chart, StayRow
-from wardround.sepsis.trajectories.table import FORM
+from wardround.console.shapes import Name, Numbers, Shape, numbers
+from wardround.console.turns import a_turn
+from wardround.console.uploads import FILE_BODY, Content, uploaded_table
+from wardround.sepsis.trajectories.reading import FORM
 
 
 class StayQuery(ListQuery):

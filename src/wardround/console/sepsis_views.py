@@ -6,8 +6,8 @@ import numpy as np
 
 from wardround.clinical.saps2 import ORGANS
 from wardround.clinical.variables import NORMAL, STATE, label_of
-from wardround.console.common import Numbers, Shape, numbers, records
 from wardround.console.sepsis_store import SepsisStore
+from wardround.console.shapes import Numbers, Shape, numbers, records
 from wardround.sepsis.networks.settings import Q_LEARNERS
 from wardround.sepsis.trajectories.goals import Organ
 from wardround.sepsis.trajectories.table import Trajectories

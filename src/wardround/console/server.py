@@ -13,13 +13,14 @@ from fastapi.responses import FileResponse, Response
 from fastapi.staticfiles import StaticFiles
 
 from wardround.console import encounter_routes, sepsis_routes
-from wardround.console.common import MOST_BYTES, MOST_PATIENTS, MOST_ROWS, NotFoundError, Problem, Shape
 from wardround.console.encounter_store import EncounterStore
 from wardround.console.encounter_views import EncounterOverview
 from wardround.console.folders import find_studies
 from wardround.console.guard import Access, Guard, refusal
 from wardround.console.sepsis_store import SepsisStore
 from wardround.console.sepsis_views import SepsisOverview
+from wardround.console.shapes import NotFoundError, Problem, Shape
+from wardround.console.uploads import MOST_BYTES, MOST_PATIENTS, MOST_ROWS
 from wardround.files.errors import WardroundError
 
 _STATIC = Path(__file__).with_name("static")

@@ -9,13 +9,15 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from wardround.encounters.meds import read_labels
+from wardround.encounters.reading import BUILT
 from wardround.encounters.settings import BuildSettings
 from wardround.encounters.split import SHARES, by_person
 from wardround.encounters.statistics import statistics
-from wardround.encounters.table import BUILT, Facts
+from wardround.encounters.table import Facts
 from wardround.files.errors import WardroundError, listed
 from wardround.files.folders import stored_folder
 from wardround.files.outputs import write_csv
+from wardround.sources.attrition import attrition
 from wardround.sources.code_layout import EICU, recognise_codes
 from wardround.sources.codes import Codes, read_codes
 from wardround.sources.resources import Resources
@@ -56,21 +58,17 @@ def build_encounters(
         fates = fates.groupby(["source", "fate"], as_index=False)[["rows"]].sum()
         by_code = held.groupby(["kind", "system", "code"], dropna=False)["held"].sum()
         kinds = by_code.groupby("kind").agg(codes="size", held="sum").reset_index()
+        death = "death in the unit" if source.database is EICU else "death in the admission"
         facts = Facts(
             origin=source.title,
-            outcome="the label"
-            if labels
-            else "death in the unit"
-            if source.database is EICU
-            else "death in the admission",
+            outcome="the label" if labels else death,
             hours=settings.hours,
             split_seed=None if has_own_split(kept) else settings.split_seed,
             synthetic=source.is_synthetic,
             has_prediction_times=labels is not None,
         )
-        built = Built(
-            out, f"{facts.describe(kept)} {facts.window}", statistics(kept, kinds), _attrition(everyone), fates
-        )
+        removed = attrition(everyone["reason"], "all encounters", sorted(everyone["reason"].dropna().unique()))
+        built = Built(out, f"{facts.describe(kept)} {facts.window}", statistics(kept, kinds), removed, fates)
         listing = everyone[["encounter_id", "patient_id"]].assign(included=everyone["reason"].isna())
         listing.join(everyone["reason"]).to_parquet(draft.path / "encounters.parquet", index=False)
         for name in ("statistics", "attrition", "rows"):
@@ -88,13 +86,10 @@ def _write_codes(groups: Iterator[Codes], path: Path) -> list[pd.DataFrame]:
     others, writer = [], None
     with ExitStack() as files:
         for group in groups:
-            writer = writer or files.enter_context(pq.ParquetWriter(path, group.rows.schema, write_statistics=False))
+            writer = writer or files.enter_context(
+                # Without Arrow's own schema, its dictionaries read back as plain text.
+                pq.ParquetWriter(path, group.rows.schema, write_statistics=False, store_schema=False)
+            )
             writer.write_table(group.rows)
             others.append((group.encounters, group.fates, group.held))
     return [pd.concat(tables) for tables in zip(*others, strict=True)]
-
-
-def _attrition(everyone: pd.DataFrame) -> pd.DataFrame:
-    removed = pd.Series({"all encounters": 0, **everyone["reason"].value_counts().sort_index().to_dict()})
-    table = pd.DataFrame({"removed": removed, "remaining": len(everyone) - removed.cumsum()})
-    return table.rename_axis("rule").reset_index()

@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import numpy.typing as npt
 import pandas as pd
 
+from wardround.arrays import Splits
 from wardround.files.errors import WardroundError, listed
 from wardround.learning.split import places_of, split_of
 
 SHARES = {"train": 0.8, "validation": 0.1, "test": 0.1}
-Splits = npt.NDArray[np.str_]
 
 
 def by_person(encounters: pd.DataFrame, seed: int) -> Splits:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from wardround.arrays import Flags, Indices
 from wardround.encounters.settings import Task
 from wardround.encounters.table import KEY, Encounters
 from wardround.encounters.vocabulary import DIAGNOSIS, FIRST, MASK, MEDICATION, NO_KIND, Bags, Vocabulary
-from wardround.learning.batching import Flags, Indices
 from wardround.learning.split import places_of
 
 _PRETRAINING_SHARE = 0.15

@@ -9,11 +9,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from wardround.arrays import Flags, Indices
 from wardround.encounters.settings import TrainingSettings
 from wardround.encounters.table import KEY, KINDS, Encounters
 from wardround.files.errors import WardroundError, listed
 from wardround.files.settings import Settings
-from wardround.learning.batching import Flags, Indices, Windows
+from wardround.learning.batching import Windows
 
 DIAGNOSIS, MEDICATION, PROCEDURE, LAB, DEMOGRAPHIC, NO_KIND = range(len(KINDS) + 1)
 # A rare or unseen code's token is RARE + its kind, and a hidden code's is MASK + its kind.

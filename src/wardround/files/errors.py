@@ -39,6 +39,6 @@ def require_one_of(what: str, given: str, choices: Iterable[Choice]) -> Choice:
 
 def listed(names: Iterable[object], most: int = 12) -> str:
     """Names for a message, cut short where there are many."""
-    words = [str(name) for name in names]
-    rest = f" and {len(words) - most} more" if len(words) > most else ""
-    return ", ".join(words[:most]) + rest
+    every = list(names)
+    rest = f" and {len(every) - most:,} more" if len(every) > most else ""
+    return ", ".join(map(str, every[:most])) + rest

@@ -1,9 +1,13 @@
 """What is wrong or suspicious in a table."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple
 
 from wardround.files.errors import WardroundError, listed, warn
+
+_faults: ContextVar[dict[str, str] | None] = ContextVar("faults", default=None)
 
 
 class Finding(NamedTuple):
@@ -24,3 +28,20 @@ def act_on(table: str, findings: Iterable[Finding]) -> None:
         if finding.stops:
             raise WardroundError(finding.words(table))
         warn(finding.words(table))
+
+
+def fault(column: str, message: str) -> None:
+    """A column keeps its table from being used."""
+    if (gathered := _faults.get()) is None:
+        raise WardroundError(message)
+    gathered.setdefault(column, message)
+
+
+@contextmanager
+def gathered_faults() -> Iterator[dict[str, str]]:
+    """Each column's first fault, instead of stopping at one. What is read despite a fault must not be used."""
+    token = _faults.set(gathered := dict[str, str]())
+    try:
+        yield gathered
+    finally:
+        _faults.reset(token)

@@ -5,23 +5,22 @@ import io
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain
 from pathlib import PurePath
 from typing import Any, BinaryIO, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError
 
 from wardround.files.errors import WardroundError, listed, warn
 from wardround.files.frames import OwnTable, TableLike, path_of
-from wardround.files.tables import Table, cell_text, plain_name
+from wardround.files.headers import TOTAL, sheet_rows, text_rows, under_header
+from wardround.files.tables import Table, plain_name
 
-_HEADER_WITHIN_ROWS = 30
-_TOTAL = r"(?:grand |sub-?)?(?:totals?|sum|mean|average)(?: .*|:)?"
 _NO_ID_BUT_A_UNIT = r"|[-#]|[(\[].*[)\]]|id|text|units?:?"
 
 
@@ -81,10 +80,10 @@ def read_file(file: BinaryIO, form: Form, own: OwnTable, limits: Limits = _USUAL
                 cells = _frame_cells(pd.read_parquet(file))
             case ".xlsx":
                 limit(sum(each.file_size for each in zipfile.ZipFile(file).infolist()), limits.text_bytes, "bytes")
-                cells = _under_header(path, _sheet_rows(file, names), names)
+                cells = under_header(path, sheet_rows(file, names), names)
             case ".csv" | ".tsv" | ".txt":
                 limit(file.seek(0, io.SEEK_END), limits.text_bytes, "bytes")
-                cells = _under_header(path, _text_rows(file, names), names)
+                cells = under_header(path, text_rows(file, names), names)
             case _:
                 raise WardroundError(f"{path} is not a .csv, .tsv, .xlsx or .parquet file. Save it as one.")
     except UnicodeDecodeError:
@@ -136,7 +135,7 @@ def _without_margins(table: Table, id_column: str) -> Table:
     if cells.empty or (pd.api.types.is_integer_dtype(cells[id_column].dtype) and not cells[id_column].hasnans):
         return table
     ids, first = (table.text(column).str.lower() for column in (id_column, cells.columns[0]))
-    is_total = ids.str.fullmatch(_TOTAL) | ((ids == "") & first.str.fullmatch(_TOTAL))
+    is_total = ids.str.fullmatch(TOTAL) | ((ids == "") & first.str.fullmatch(TOTAL))
     top = Table(table.name, cells.iloc[:1])
     is_units = re.fullmatch(_NO_ID_BUT_A_UNIT, ids.iloc[0]) and not any(map(top.has_number, cells.columns))
     is_margin = is_total.to_numpy(dtype=bool) | ((cells.index == cells.index[0]) & bool(is_units))
@@ -144,55 +143,3 @@ def _without_margins(table: Table, id_column: str) -> Table:
     if (is_margin := is_margin & ~is_empty).any():
         warn(f"{table.name}: row {listed(cells.index[is_margin])} holds units or totals, and is left out.")
     return Table(table.name, cells[~is_margin & ~is_empty])
-
-
-def _text_rows(file: BinaryIO, names: Collection[str]) -> list[list[str]]:
-    file.seek(0)
-    with io.TextIOWrapper(file, encoding="utf-8-sig", newline="") as text:
-        top = list(islice(text, _HEADER_WITHIN_ROWS))
-        separator = max(",;\t|", key=lambda mark: _best_header(list(csv.reader(top, delimiter=mark)), names))
-        text.seek(0)
-        return list(csv.reader(text, delimiter=separator, skipinitialspace=True))
-
-
-def _sheet_rows(file: BinaryIO, names: Collection[str]) -> list[list[str]]:
-    file.seek(0)
-    book = CalamineWorkbook.from_filelike(file)
-    sheets = (book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names)
-    rows = max(sheets, key=lambda sheet: _best_header(sheet, names)[0])
-    return [[cell_text(cell) for cell in row] for row in rows]
-
-
-def _best_header(rows: Sequence[Sequence[Any]], names: Collection[str]) -> tuple[int, int]:
-    """How many of the names the best of the top rows holds, and minus its place, so the first wins."""
-    found = ({plain_name(cell).strip('_"') for cell in row} for row in rows[:_HEADER_WITHIN_ROWS])
-    return max(((len(row & set(names)), -place) for place, row in enumerate(found)), default=(0, 0))
-
-
-def _under_header(path: PurePath, rows: list[list[str]], names: Collection[str]) -> pd.DataFrame:
-    if not any("".join(row).strip() for row in rows):
-        raise WardroundError(f"{path} is empty.")
-    found, minus_place = _best_header(rows, names)
-    header, body = rows[-minus_place], {}
-    if found < 2:
-        return pd.DataFrame(columns=header)
-    while _is_a_footnote(rows[-1]):
-        if words := "".join(rows.pop()).strip():
-            warn(f"{path}: row {len(rows) + 1} is taken for a note, and left out: '{words}'.")
-    width = max(place for place, name in enumerate(header) if name.strip()) + 1
-    for number, row in enumerate(rows[1 - minus_place :], start=2 - minus_place):
-        if not "".join(row).strip() or row == header:
-            continue
-        if (len(row) < width and not re.fullmatch(_TOTAL, row[0].lower())) or "".join(row[width:]).strip():
-            raise WardroundError(
-                f"{path}, row {number} has {len(row)} cells under a header of {width}. "
-                "Complete the row, or remove it if it is a note."
-            )
-        body[number] = row[:width] + [""] * (width - len(row))
-    return pd.DataFrame(list(body.values()), index=list(body), columns=header[:width], dtype="string")
-
-
-def _is_a_footnote(row: list[str]) -> bool:
-    """Empty, or three words or more in one cell. Anything shorter may be a row that was cut off."""
-    filled = [cell for cell in row if cell.strip()]
-    return not filled or (len(filled) == 1 and len(filled[0].split()) > 2)

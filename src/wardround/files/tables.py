@@ -4,22 +4,21 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NoReturn
 
 import numpy as np
-import numpy.typing as npt
 import pandas as pd
 
+from wardround.arrays import Flags, Floats
 from wardround.files.errors import WardroundError, listed
+from wardround.files.findings import fault
 
 _NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 _INVISIBLE = "[\x00\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{ZERO WIDTH SPACE}]"
 _TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _DEATHS = {"y": "1", "n": "0", "dead": "1", "died": "1", "expired": "1", "alive": "0", "survived": "0"}
 _DECIMAL_COMMA = r"[-+]?\d+,\d+(?:e[-+]?\d+)?"
-_SPACED_THOUSANDS = r"[-+]?[1-9]\d{0,2}(?: \d{3})+(?:[.,]\d+)?"
-_POINTED_THOUSANDS = r"[-+]?[1-9]\d{0,2}\.\d{3}"
-_GROUPED_THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
+_LEADING = r"[-+]?[1-9]\d{0,2}"
+_SPACED_THOUSANDS = _LEADING + r"(?: \d{3})+(?:[.,]\d+)?"
 
 
 @dataclass(frozen=True)
@@ -29,13 +28,20 @@ class Table:
     name: str
     cells: pd.DataFrame
 
-    def refuse(self, wrong: npt.NDArray[np.bool_], column: str, problem: str) -> NoReturn:
-        """Stop at the first wrong cell of a column."""
-        first = int(wrong.argmax())
-        cell = self.cells[column].iloc[first]
+    def refuse(self, is_wrong: "Flags | pd.Series[bool]", column: str, problem: str) -> None:
+        """Stop if a cell of the column is wrong. A series may be in any order, if its index rises as the rows do."""
+        flags = is_wrong.sort_index().to_numpy(dtype=bool) if isinstance(is_wrong, pd.Series) else is_wrong
+        if not flags.any():
+            return
+        cell, rows = self.cells[column].iloc[flags.argmax()], self.cells.index[flags]
         shown = "an empty cell" if pd.isna(cell) or cell == "" else f"'{cell}'"
-        more = f" ({wrong.sum()} such rows)" if wrong.sum() > 1 else ""
-        raise WardroundError(f"{self.name}, row {self.cells.index[first]}, column '{column}'{more}: {shown} {problem}")
+        more = f" (and row {listed(rows[1:], most=4)})" if len(rows) > 1 else ""
+        fault(column, f"{self.name}, row {rows[0]}, column '{column}'{more}: {shown} {problem}")
+
+    def require_one_split_each(self, rows: pd.DataFrame) -> None:
+        """`rows` has the `patient_id` and the `split` of each of these."""
+        in_two = rows["split"] != rows.groupby("patient_id")["split"].transform("first")
+        self.refuse(in_two, "split", "puts one person in two splits. Split by person.")
 
     def text(self, column: str) -> "pd.Series[str]":
         """Trimmed text, empty where there is none. The number 7.0 reads as '7'."""
@@ -49,15 +55,13 @@ class Table:
 
     def identifiers(self, column: str) -> "pd.Series[str]":
         ids = self.text(column)
-        if (wrong := (ids == "").to_numpy(dtype=bool)).any():
-            self.refuse(wrong, column, "is not an id. Fill it in, or remove the row if it is a note.")
+        self.refuse(ids == "", column, "is not an id. Fill it in, or remove the row if it is a note.")
         # Whole numbers that passed through a float.
         return ids.str.removesuffix(".0") if ids.str.fullmatch(r"\d+(?:\.0)?").all() else ids
 
     def choices(self, column: str, allowed: Collection[str]) -> "pd.Series[str]":
         words = self.text(column).str.lower()
-        if (wrong := ~words.isin(allowed).to_numpy()).any():
-            self.refuse(wrong, column, f"is not one of {listed(filter(None, allowed))}.")
+        self.refuse(~words.isin(allowed), column, f"is not one of {listed(filter(None, allowed))}.")
         return words
 
     def is_numeric(self, column: str) -> bool:
@@ -76,39 +80,49 @@ class Table:
     def has_number(self, column: str) -> bool:
         return bool(pd.to_numeric(self.text(column).str.replace(",", "."), errors="coerce").notna().any())
 
-    def deaths(self) -> npt.NDArray[np.float64]:
+    def deaths(self) -> Floats:
         """The column `died`, which may be in words."""
         if pd.api.types.is_numeric_dtype(self.cells["died"]):
             return self.numbers("died")
         return Table(self.name, self.text("died").str.lower().replace(_DEATHS).to_frame()).numbers("died")
 
-    def numbers(self, column: str) -> npt.NDArray[np.float64]:
+    def numbers(self, column: str) -> Floats:
         """The column's numbers, NaN where it is empty."""
         values, filled = self.parse(column)
-        if (wrong := filled & ~np.isfinite(values)).any():
-            self.refuse(wrong, column, "is not a number. Correct it, or leave it empty if it is unknown.")
+        is_unreadable = filled & ~np.isfinite(values)
+        self.refuse(is_unreadable, column, "is not a number. Correct it, or leave it empty if it is unknown.")
         return values
 
-    def parse(self, column: str) -> tuple[npt.NDArray[np.float64], npt.NDArray[np.bool_]]:
+    def parse(self, column: str) -> tuple[Floats, Flags]:
         """The numbers that can be read, and which cells are filled."""
         cells = self.cells[column]
         if pd.api.types.is_numeric_dtype(cells):
             values = cells.to_numpy(dtype=float, na_value=np.nan)
             return values, ~np.isnan(values)
         text = self.text(column).str.lower().str.replace("\N{MINUS SIGN}", "-").replace(_TRUTH)
-        text = text.mask(text.str.fullmatch(_SPACED_THOUSANDS), text.str.replace(" ", ""))
-        if (point := text.str.fullmatch(_POINTED_THOUSANDS).to_numpy(dtype=bool)).any() and self._has_decimal_commas:
-            self.refuse(point, column, "could have a thousands separator, beside decimal commas. Write it like 1234,5.")
-        if (comma := text.str.fullmatch(_DECIMAL_COMMA).to_numpy(dtype=bool)).any():
-            if text.str.contains(".", regex=False).any() or text[comma].str.fullmatch(_GROUPED_THOUSANDS).all():
-                problem = "could have a decimal comma or a thousands separator. Write it like 1234.5."
-                self.refuse(comma, column, problem)
-            text = text.str.replace(",", ".")
+        text = self._with_decimal_points(text, column)
         readable = pd.to_numeric(text, errors="coerce").notna().to_numpy()
         values = np.full(len(text), np.nan)
         # to_numeric can be off in the last digit, which would set a CSV apart from its Parquet twin.
         values[readable] = text[readable].to_numpy(dtype=object).astype(float)
         return values, ~text.isin(_NO_VALUE).to_numpy()
+
+    def _with_decimal_points(self, text: "pd.Series[str]", column: str) -> "pd.Series[str]":
+        """And without thousands separators. One such as 1,250 is read only if the column shows what it means."""
+        text = text.mask(text.str.fullmatch(_SPACED_THOUSANDS), text.str.replace(" ", ""))
+        for between, decimal in (",.", ".,"):
+            group, fraction = rf"[{between}]\d{{3}}", rf"[{decimal}]\d+"
+            is_grouped = text.str.fullmatch(rf"{_LEADING}(?:{group})+(?:{fraction})?")
+            is_clear = is_grouped & ~text.str.fullmatch(_LEADING + group)
+            if is_clear.any() and is_grouped[text.str.contains(between, regex=False)].all():
+                return text.str.replace(between, "").str.replace(decimal, ".")
+        if (point := text.str.fullmatch(_LEADING + r"\.\d{3}")).any() and self._has_decimal_commas:
+            self.refuse(point, column, "could have a thousands separator, beside decimal commas. Write it like 1234,5.")
+        if not (comma := text.str.fullmatch(_DECIMAL_COMMA)).any():
+            return text
+        if text.str.contains(".", regex=False).any() or text[comma].str.fullmatch(_LEADING + r",\d{3}").all():
+            self.refuse(comma, column, "could have a decimal comma or a thousands separator. Write it like 1234.5.")
+        return text.str.replace(",", ".")
 
 
 def plain_name(header: object) -> str:

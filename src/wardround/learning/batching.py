@@ -6,10 +6,8 @@ from itertools import groupby
 from typing import Self
 
 import numpy as np
-import numpy.typing as npt
 
-Indices = npt.NDArray[np.intp]
-Flags = npt.NDArray[np.bool_]
+from wardround.arrays import Flags, Indices
 
 # A batch of one length would be biased, since length tells of the outcome. Many lengths would be slow.
 _LENGTHS_PER_BATCH = 4

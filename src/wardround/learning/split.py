@@ -4,17 +4,18 @@ import hashlib
 from collections.abc import Iterable, Mapping
 
 import numpy as np
-import numpy.typing as npt
+
+from wardround.arrays import Indices, Splits
 
 FEWEST_TO_REPORT = 11
 """A shared report gives no result for a smaller subgroup of people."""
 
 
-def split_of(people: Iterable[str], seed: int, shares: Mapping[str, float]) -> npt.NDArray[np.str_]:
+def split_of(people: Iterable[str], seed: int, shares: Mapping[str, float]) -> Splits:
     return np.array(list(shares))[np.digitize(_draws(people, seed), np.cumsum(list(shares.values()))[:-1])]
 
 
-def places_of(people: Iterable[str], seed: int) -> npt.NDArray[np.intp]:
+def places_of(people: Iterable[str], seed: int) -> Indices:
     """Each one's place in a shuffled queue of the distinct people, for dealing them into even folds."""
     return np.unique(_draws(people, f"queue {seed}"), return_inverse=True)[1]
 

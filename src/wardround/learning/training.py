@@ -79,10 +79,8 @@ def fit(
     checkpoint: Checkpoint | None = None,
 ) -> pd.DataFrame:
     """Train, leave the network at its best epoch, and return each epoch's losses."""
-    run, weights = (
-        Run(network, _optimizer(network, schedule), np.random.default_rng(schedule.seed)),
-        list(network.parameters()),
-    )
+    run = Run(network, _optimizer(network, schedule), np.random.default_rng(schedule.seed))
+    weights = list(network.parameters())
     in_bfloat16 = uses_bfloat16(weights[0].device, schedule.precision, sum(each.numel() for each in weights))
     if checkpoint:
         checkpoint.restore(run)

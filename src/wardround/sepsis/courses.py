@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from wardround.clinical.bands import Floats
-from wardround.learning.batching import Indices
+from wardround.arrays import Floats, Indices
 from wardround.sepsis.predictor import Predictor
 from wardround.sepsis.trajectories.scoring import SCORE_INPUTS, score_rows
 from wardround.sepsis.trajectories.table import Trajectories

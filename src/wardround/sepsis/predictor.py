@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 from wardround.files.frames import TableLike
 from wardround.learning.batching import Windows
 from wardround.learning.training import Loss
@@ -45,10 +45,8 @@ class Predictor(Model):
 
     def lessons(self, trajectories: Trajectories) -> tuple[Windows, Loss[Windows]]:
         """The rows that have a next state, and the squared error on a batch of them."""
-        steps, (targets,) = (
-            self.steps(trajectories),
-            tensors(self.device, [self._now_and_next(trajectories)[1]]),
-        )
+        steps = self.steps(trajectories)
+        (targets,) = tensors(self.device, [self._now_and_next(trajectories)[1]])
 
         def loss(batch: Windows) -> tuple[Tensor, Tensor]:
             target = targets[batch.rows]

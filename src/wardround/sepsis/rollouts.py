@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 from wardround.files.errors import WardroundError, listed, warn
 from wardround.learning.batching import Windows
 from wardround.sepsis.courses import Course
@@ -119,7 +119,7 @@ class _Following:
     """One of our own policies, which need not read the history again at each step."""
 
     def __init__(self, policy: Policy, goals: Goals | None, known: Trajectories) -> None:
-        self._policy, self._goals, self._stepper = policy, goals or policy.goals(None, None), _stepper(policy, known)
+        self._policy, self._goals, self._stepper = policy, goals or policy.goals(), _stepper(policy, known)
 
     def ask(self, course: Course, step: int) -> Floats:
         policy, stepper = self._policy, self._stepper

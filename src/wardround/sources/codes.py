@@ -18,6 +18,10 @@ _KEYS = {
     "eicu": {"patient": "patientunitstayid"},
     "meds": {},
 }
+_COLUMNS = (
+    *("encounter_id", "patient_id", "kind", "system", "code", "value", "unit", "description", "hours"),
+    *("site", "died", "apache", "stay_hours", "prediction_time", "split"),
+)
 
 
 class Codes(NamedTuple):
@@ -45,22 +49,20 @@ def read_codes(
     script = "meds" if source.database is MEDS else "eicu" if source.database is EICU else "mimic"
     if labels is not None and (hours or script != "meds"):
         raise WardroundError("Labels need a MEDS folder, and have their own times. Give one, and leave out the hours.")
-    times = "" if labels is None else ", prediction_time"
 
     def of_group(group: Connection) -> Codes:
         run_script(group, f"codes/{script}")
         if source.database is MEDS:
             _check_meds(group, meds_prefixes["start"])
             run_script(group, "codes/no_labels" if labels is None else "codes/labels")
-        run_script(group, "codes/selection")
-        everyone = group.execute(f"select encounter_id, patient_id, split, died, reason{times} from selection").df()
-        kept = everyone[everyone["reason"].isna()]
-        group.register(
-            "splits",
-            kept.filter(["encounter_id", "prediction_time"]).assign(split=pd.array(splits(kept), dtype="string")),
-        )
-        order = "encounter_id, kind, system, code, unit, value"
-        rows = pa.table(group.sql(f"from coded join splits using (encounter_id) order by {order}"))
+        for step in ("numbering", *["mimic_labs"] * (script == "mimic"), "selection"):
+            run_script(group, f"codes/{step}")
+        selection = pa.table(group.sql("from selection order by place"))
+        everyone = selection.select(["encounter_id", "patient_id", "split", "died", "reason"]).to_pandas()
+        is_kept, split = everyone["reason"].isna(), pd.Series(index=everyone.index, dtype="string")
+        split[is_kept] = splits(everyone[is_kept])
+        unknown = [] if hours is None else ["stay_hours"]
+        rows = _in_words(group, selection.drop_columns(["split", *unknown]).append_column("split", pa.array(split)))
         return Codes(everyone, rows, *(group.execute(f"from {name}").df() for name in ("fates", "held")))
 
     with scratch_database(source, folder, resources) as scratch:
@@ -76,6 +78,17 @@ def read_codes(
         if script == "mimic":
             run_script(connection, "codes/mimic_names")
         yield from scratch.each_group("Gathering codes", of_group)
+
+
+def _in_words(group: Connection, encounters: pa.Table) -> pa.Table:
+    """The kept rows with their text, which stays a dictionary until it is written."""
+    rows, terms = (pa.table(group.sql(f"from {name}")) for name in ("coded", "terms"))
+    columns = {name: rows[name] for name in ("value", "hours")}
+    for table, key in ((terms, "term"), (encounters, "place")):
+        for name in set(table.column_names) & set(_COLUMNS):
+            is_text = table[name].type in (pa.string(), pa.large_string())
+            columns[name] = (table[name].dictionary_encode() if is_text else table[name]).take(rows[key])
+    return pa.table({name: columns[name] for name in _COLUMNS if name in columns})
 
 
 def _check_meds(connection: Connection, starts: Sequence[str]) -> None:

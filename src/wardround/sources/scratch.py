@@ -1,12 +1,9 @@
 """A source's raw tables in a scratch database."""
 
-import glob
 import shutil
-import sys
-import threading
-from collections import Counter, defaultdict, deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
@@ -17,12 +14,11 @@ from typing import TypeVar
 import duckdb
 import pyarrow as pa
 
-from wardround.files.errors import WardroundError, warn
+from wardround.files.errors import WardroundError
 from wardround.files.progress import progress_bar
-from wardround.sources.cache import Extract, extract, forget_what_is_gone
 from wardround.sources.layout import Source
+from wardround.sources.loading import load_raw
 from wardround.sources.resources import Resources
-from wardround.sources.scanning import RawFile
 
 Connection = duckdb.DuckDBPyConnection
 Result = TypeVar("Result")
@@ -99,7 +95,7 @@ def scratch_database(source: Source, folder: Path, resources: Resources) -> Iter
     try:
         with duckdb.connect(config=config) as connection:
             connection.execute("set enable_progress_bar = false; set global parquet_metadata_cache = true")
-            yield Scratch(connection, source, _load_raw(connection, source, _cache(resources, folder)), at_once)
+            yield Scratch(connection, source, load_raw(connection, source, resources, folder), at_once)
     except duckdb.OutOfMemoryException:
         raise WardroundError(
             f"A memory of {resources.memory.human_readable(True)} is too little. Allow more."
@@ -108,54 +104,6 @@ def scratch_database(source: Source, folder: Path, resources: Resources) -> Iter
         raise OSError(str(error)) from error
     finally:
         shutil.rmtree(folder)
-
-
-def _load_raw(connection: Connection, source: Source, cache: Path) -> Counter[str]:
-    sizes = {file.path: file.path.stat().st_size for _, file in source.files}
-    shares, other_items, paths = dict.fromkeys(sizes, 0.0), Counter[str](), defaultdict(list)
-    is_over = threading.Event()
-
-    def read(name: str, file: RawFile) -> Extract:
-        def report(share: float) -> None:
-            if is_over.is_set():
-                raise CancelledError
-            shares[file.path] = share
-            advance(sum(sizes[path] * shares[path] for path in sizes), file.path.name)
-
-        return extract(cache, file, source.tables[name], report)
-
-    with (
-        progress_bar(f"Reading {source.database.name}", sum(sizes.values())) as advance,
-        ThreadPoolExecutor(2) as threads,
-    ):
-        largest_first = sorted(source.files, key=lambda each: -sizes[each[1].path])
-        names = {threads.submit(read, name, file): name for name, file in largest_first}
-        try:
-            for done in as_completed(names):
-                other_items[names[done]] += done.result().skipped
-        finally:
-            is_over.set()
-    for done, name in names.items():
-        paths[name].append(glob.escape(str(done.result().path.absolute())))
-    for name, table in source.tables.items():
-        if name in paths:
-            connection.read_parquet(paths[name], hive_partitioning=False).create_view(name)
-        else:
-            connection.from_arrow(pa.schema(table.columns).empty_table()).create(name)
-    return other_items
-
-
-def _cache(resources: Resources, scratch: Path) -> Path:
-    if resources.keeps_rows:
-        try:
-            resources.cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-        except OSError as error:
-            warn(f"{resources.cache} cannot be made ({error.strerror}), so the raw rows are not kept. Set the cache.")
-        else:
-            forget_what_is_gone(resources.cache)
-            print(f"The raw rows that are used are kept in {resources.cache}.", file=sys.stderr)
-            return resources.cache
-    return scratch
 
 
 def run_script(connection: Connection, name: str) -> None:

@@ -1,46 +1,48 @@
 """Everything that training would say of a table, without training."""
 
-from collections.abc import Iterator
-
 import pandas as pd
 
-from wardround.encounters import table as encounter_table
+from wardround.encounters import reading as codes
 from wardround.encounters.scoring import checks as encounter_checks
 from wardround.encounters.settings import TrainingSettings
+from wardround.encounters.table import Encounters
 from wardround.files.errors import WardroundError, gathered_warnings
-from wardround.files.findings import Finding
+from wardround.files.findings import gathered_faults
 from wardround.files.folders import stored_kind
 from wardround.files.frames import TableLike, path_of
 from wardround.files.reading import Form, read_table
 from wardround.sepsis.trajectories import checks as sepsis_checks
-from wardround.sepsis.trajectories import table as sepsis_table
+from wardround.sepsis.trajectories import reading as steps
+from wardround.sepsis.trajectories.table import Trajectories
 
-_EITHER = Form(
-    sepsis_table.FORM.required, {**sepsis_table.FORM.others, tuple(encounter_table.FORM.required): lambda table: table}
-)
+_EITHER = Form(steps.FORM.required, {**steps.FORM.others, tuple(codes.FORM.required): lambda table: table})
 
 
 def check(data: TableLike) -> pd.DataFrame:
-    """level and finding. What keeps a table from being read hides what else is wrong, so it comes alone."""
+    """level and finding. Suspicions are looked for only in a table with no fault."""
     found = []
-    with gathered_warnings() as notes:
+    with gathered_warnings() as notes, gathered_faults() as faults:
         try:
-            for name, finding in _findings(data):
-                found.append(("error" if finding.stops else "warning", finding.words(name)))
+            table = _read(data)
+            found = [] if faults else _findings(table)
         except WardroundError as error:
-            found.append(("error", str(error)))
-    return pd.DataFrame([*(("note", each) for each in notes), *found], columns=["level", "finding"])
+            found = [("error", str(error))]
+    said = [*(("note", each) for each in notes), *(("error", each) for each in faults.values()), *found]
+    return pd.DataFrame(said, columns=["level", "finding"])
 
 
-def _findings(data: TableLike) -> Iterator[tuple[str, Finding]]:
+def _read(data: TableLike) -> Trajectories | Encounters:
     if (path := path_of(data)) and path.is_dir():
-        is_of_encounters = stored_kind(path) in (encounter_table.BUILT, encounter_table.WORLD_ENCOUNTERS)
+        has_codes = stored_kind(path) in (codes.BUILT, codes.WORLD_ENCOUNTERS)
+        return codes.read_encounters(data) if has_codes else steps.read_for_training(data)
+    table = read_table(data, _EITHER)
+    has_steps = set(steps.FORM.required) <= set(table.cells.columns)
+    return steps.read_for_training(table) if has_steps else codes.read_encounters(table)
+
+
+def _findings(table: Trajectories | Encounters) -> list[tuple[str, str]]:
+    if isinstance(table, Trajectories):
+        findings = sepsis_checks.findings(table)
     else:
-        is_of_encounters = "stay_id" not in (cells := read_table(data, _EITHER).cells) or "step" not in cells
-    if is_of_encounters:
-        codes = encounter_table.read_encounters(data)
-        return (
-            (codes.name, each) for each in encounter_checks.findings(codes, TrainingSettings(), predicts_death=True)
-        )
-    steps = sepsis_table.read_for_training(data)
-    return ((steps.name, each) for each in sepsis_checks.findings(steps))
+        findings = encounter_checks.findings(table, TrainingSettings(), predicts_death=True)
+    return [("error" if each.stops else "warning", each.words(table.name)) for each in findings]

@@ -52,10 +52,10 @@ def run_demo(out: Path, stays: int, seed: int, device: str) -> Demo:
         # The case to show is the held-out decision whose mean pressure is nearest to 60 mmHg.
         later = held_out[held_out["step"].between(3, 8)]
         case = later.iloc[(later["mean_bp"] - 60).abs().argmin()]
-        steered = policy.goals({"cardiovascular": 0}, None)
+        steered = policy.goals({"cardiovascular": 0})
         explanation = explain(policy, patients.only(case["stay_id"]), case["step"], steered)
         with stored_folder(out, "demo") as draft:
-            write_csv(recommend(policy, patients, policy.goals(None, None)), draft.path / "recommendations.csv")
+            write_csv(recommend(policy, patients, policy.goals()), draft.path / "recommendations.csv")
             write_explanation(explanation, draft.path / "explanation")
             draft.manifest = settings
     return Demo(out, study, encounters, explanation)

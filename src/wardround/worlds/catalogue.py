@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 from wardround.files.errors import WardroundError
 from wardround.files.folders import stored_folder
 from wardround.files.outputs import write_table
 from wardround.files.settings import Settings
 from wardround.sepsis.cohort.settings import CohortSettings
 from wardround.sepsis.evaluation.candidates import CLINICIANS, Candidate
-from wardround.sepsis.trajectories.table import WORLD_LOGS, Trajectories, read_for_training
+from wardround.sepsis.trajectories.reading import WORLD_LOGS, read_for_training
+from wardround.sepsis.trajectories.table import Trajectories
 from wardround.sepsis.trajectories.treatments import Doses, Numbered
 from wardround.worlds.hospital import truth as hospital
 from wardround.worlds.icu_sepsis import icu_sepsis

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from wardround.clinical.bands import Floats
-from wardround.encounters.table import WORLD_ENCOUNTERS
+from wardround.arrays import Floats
+from wardround.encounters.reading import WORLD_ENCOUNTERS
 from wardround.files.errors import WardroundError
 from wardround.files.folders import stored_folder
 from wardround.files.outputs import write_table

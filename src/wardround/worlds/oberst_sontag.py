@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 from wardround.worlds.tabular import TabularWorld
 
 _NORMAL = {"heart_rate": 1, "pressure": 1, "oxygen": 1, "glucose": 2}

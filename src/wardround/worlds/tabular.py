@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from wardround.clinical.bands import Floats
-from wardround.learning.batching import Flags, Indices
+from wardround.arrays import Flags, Floats, Indices
 from wardround.sepsis.policies.policy import Chances
 from wardround.sepsis.policies.sampling import draw_actions
 

@@ -9,7 +9,7 @@ from tests.tables import two_steps
 from wardround.sepsis.evaluation.controls import controls
 from wardround.sepsis.evaluation.cross_fitting import CrossFit
 from wardround.sepsis.evaluation.logs import Logs
-from wardround.sepsis.trajectories.table import read_for_training
+from wardround.sepsis.trajectories.reading import read_for_training
 from wardround.sepsis.trajectories.treatments import Doses, Numbered
 
 HOSTILE = "=<img src=x onerror=alert(1)>$^$"

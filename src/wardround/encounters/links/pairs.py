@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats, Indices
 from wardround.encounters.vocabulary import DIAGNOSIS, FIRST, LAB, MEDICATION, PROCEDURE, Bags, Vocabulary
-from wardround.learning.batching import Indices, Windows
+from wardround.learning.batching import Windows
 
 LAYERS = {"treatments": ([DIAGNOSIS], [MEDICATION, PROCEDURE]), "labs": ([MEDICATION, PROCEDURE], [LAB])}
 """By name: the kinds of source, and of target."""

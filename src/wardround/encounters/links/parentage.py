@@ -8,10 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats, Indices
 from wardround.encounters.links.pairs import LAYERS, Pairs, ends, pair_counts, plain_tokens
 from wardround.encounters.vocabulary import Bags, Vocabulary
-from wardround.learning.batching import Indices
 
 Counting = Literal["counts", "em", "tempered"]
 """Co-occurrence; textbook EM; and EM that distrusts small counts and lets a source be more or less active."""

@@ -5,13 +5,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats, Indices
 from wardround.encounters.links.pairs import Pairs
 from wardround.encounters.models.neural import Neural
 from wardround.encounters.networks.batch import Batch
 from wardround.encounters.networks.transformer import Maps
 from wardround.encounters.vocabulary import Bags
-from wardround.learning.batching import Indices, Windows
+from wardround.learning.batching import Windows
 
 
 def attention_between(model: Neural, bags: Bags, pairs: Pairs) -> Floats:

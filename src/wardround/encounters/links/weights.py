@@ -5,7 +5,7 @@ from typing import Literal, get_args
 import numpy as np
 import pandas as pd
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats, Indices
 from wardround.encounters.links.pairs import LAYERS, Pairs, pair_counts, plain_tokens
 from wardround.encounters.links.parentage import Parentage
 from wardround.encounters.links.reading import attention_between, attribution
@@ -15,7 +15,6 @@ from wardround.encounters.settings import ATTENDING
 from wardround.encounters.table import Encounters
 from wardround.encounters.vocabulary import FIRST, Bags
 from wardround.files.errors import WardroundError
-from wardround.learning.batching import Indices
 
 Method = Literal["best", "network", "attention"]
 METHODS: tuple[Method, ...] = get_args(Method)

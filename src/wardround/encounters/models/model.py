@@ -9,15 +9,16 @@ import pandas as pd
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats, Indices
+from wardround.encounters.reading import read_encounters
 from wardround.encounters.settings import ModelKind, Task, TrainingSettings
-from wardround.encounters.table import Encounters, Facts, read_encounters
+from wardround.encounters.table import Encounters, Facts
 from wardround.encounters.tasks import Asker
 from wardround.encounters.vocabulary import Bags, Vocabulary
 from wardround.files.errors import WardroundError, warn
 from wardround.files.frames import TableLike
 from wardround.files.settings import Settings
-from wardround.learning.batching import Indices, Windows
+from wardround.learning.batching import Windows
 
 Chances = Iterator[tuple[Indices, Floats]]
 """Batch by batch: some encounters, and a row of probabilities for each."""

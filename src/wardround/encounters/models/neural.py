@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats, Indices
 from wardround.encounters.models.model import Card, Model, presence
 from wardround.encounters.networks.batch import Batch
 from wardround.encounters.networks.gct import divergence
@@ -17,7 +17,7 @@ from wardround.encounters.networks.transformer import Maps
 from wardround.encounters.tasks import Questions
 from wardround.encounters.vocabulary import DIAGNOSIS, FIRST, MASK, VISIT, Bags
 from wardround.files.frames import TableLike
-from wardround.learning.batching import Indices, Windows
+from wardround.learning.batching import Windows
 
 Lesson = tuple[Questions, Windows]
 _TINY = 1e-12
@@ -56,10 +56,8 @@ class Neural(Model):
         slots, logits = self._logits(batch, maps)
         if self.card.task in ("diagnosis", "pretraining"):
             hidden = torch.as_tensor(questions.hidden[batch.nodes], device=self.device)[slots]
-            total, count = (
-                functional.cross_entropy(logits, hidden, ignore_index=-1, reduction="sum"),
-                (hidden >= 0).sum(),
-            )
+            total = functional.cross_entropy(logits, hidden, ignore_index=-1, reduction="sum")
+            count = (hidden >= 0).sum()
         else:
             rates = self._rates(batch, slots, logits)
             is_true = torch.as_tensor(questions.answers[batch.encounters].toarray(), device=self.device)
@@ -94,10 +92,8 @@ class Neural(Model):
             return super().embed(table)
         self.network.eval()
         read = self.read(table)
-        bags, vectors = (
-            self.asker.visible(self.vocabulary.encode(read)),
-            np.zeros((len(read), self.card.settings.width)),
-        )
+        bags = self.asker.visible(self.vocabulary.encode(read))
+        vectors = np.zeros((len(read), self.card.settings.width))
         for batch in self.packed(bags):
             if self.card.task in ("diagnosis", "pretraining"):
                 # No loss reads their visit node, so the vector is the mean of all nodes.

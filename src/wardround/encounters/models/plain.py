@@ -12,13 +12,13 @@ from scipy.special import expit
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Flags, Floats, Indices
 from wardround.encounters.models.model import Model, presence
 from wardround.encounters.models.neural import Neural
 from wardround.encounters.networks.network import Logistic
 from wardround.encounters.tasks import Questions
 from wardround.encounters.vocabulary import Bags
-from wardround.learning.batching import Flags, Indices, Windows
+from wardround.learning.batching import Windows
 from wardround.learning.split import places_of
 
 _PENALTIES, _INNER_FOLDS, _ENOUGH_DEATHS = np.logspace(3, -1, 9), 3, 100

@@ -16,6 +16,7 @@ from wardround.encounters.models.neural import Lesson, Neural
 from wardround.encounters.models.plain import Trees, fit_logistic
 from wardround.encounters.models.storage import new_model, save
 from wardround.encounters.networks.gct import count_pairs
+from wardround.encounters.reading import read_encounters
 from wardround.encounters.settings import (
     ATTENDING,
     MODEL_KINDS,
@@ -26,7 +27,7 @@ from wardround.encounters.settings import (
     TrainingSettings,
     training_settings,
 )
-from wardround.encounters.table import Encounters, read_encounters
+from wardround.encounters.table import Encounters
 from wardround.encounters.tasks import LEFT_OUT, Asker, Questions
 from wardround.encounters.vocabulary import Bags, Vocabulary
 from wardround.files.errors import WardroundError, listed, require_one_of, warn

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wardround.arrays import Indices
 from wardround.encounters.vocabulary import PAD, VISIT, Bags
-from wardround.learning.batching import Indices, Windows
+from wardround.learning.batching import Windows
 from wardround.learning.transformer import Groups
 
 _GROWTH, _SMALL = 1.3, 16

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Flags, Floats, Indices
 from wardround.encounters.models.model import Model
 from wardround.encounters.table import Encounters
-from wardround.learning.batching import Flags, Indices
 
 _LOGIT_STEP = 0.02
 

@@ -1,24 +1,15 @@
-"""Scores under resamples of people. Every model meets the same resamples, so differences are paired."""
-
-from collections.abc import Iterator
+"""Scores under resamples of people."""
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 from wardround.encounters.scoring.answers import Answers
+from wardround.learning.resampling import resamples
 
 DRAWS, _AT_ONCE = 1000, 50
 _Z95 = 1.96
-
-
-def resamples(people: int, seed: int) -> Iterator[Floats]:
-    """[draws, people]: how often each is drawn. The first is the sample itself."""
-    random = np.random.default_rng(seed)
-    yield np.ones((1, people))
-    for _ in range(DRAWS // _AT_ONCE):
-        yield random.multinomial(people, np.full(people, 1 / people), _AT_ONCE).astype(float)
 
 
 def areas(true: Floats, false: Floats) -> dict[str, Floats]:
@@ -47,7 +38,7 @@ def resampled(answers: Answers, person_of: "pd.Series[int]", people: int, seed: 
         person = person_of[means["place"]].to_numpy()
         sums = {name: np.bincount(person, means[name], people) for name in means.columns.drop(["place", "repeat"])}
         sizes, rows = np.bincount(person, minlength=people), []
-        for weights in resamples(people, seed):
+        for weights in resamples(people, DRAWS, _AT_ONCE, seed):
             averages = {name: weights @ each / (weights @ sizes).clip(1e-9) for name, each in sums.items()}
             rows.append(pd.DataFrame(areas(weights @ true, weights @ false) | averages))
         by_repeat.append(pd.concat(rows, ignore_index=True))

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 from wardround.encounters.links.pairs import Pairs, plain_tokens
 from wardround.encounters.links.parentage import Counting, Parentage
 from wardround.encounters.links.weights import weigh

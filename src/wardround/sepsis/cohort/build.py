@@ -14,6 +14,7 @@ from wardround.sepsis.cohort.selection import EXCLUSIONS
 from wardround.sepsis.cohort.settings import OUTCOME_WORDS, CohortSettings
 from wardround.sepsis.cohort.steps import cohort_tables
 from wardround.sepsis.split import FEWEST_STAYS
+from wardround.sources.attrition import attrition
 from wardround.sources.mimic import read_records
 from wardround.sources.mimic_layout import recognise
 from wardround.sources.resources import Resources
@@ -43,7 +44,8 @@ def build_cohort(folder: Path, out: Path, settings: CohortSettings, resources: R
             for tables in zip(*parts, strict=True)
         )
         description = _describe(source.title, steps, settings)
-        cohort = Cohort(out, description, _attrition(stays), _coverage(steps), fates)
+        removed = attrition(stays["reason"], "all ICU stays", EXCLUSIONS)
+        cohort = Cohort(out, description, removed, _coverage(steps), fates)
 
         steps.to_parquet(draft.path / "steps.parquet", index=False)
         stays.to_parquet(draft.path / "stays.parquet", index=False)
@@ -73,12 +75,6 @@ def _describe(database: str, steps: pd.DataFrame, settings: CohortSettings) -> s
     if settings.window == "paper":
         text += " The window is retrospective: it starts before anyone could know that the patient had sepsis."
     return text
-
-
-def _attrition(stays: pd.DataFrame) -> pd.DataFrame:
-    removed = stays["reason"].value_counts().reindex(["all ICU stays", *EXCLUSIONS], fill_value=0)
-    table = pd.DataFrame({"removed": removed, "remaining": len(stays) - removed.cumsum()})
-    return table.rename_axis("rule").reset_index()
 
 
 def _coverage(steps: pd.DataFrame) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 from wardround.sepsis.cohort.series import Series
 from wardround.sepsis.cohort.settings import IntubatedGcs
 from wardround.sepsis.cohort.timeline import EVER, Timeline

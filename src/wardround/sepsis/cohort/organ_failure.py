@@ -6,8 +6,8 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
+from wardround.arrays import Floats
 from wardround.clinical import sofa
-from wardround.clinical.bands import Floats
 from wardround.sepsis.cohort.series import Series
 from wardround.sepsis.cohort.timeline import EVER, Timeline, floats
 from wardround.sources.records import DAY, HOUR, SUPPORT

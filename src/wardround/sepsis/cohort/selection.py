@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 from wardround.sepsis.cohort.sepsis3 import sepsis3
 from wardround.sepsis.cohort.settings import CohortSettings, Outcome
 from wardround.sepsis.cohort.timeline import Timeline, floats

@@ -6,9 +6,7 @@ from typing import Self
 import numpy as np
 import numpy.typing as npt
 
-from wardround.clinical.bands import Floats
-
-Indices = npt.NDArray[np.intp]
+from wardround.arrays import Floats, Indices
 
 
 def _reduce_ranges(operation: np.ufunc, values: Floats, first: Indices, stop: Indices) -> Floats:
@@ -100,7 +98,6 @@ class Drips:
 
     def _given_by(self, moment: Floats) -> npt.NDArray[np.int64]:
         last = np.searchsorted(self._times, moment, "right") - 1
-        given: npt.NDArray[np.int64] = self._given[last] + self._rates[last] * (moment - self._times[last]).astype(
-            np.int64
-        )
+        seconds = (moment - self._times[last]).astype(np.int64)
+        given: npt.NDArray[np.int64] = self._given[last] + self._rates[last] * seconds
         return given

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 from wardround.clinical.saps2 import saps2
 from wardround.clinical.sirs import sirs
 from wardround.clinical.variables import MEASURED, STATE

@@ -7,9 +7,9 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats, Indices
 from wardround.clinical.equivalents import NOREPINEPHRINE_PER_RATE
-from wardround.sepsis.cohort.series import Drips, Indices, Series
+from wardround.sepsis.cohort.series import Drips, Series
 from wardround.sources.records import DAY, Records
 
 # Whole days, so that clock hours and dates survive the shift.

@@ -3,16 +3,14 @@
 from collections.abc import Mapping
 
 import numpy as np
-import numpy.typing as npt
 
+from wardround.arrays import Splits
 from wardround.files.errors import WardroundError, listed, warn
 from wardround.learning.split import checksum
 from wardround.sepsis.evaluation.settings import EvaluationSettings
 from wardround.sepsis.networks.model import Card
 from wardround.sepsis.trajectories.table import Trajectories
 from wardround.sepsis.trajectories.treatments import Doses, Numbered
-
-Splits = npt.NDArray[np.str_]
 
 
 def agreed_splits(table: Trajectories, cards: Mapping[str, Card], settings: EvaluationSettings) -> Splits:

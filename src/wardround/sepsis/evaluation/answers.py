@@ -3,10 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats, Splits
 from wardround.files.errors import WardroundError
 from wardround.learning.batching import Windows
-from wardround.sepsis.evaluation.agreement import Splits
 from wardround.sepsis.evaluation.candidates import Candidate
 from wardround.sepsis.trajectories.returns import decisions
 from wardround.sepsis.trajectories.table import DOSES, Trajectories

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wardround.clinical.bands import Floats
-from wardround.learning.batching import Indices
+from wardround.arrays import Floats, Indices
 from wardround.learning.perceptron import perceptron
 from wardround.sepsis.evaluation.logs import Histories
 from wardround.sepsis.evaluation.row_fitting import Rows, fit_rows

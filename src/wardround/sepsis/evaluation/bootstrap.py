@@ -1,13 +1,13 @@
-"""Resampling whole people. The same seed gives every policy the same samples, so that differences are paired."""
+"""Estimates under resamples of people, and their intervals."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from statistics import NormalDist
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from wardround.clinical.bands import Floats
-from wardround.learning.batching import Indices
+from wardround.arrays import Floats, Indices
+from wardround.learning.resampling import resamples
 from wardround.sepsis.evaluation.estimators import Episodes
 
 DRAWS, ERROR_RATE = 2000, 0.05
@@ -40,13 +40,6 @@ def resample(
     episodes: Episodes, people: Indices, seed: int, estimators: Mapping[str, Callable[[Episodes, Floats], Floats]]
 ) -> dict[str, Floats]:
     """Each estimator on the data, and then on each resample. `people` numbers each stay's person from 0."""
-    parts = [[estimate(episodes, counts) for estimate in estimators.values()] for counts in _counts(people, seed)]
+    samples = (each[:, people] for each in resamples(people.max() + 1, DRAWS, _CELLS_AT_ONCE // len(people) or 1, seed))
+    parts = [[estimate(episodes, counts) for estimate in estimators.values()] for counts in samples]
     return dict(zip(estimators, np.hstack(parts), strict=True))
-
-
-def _counts(people: Indices, seed: int) -> Iterator[Floats]:
-    random, count, at_once = np.random.default_rng(seed), people.max() + 1, max(_CELLS_AT_ONCE // len(people), 1)
-    yield np.ones((1, len(people)))
-    for done in range(0, DRAWS, at_once):
-        drawn = random.integers(count, size=(min(at_once, DRAWS - done), count))
-        yield np.array([np.bincount(each, minlength=count) for each in drawn], dtype=float)[:, people]

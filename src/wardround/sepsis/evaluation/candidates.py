@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 from wardround.files.errors import WardroundError
 from wardround.files.frames import Frame
 from wardround.sepsis.evaluation.probability_tables import ROUNDING, ProbabilityTable
@@ -45,7 +45,7 @@ class Candidate:
         *,
         greedy: bool = False,
     ) -> Self:
-        wishes = model.goals(goals, rule) if model.encoding.organs else model.goals(None, None)
+        wishes = model.goals(goals, rule) if model.encoding.organs else model.goals()
         return cls(name, partial(model.probabilities_under, wishes), model, wishes, greedy)
 
     def with_model(self, model: Policy) -> Self:

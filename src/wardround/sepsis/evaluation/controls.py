@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 import pandas as pd
 
-from wardround.learning.batching import Indices
+from wardround.arrays import Indices
 from wardround.sepsis.evaluation.candidates import CONTROL, Candidate
 from wardround.sepsis.trajectories.treatments import Doses, Numbered
 

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Flags, Floats, Indices
 from wardround.files.errors import WardroundError
 from wardround.files.progress import progress_bar
-from wardround.learning.batching import Flags, Indices, Windows
+from wardround.learning.batching import Windows
 from wardround.learning.split import places_of
 from wardround.learning.training import seeded
 from wardround.sepsis.evaluation.behaviour import clinicians_chances

@@ -10,8 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from wardround.clinical.bands import Floats
-from wardround.learning.batching import Flags
+from wardround.arrays import Flags, Floats
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 from wardround.files.errors import WardroundError, listed, warn
 from wardround.files.progress import progress_bar
 from wardround.sepsis.evaluation.agreement import agreed_splits, agreed_treatments

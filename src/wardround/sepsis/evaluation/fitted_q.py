@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wardround.clinical.bands import Floats
-from wardround.learning.batching import Indices
+from wardround.arrays import Floats, Indices
 from wardround.learning.perceptron import perceptron
 from wardround.sepsis.evaluation.logs import Histories, Logs
 from wardround.sepsis.evaluation.row_fitting import Rows, fit_rows

@@ -9,8 +9,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from wardround.clinical.bands import Floats
-from wardround.learning.batching import Flags, Indices, Windows
+from wardround.arrays import Flags, Floats, Indices
+from wardround.learning.batching import Windows
 from wardround.sepsis.trajectories.returns import decisions, rewards
 from wardround.sepsis.trajectories.scaling import Column, scale
 from wardround.sepsis.trajectories.table import Trajectories
@@ -47,7 +47,7 @@ class Logs:
     @classmethod
     def of(cls, table: Trajectories, treatments: Doses | Numbered, is_training: Flags) -> Self:
         decided = decisions(table)
-        stays = Windows(decided.ends + 1 - decided.length, decided.length)
+        stays = Windows.end_to_end(decided.length)
         actions = treatments.actions(table)[decided.rows]
         return cls(table, treatments, decided.rows, stays, actions, rewards(table, death=0), is_training[decided.rows])
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 from wardround.files.errors import WardroundError
 from wardround.files.frames import TableLike
 from wardround.files.reading import Form, read_table
@@ -19,13 +19,12 @@ class ProbabilityTable:
         if missing := [name for name in names if name not in table.cells]:
             raise WardroundError(f"{table.name} has no column {missing[0]}. Give one for each action, from p_0.")
         self._decisions = pd.MultiIndex.from_arrays([table.identifiers("stay_id"), table.numbers("step")])
-        if (wrong := self._decisions.duplicated()).any():
-            table.refuse(wrong, "step", "comes twice in its stay. Keep one row a step.")
+        table.refuse(self._decisions.duplicated(), "step", "comes twice in its stay. Keep one row a step.")
         chances = np.column_stack([table.numbers(name) for name in names])
         is_filled = ~np.isnan(chances).all(axis=1)
         for name, column in zip(names, chances.T, strict=True):
-            if (wrong := is_filled & ~(column >= 0)).any():
-                table.refuse(wrong, name, "is no probability. Write 0 for an action that is never taken.")
+            is_wrong = is_filled & ~(column >= 0)
+            table.refuse(is_wrong, name, "is no probability. Write 0 for an action that is never taken.")
         if (wrong := is_filled & (np.abs(chances.sum(axis=1) - 1) > ROUNDING)).any():
             total = chances[wrong.argmax()].sum()
             table.refuse(wrong, "p_0", f"starts probabilities that sum to {total:.4g}. They must sum to 1.")

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wardround.learning.batching import Indices
+from wardround.arrays import Indices
 from wardround.learning.training import Schedule, fit
 
 _EPOCHS, _FEWEST_UPDATES_AN_EPOCH = 8, 80

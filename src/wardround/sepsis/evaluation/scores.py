@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from wardround.clinical.bands import Floats
-from wardround.learning.batching import Flags
+from wardround.arrays import Flags, Floats
 from wardround.learning.split import FEWEST_TO_REPORT
 from wardround.sepsis.evaluation.bootstrap import Interval, resample
 from wardround.sepsis.evaluation.cross_fitting import CrossFit

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 from wardround.learning.batching import Windows
 from wardround.sepsis.explanations.decision import Decision
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 from wardround.learning.batching import Windows
 from wardround.sepsis.networks.encoding import Steps
 from wardround.sepsis.policies.policy import Policy, softmax
@@ -40,8 +40,8 @@ class Decision:
         self.goals = policy.goals_of_rows(stay, goals)[-1]
         self.steps = policy.steps(stay).take(rows)
         self.steps.goal[-1] = policy.scaled_goals(self.goals[None])[0]
-        self.chances = softmax(self._logits([[]]))[0]
-        self.leanings = self.without([[]])[0]
+        logits = self._logits([[]])[0]
+        self.chances, self.leanings = softmax(logits), softmax(logits / policy.network.sharpness)
         self.action = int(self.chances.argmax())
 
     def inputs(self) -> list[Input]:

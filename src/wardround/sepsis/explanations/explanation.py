@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 from wardround.clinical.variables import STATE, label_of
 from wardround.files.errors import WardroundError
 from wardround.sepsis.cohort.settings import OUTCOME_WORDS
@@ -57,10 +57,7 @@ def explain(policy: Policy, stay: Trajectories, step: float | None, goals: Goals
     actions = encoding.treatments.describe(np.arange(encoding.treatments.count)).assign(probability=decision.chances)
     tables = actions, pd.DataFrame(wished), _relevance(decision), _variables(decision)
     words, is_guided = _in_words(decision), isinstance(policy, GuidedPolicy)
-    if (
-        isinstance(policy, GuidedPolicy)
-        and (alone := Decision(policy.unguided, so_far, goals).action) != decision.action
-    ):
+    if isinstance(policy, GuidedPolicy) and (alone := policy.overruled(so_far, goals, decision.action)) is not None:
         words += f" The critic overruled MeDT, which prefers {encoding.treatments.words(alone)}."
     return Explanation(stay_id, float(step), _about(policy.card), words, *tables, is_guided)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 from wardround.files.errors import WardroundError
 from wardround.files.folders import Draft
 from wardround.learning.devices import choose_device

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from wardround.arrays import Flags
 from wardround.files.errors import WardroundError, warn
 from wardround.files.folders import stored_folder
-from wardround.learning.batching import Flags, Windows
+from wardround.learning.batching import Windows
 from wardround.learning.checkpoints import Checkpoint
 from wardround.learning.devices import choose_device
 from wardround.learning.folders import SEPSIS_MODEL

@@ -9,10 +9,9 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats, Indices
 from wardround.clinical.variables import BEYOND_PAPER
 from wardround.files.errors import WardroundError
-from wardround.learning.batching import Indices
 from wardround.sepsis.networks.settings import STEERABLE, ModelKind, TrainingSettings
 from wardround.sepsis.trajectories.goals import Organ
 from wardround.sepsis.trajectories.imputation import impute

@@ -9,10 +9,10 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats, Indices
 from wardround.files.errors import warn
 from wardround.files.frames import TableLike
-from wardround.learning.batching import Indices, Windows
+from wardround.learning.batching import Windows
 from wardround.learning.training import Loss
 from wardround.sepsis.networks.action_values import ActionValues
 from wardround.sepsis.networks.encoding import Encoding, Steps, tensors
@@ -20,7 +20,8 @@ from wardround.sepsis.networks.guided import Guided
 from wardround.sepsis.networks.layouts import LAYOUTS
 from wardround.sepsis.networks.network import Network
 from wardround.sepsis.networks.settings import Q_LEARNERS, ModelKind, TrainingSettings
-from wardround.sepsis.trajectories.table import Trajectories, read_for_model
+from wardround.sepsis.trajectories.reading import read_for_model
+from wardround.sepsis.trajectories.table import Trajectories
 
 _TOKENS_PER_BATCH = 8192
 

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from wardround.learning.batching import Flags, Windows
+from wardround.arrays import Flags
+from wardround.learning.batching import Windows
 from wardround.learning.training import seeded
 from wardround.sepsis.networks.encoding import tensors
 from wardround.sepsis.networks.guided import Guided
@@ -15,7 +16,8 @@ from wardround.sepsis.networks.settings import TrainingSettings
 from wardround.sepsis.policies.critic_fitting import Decisions, fit_critic
 from wardround.sepsis.policies.habits import fit_habits
 from wardround.sepsis.policies.imitation import Imitator
-from wardround.sepsis.trajectories.returns import decisions, returns_to_go, rewards
+from wardround.sepsis.trajectories.goals import Goals
+from wardround.sepsis.trajectories.returns import returns_to_go, rewards_by_row
 from wardround.sepsis.trajectories.table import Trajectories
 
 
@@ -34,6 +36,11 @@ class GuidedPolicy(Imitator):
     def unguided(self) -> Self:
         return self.with_guidance(0)
 
+    def overruled(self, stay: Trajectories, goals: Goals, action: int) -> int | None:
+        """What MeDT alone prefers in the stay's last row, unless that is this policy's `action`."""
+        alone = int(self.unguided.chances_under(goals, stay)[-1].argmax())
+        return None if alone == action else alone
+
     @torch.no_grad()
     def too_rare(self, trajectories: Trajectories) -> Flags:
         """[rows, actions]: where the clinicians act so too seldom for the critic to judge it."""
@@ -45,9 +52,8 @@ class GuidedPolicy(Imitator):
         return self.network.medt
 
     def prepare(self, trajectories: Trajectories, taught: Windows, checked: Windows) -> str:
-        settings, steps, stays = self.card.settings, self.steps(trajectories), decisions(trajectories)
-        earned, returns = np.zeros(len(trajectories.rows)), returns_to_go(trajectories)
-        earned[stays.rows] = rewards(trajectories, death=-1)
+        settings, steps = self.card.settings, self.steps(trajectories)
+        earned, returns = rewards_by_row(trajectories), returns_to_go(trajectories)
         mean, unit = returns[taught.first].mean(), np.ptp(returns[taught.rows]) or 1
 
         def of(some: Windows) -> Decisions:

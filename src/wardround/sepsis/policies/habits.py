@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wardround.learning.batching import Indices, Windows
+from wardround.arrays import Indices
+from wardround.learning.batching import Windows
 from wardround.learning.training import Schedule, fit
 from wardround.sepsis.networks.encoding import Steps
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import pandas as pd
 from torch import Tensor
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 from wardround.files.errors import WardroundError, require_one_of
 from wardround.files.frames import TableLike
 from wardround.sepsis.networks.encoding import tensors
@@ -30,10 +30,14 @@ class Policy(Model):
 
     def probabilities_under(self, goals: Goals, table: TableLike) -> Floats:
         trajectories = self.read(table)
-        chances = self.chances(trajectories, self.goals_of_rows(trajectories, goals))
-        return chances[trajectories.source_order()]
+        return self.chances_under(goals, trajectories)[trajectories.source_order()]
 
-    def goals(self, fixed: Mapping[str, float] | None, rule: str | None) -> Goals:
+    def chances_under(self, goals: Goals, trajectories: Trajectories) -> Floats:
+        """As `probabilities`, in the order of `trajectories`."""
+        asked = self.scaled_goals(self.goals_of_rows(trajectories, goals))
+        return softmax(self.answers(self.steps(trajectories), trajectories.stays, asked))
+
+    def goals(self, fixed: Mapping[str, float] | None = None, rule: str | None = None) -> Goals:
         if (fixed or rule) and not self.encoding.organs:
             raise WardroundError(
                 f"A {self.card.model} model takes no goals. Train medt or guided on a table with acuity scores."
@@ -48,10 +52,6 @@ class Policy(Model):
 
     def scaled_goals(self, goals: Floats) -> Tensor:
         return tensors(self.device, [self.encoding.scaled_scores(goals)])[0]
-
-    def chances(self, trajectories: Trajectories, goals: Floats) -> Floats:
-        """As `probabilities`, in the order of `trajectories`."""
-        return softmax(self.answers(self.steps(trajectories), trajectories.stays, self.scaled_goals(goals)))
 
 
 def softmax(logits: Tensor) -> Floats:

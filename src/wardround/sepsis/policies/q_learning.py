@@ -17,7 +17,7 @@ from wardround.sepsis.networks.action_values import ActionValues
 from wardround.sepsis.networks.encoding import tensors
 from wardround.sepsis.policies.habits import fit_habits
 from wardround.sepsis.policies.policy import Policy
-from wardround.sepsis.trajectories.returns import decisions, returns_to_go, rewards
+from wardround.sepsis.trajectories.returns import decisions, returns_to_go, rewards_by_row
 from wardround.sepsis.trajectories.table import Trajectories
 
 
@@ -27,8 +27,7 @@ class QLearner(Policy):
     def lessons(self, trajectories: Trajectories) -> tuple[Windows, Loss[Windows]]:
         kind, settings, network = self.card.model, self.card.settings, self.network
         steps, stays = self.steps(trajectories), decisions(trajectories)
-        returns, earned = returns_to_go(trajectories), np.zeros(len(trajectories.rows))
-        earned[stays.rows] = rewards(trajectories, death=-1)
+        returns, earned = returns_to_go(trajectories), rewards_by_row(trajectories)
         # In units of the largest return, so that one learning rate and one penalty suit any rewards.
         unit = np.abs(returns).max() or 1
         discounts = np.full(len(earned), settings.discount)

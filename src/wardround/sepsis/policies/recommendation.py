@@ -10,8 +10,7 @@ from wardround.sepsis.trajectories.table import Trajectories
 
 def recommend(policy: Policy, trajectories: Trajectories, goals: Goals) -> pd.DataFrame:
     """In the source's order: the most likely action and its doses, the goals asked for, and every chance."""
-    asked = policy.goals_of_rows(trajectories, goals)
-    chances = policy.chances(trajectories, asked)
+    asked, chances = policy.goals_of_rows(trajectories, goals), policy.chances_under(goals, trajectories)
     parts = [
         trajectories.labels.reset_index(drop=True),
         policy.encoding.treatments.describe(chances.argmax(axis=1)),
@@ -19,5 +18,6 @@ def recommend(policy: Policy, trajectories: Trajectories, goals: Goals) -> pd.Da
         pd.DataFrame(chances).add_prefix("p_"),
     ]
     if isinstance(policy, GuidedPolicy):
-        parts.insert(2, pd.DataFrame({"unguided_action": policy.unguided.chances(trajectories, asked).argmax(axis=1)}))
+        alone = policy.unguided.chances_under(goals, trajectories)
+        parts.insert(2, pd.DataFrame({"unguided_action": alone.argmax(axis=1)}))
     return pd.concat(parts, axis=1).iloc[trajectories.source_order()].reset_index(drop=True)

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from wardround.clinical.bands import Floats
-from wardround.learning.batching import Indices
+from wardround.arrays import Floats, Indices
 
 
 def draw_actions(chances: Floats, draws: Floats | None) -> Indices:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Flags, Floats
 from wardround.clinical.variables import NORMAL, STATE
 from wardround.files.findings import Finding
-from wardround.learning.batching import Flags, Windows
+from wardround.learning.batching import Windows
 from wardround.sepsis.trajectories.returns import returns_to_go
 from wardround.sepsis.trajectories.table import DOSES, Trajectories
 from wardround.sepsis.trajectories.treatments import LEVELS, Doses

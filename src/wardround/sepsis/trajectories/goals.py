@@ -6,10 +6,9 @@ from typing import Literal, Self, get_args
 import numpy as np
 from pydantic import BaseModel
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats, Indices
 from wardround.files.errors import WardroundError, listed, require_one_of, warn
 from wardround.files.tables import plain_name
-from wardround.learning.batching import Indices
 from wardround.sepsis.trajectories.scaling import Column
 from wardround.sepsis.trajectories.table import Trajectories
 

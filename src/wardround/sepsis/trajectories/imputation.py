@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 
 Imputation = Literal["median", "neighbours"]
 _MOST_DONORS = 5000

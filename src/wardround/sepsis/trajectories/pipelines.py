@@ -61,10 +61,11 @@ def from_mimic_sepsis(table: Table) -> Table:
     rows["action"] = _of_the_next_step(table, rows, "a:action")
     if "r:reward" in table.cells:
         rewards, is_last = table.numbers("r:reward"), np.isnan(_of_the_next_step(table, rows, "step"))
-        if (wrong := np.where(is_last, np.abs(rewards) != 1, rewards != 0)).any():
-            table.refuse(
-                wrong, "r:reward", "should be +1 or -1 in a stay's last row, and otherwise 0. Is it cut short?"
-            )
+        table.refuse(
+            np.where(is_last, np.abs(rewards) != 1, rewards != 0),
+            "r:reward",
+            "should be +1 or -1 in a stay's last row, and otherwise 0. Is it cut short?",
+        )
         rows["died"] = pd.Series(rewards < 0, rows.index).groupby(rows["stay_id"]).transform("any").astype(int)
     warn(note)
     return Table(table.name, rows)

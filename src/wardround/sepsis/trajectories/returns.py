@@ -5,8 +5,8 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel
 
-from wardround.clinical.bands import Floats
-from wardround.learning.batching import Flags, Indices, Windows
+from wardround.arrays import Flags, Floats, Indices
+from wardround.learning.batching import Windows
 from wardround.sepsis.trajectories.table import Trajectories
 
 
@@ -25,6 +25,13 @@ def rewards(trajectories: Trajectories, death: float) -> Floats:
     else:
         earned = trajectories.values(["reward"])[stays.rows, 0]
     earned[stays.ends] = to_go[stays.rows[stays.ends]]
+    return earned
+
+
+def rewards_by_row(trajectories: Trajectories) -> Floats:
+    """As a policy learns them: -1 for death, and 0 in a closing row."""
+    earned = np.zeros(len(trajectories.rows))
+    earned[decisions(trajectories).rows] = rewards(trajectories, death=-1)
     return earned
 
 

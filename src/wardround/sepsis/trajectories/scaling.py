@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 from wardround.sepsis.trajectories.table import Trajectories
 
 _FARTHEST = 8.0

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats, Indices
 from wardround.clinical.saps2 import ORGANS, STATE_INPUTS, saps2
-from wardround.learning.batching import Indices
 
 SCORE_INPUTS = (*STATE_INPUTS, "output_4h")
 SCORES = tuple(sorted(f"acuity_{organ}" for organ in ORGANS))

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import AfterValidator, BaseModel
 
-from wardround.clinical.bands import Floats
-from wardround.learning.batching import Indices
+from wardround.arrays import Floats, Indices
 from wardround.sepsis.trajectories.table import DOSES, Trajectories
 
 LEVELS = 5

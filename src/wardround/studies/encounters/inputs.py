@@ -5,15 +5,16 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from wardround.encounters.reading import BUILT, WORLD_ENCOUNTERS, read_encounters
 from wardround.encounters.scoring.checks import findings
 from wardround.encounters.scoring.comparison import question_name
 from wardround.encounters.settings import Task
-from wardround.encounters.table import BUILT, WORLD_ENCOUNTERS, Encounters, read_encounters
+from wardround.encounters.table import Encounters
 from wardround.files.errors import WardroundError, listed
 from wardround.files.findings import act_on
 from wardround.files.folders import stored_kind
 from wardround.files.frames import TableLike, at_path, path_of
-from wardround.files.outputs import file_checksum
+from wardround.studies.checksums import of_raw_files, of_table
 from wardround.studies.encounters.plan import Plan
 from wardround.studies.jobs import Jobs
 
@@ -51,8 +52,7 @@ def open_inputs(source: TableLike, plan: Plan, jobs: Jobs) -> Inputs:
         table = read_encounters(at_path(source, path))
     else:
         table = read_encounters(source)
-        files = [path / "codes.parquet" if path.is_dir() else path] if path else []
-        checksums = {file.name: file_checksum(file) for file in files} or {"the DataFrame's rows": table.fingerprint}
+        checksums = of_table(path, "codes.parquet", table.fingerprint)
     if absent := sorted(set(plan.overrides.ignore_codes) - set(table.codes["code"])):
         raise WardroundError(f"{table.name} has no code {listed(absent)} to ignore. Check its spelling.")
     # The study has its own audit, and leaves out a question that has one answer.
@@ -68,8 +68,7 @@ def _build(folder: Path, plan: Plan, jobs: Jobs) -> tuple[Path, dict[str, str]]:
     from wardround.encounters.build import build_encounters
     from wardround.sources.code_layout import recognise_codes
 
-    paths = [file.path for _, file in recognise_codes(folder).files]
-    checksums = {path.relative_to(folder).as_posix(): file_checksum(path) for path in paths}
+    checksums = of_raw_files(recognise_codes(folder), folder)
     needs = {"data": checksums, "settings": plan.build.model_dump(mode="json", exclude_unset=True)}
     build = partial(build_encounters, folder, settings=plan.build, resources=plan.resources)
     return jobs.folder("encounters", needs, build).path, checksums
@@ -97,10 +96,7 @@ def _lack(question: Question) -> str:
     if question.task == "mortality":
         counts = people.groupby("died")["patient_id"].nunique().reindex([0, 1], fill_value=0)
         return f"under {_FEWEST_PEOPLE} people have one of the outcomes" if counts.min() < _FEWEST_PEOPLE else ""
-    kind, rows = (
-        question.task.removesuffix("s") if question.task == "medications" else question.task,
-        question.table.rows,
-    )
+    kind, rows = "medication" if question.task == "medications" else "diagnosis", question.table.rows
     rows = rows[(question.table.codes["kind"] == kind).to_numpy()[rows["code"]]]
     holders = people["patient_id"].iloc[rows["encounter"]].groupby(rows["code"].to_numpy()).nunique()
     return "" if (holders >= _FEWEST_PEOPLE).any() else f"no {kind} is shared by {_FEWEST_PEOPLE} people"

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field
 
+from wardround.arrays import Splits
 from wardround.encounters.models.training import Job
 from wardround.encounters.scoring.evaluate import baselines
 from wardround.encounters.settings import (
@@ -19,7 +20,7 @@ from wardround.encounters.settings import (
     TrainingSettings,
     training_settings,
 )
-from wardround.encounters.split import Splits, cross_validation
+from wardround.encounters.split import cross_validation
 from wardround.encounters.table import Encounters
 from wardround.files.errors import WardroundError, require_one_of
 from wardround.files.settings import Settings, as_toml, share_out

@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wardround.arrays import Splits
 from wardround.encounters.links.weights import attending, links
 from wardround.encounters.models.storage import load
 from wardround.encounters.models.training import FEWEST_ENCOUNTERS
 from wardround.encounters.scoring.audit import audit
 from wardround.encounters.scoring.evaluate import Scores
 from wardround.encounters.settings import ATTENDING
-from wardround.encounters.split import Splits
 from wardround.encounters.statistics import statistics
 from wardround.encounters.table import KINDS, Encounters
 from wardround.encounters.vocabulary import LAB, Vocabulary
 from wardround.files.folders import claim_folder, stored_folder
 from wardround.files.frames import TableLike
-from wardround.report.encounter_pages import Attention, write_cases, write_report
+from wardround.report.encounter_cases import Attention, write_cases
+from wardround.report.encounter_pages import write_report
 from wardround.studies.encounters.inputs import Inputs, open_inputs
 from wardround.studies.encounters.plan import Plan
 from wardround.studies.encounters.work import Work

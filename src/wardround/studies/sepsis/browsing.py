@@ -5,8 +5,9 @@ import pandas as pd
 
 from wardround.sepsis.policies.policy import Policy
 from wardround.sepsis.predictor import Predictor
+from wardround.sepsis.trajectories.reading import measured_flags
 from wardround.sepsis.trajectories.scoring import total_acuity
-from wardround.sepsis.trajectories.table import Trajectories, measured_flags
+from wardround.sepsis.trajectories.table import Trajectories
 from wardround.sepsis.trajectories.treatments import LEVELS, Doses
 from wardround.studies.jobs import Tables
 from wardround.studies.sepsis.experiments import replayed
@@ -23,7 +24,7 @@ def for_the_console(inputs: Inputs, policy: Policy, predictor: Predictor) -> Tab
 def _stays(inputs: Inputs, policy: Policy) -> pd.DataFrame:
     """Disagreement is the mean distance, in dose levels, from the policy's likeliest action to the one taken."""
     table, treatments = inputs.table, policy.encoding.treatments
-    advised = policy.chances(table, policy.goals_of_rows(table, policy.goals(None, None))).argmax(axis=1)
+    advised = policy.chances_under(policy.goals(), table).argmax(axis=1)
     taken = treatments.actions(table)
     distance = (advised != taken).astype(float)
     if isinstance(treatments, Doses):

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from wardround.clinical.bands import Floats
-from wardround.learning.batching import Indices, Windows
+from wardround.arrays import Floats, Indices
+from wardround.learning.batching import Windows
 from wardround.learning.split import FEWEST_TO_REPORT, places_of
 from wardround.sepsis.evaluation.answers import visible
 from wardround.sepsis.evaluation.illustration import STEPS
@@ -112,7 +112,7 @@ def explanations(policy: Policy, test: Trajectories) -> Iterator[Explanation]:
     some = _some_stays(test, EXPLAINED_STAYS)
     for first, length in sorted(zip(some.first, some.length, strict=True), key=lambda stay: stay[1] <= _EXPLAINED_STEP):
         so_far = test.take(first + np.arange(min(length, _EXPLAINED_STEP + 1)))
-        yield explain(policy, so_far, None, policy.goals(None, None))
+        yield explain(policy, so_far, None, policy.goals())
 
 
 def mean_relevance(policy: Policy, test: Trajectories) -> pd.DataFrame:

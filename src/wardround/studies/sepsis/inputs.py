@@ -1,20 +1,21 @@
 """A study's data: a cohort that it builds from raw files, or a table that it is given."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
+from wardround.arrays import Splits
 from wardround.files.errors import WardroundError, listed
 from wardround.files.findings import act_on
 from wardround.files.folders import read_manifest, stored_kind
 from wardround.files.frames import TableLike, at_path, path_of
-from wardround.files.outputs import file_checksum
-from wardround.sepsis.evaluation.agreement import Splits
 from wardround.sepsis.trajectories.checks import findings
+from wardround.sepsis.trajectories.reading import COHORT, WORLD_LOGS, read_for_training
 from wardround.sepsis.trajectories.returns import decisions
-from wardround.sepsis.trajectories.table import COHORT, WORLD_LOGS, Trajectories, read_for_training
+from wardround.sepsis.trajectories.table import Trajectories
+from wardround.studies.checksums import of_raw_files, of_table
 from wardround.studies.jobs import Jobs
 from wardround.studies.sepsis.plan import Plan
 
@@ -25,7 +26,7 @@ class Inputs:
     table: Trajectories
     splits: Splits
     checksums: dict[str, str]
-    """Of each file that the user gave, by its bare name."""
+    """Of each file that the user gave."""
     cohort_folder: Path | None
     was_raw: bool
 
@@ -59,8 +60,7 @@ def open_inputs(source: TableLike, plan: Plan, jobs: Jobs) -> Inputs:
     table = read_for_training(source)
     act_on(table.name, findings(table))
     if not is_raw:
-        files = [path / "steps.parquet" if path.is_dir() else path] if path else []
-        checksums = {file.name: file_checksum(file) for file in files}
+        checksums = of_table(path, "steps.parquet", table.fingerprint)
     splits = table.splits(plan.overrides.given_split_seed)
     return Inputs(source, table, splits, checksums, path if path and stored_kind(path) == COHORT else None, is_raw)
 
@@ -70,8 +70,7 @@ def _cohort(folder: Path, plan: Plan, jobs: Jobs) -> tuple[Path, dict[str, str]]
     from wardround.sepsis.cohort.build import build_cohort
     from wardround.sources.mimic_layout import recognise
 
-    checksums = {file.path.name: file_checksum(file.path) for _, file in recognise(folder).files}
+    checksums = of_raw_files(recognise(folder), folder)
     inputs = {"data": checksums, "settings": plan.cohort.model_dump(mode="json")}
-    return jobs.folder(
-        "cohort", inputs, lambda out: build_cohort(folder, out, plan.cohort, plan.resources)
-    ).path, checksums
+    build = partial(build_cohort, folder, settings=plan.cohort, resources=plan.resources)
+    return jobs.folder("cohort", inputs, build).path, checksums

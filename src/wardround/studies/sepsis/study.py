@@ -145,5 +145,5 @@ def _about(inputs: Inputs, plan: Plan, work: Work, choice: pd.DataFrame | None) 
         "explained_stays": min(experiments.EXPLAINED_STAYS, len(inputs.test.stays)),
         "settings": plan.as_toml(inputs.was_raw, names_stays=False),
         "versions": versions(),
-        "checksums": inputs.checksums or {"the DataFrame's rows": inputs.table.fingerprint},
+        "checksums": inputs.checksums,
     }

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 from wardround.sepsis.evaluation.candidates import CLINICIANS, CONTROL, Candidate
 from wardround.sepsis.evaluation.controls import controls
 from wardround.sepsis.evaluation.cross_fitting import FEWEST_PEOPLE
@@ -119,10 +119,8 @@ class Work:
             candidate = self._candidate(policy) if isinstance(policy, Run) else policy
             return {"truth": pd.DataFrame({"outcome": world.outcomes(candidate, stays, seed, doses)})}
 
-        job, models = (
-            "truth-" + name.removeprefix(CONTROL).replace(" ", "-"),
-            [policy] if isinstance(policy, Run) else [],
-        )
+        job = "truth-" + name.removeprefix(CONTROL).replace(" ", "-")
+        models = [policy] if isinstance(policy, Run) else []
         tables = self._job(job, models, simulate, [stays, seed, self._treatments.model_dump()])
         return tables["truth"]["outcome"].to_numpy(dtype=float)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 
 _WHIM = 0.15
 

@@ -6,12 +6,9 @@ starves the organs, the more so in a dry patient.
 """
 
 import numpy as np
-import numpy.typing as npt
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Flags, Floats
 from wardround.worlds.hospital.illnesses import ILLNESSES
-
-Flags = npt.NDArray[np.bool_]
 
 
 class Patients:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats
 from wardround.clinical.variables import STATE
 from wardround.sources.records import INTUBATED, SUPPORT
 from wardround.worlds.hospital.physiology import Patients

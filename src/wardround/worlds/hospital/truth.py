@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Floats, Indices
 from wardround.files.progress import progress_bar
-from wardround.learning.batching import Indices
 from wardround.sepsis.cohort.settings import CohortSettings
 from wardround.sepsis.cohort.states import states
 from wardround.sepsis.cohort.steps import cohort_tables

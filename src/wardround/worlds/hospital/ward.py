@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wardround.clinical.bands import Floats
+from wardround.arrays import Flags, Floats
 from wardround.sources.records import DAY, HOUR, MINUTE, Records
 from wardround.worlds.hospital import clinicians, signs
 from wardround.worlds.hospital.illnesses import COMPLICATIONS
-from wardround.worlds.hospital.physiology import Flags, Patients
+from wardround.worlds.hospital.physiology import Patients
 
 STEP, DECISIONS = 4 * HOUR, 20
 _FIRST_YEAR = pd.Timestamp("2150-01-01").timestamp()

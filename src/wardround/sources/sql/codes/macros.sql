@@ -1,7 +1,10 @@
--- Each database's script makes two tables, which selection.sql reads. Hours count from the encounter's start.
+-- Each database's script makes two tables, which numbering.sql and selection.sql read. Hours count from the encounter's start.
 --   encounters: encounter_id, patient_id, stay_hours, died, age, sex, site, apache, split
 --   events: source, encounter_id, kind, system, code, value, result, unit, description, hours (when known), problem
 
+create type fate as enum (
+    'kept', 'in no encounter', 'its encounter is left out', 'no time', 'known after discharge', 'known after the cut-off'
+);
 create macro hours_between(earlier, later) as (epoch(later) - epoch(earlier)) / 3600;
 -- Looking is several times faster than replacing, and nearly all text is tidy already.
 create macro tidy(text) as

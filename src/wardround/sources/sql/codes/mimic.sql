@@ -22,16 +22,9 @@ create view events as
 with billed as (
     select 'diagnoses_icd' as source, 'diagnosis' as kind, * from diagnoses_icd
     union all select 'procedures_icd', 'procedure', * from procedures_icd
-), placed_labs as (
-    from labevents where hadm_id is not null
-    union all
-    -- Results from the emergency room have no admission id, and join the admission that they were drawn in.
-    select l.* replace (if(hours_between(e.started, l.charttime) <= e.stay_hours, e.encounter_id, null) as hadm_id)
-    from (from labevents where hadm_id is null) l
-    asof left join encounters e on l.subject_id = e.patient_id and l.charttime >= e.started
 )
 select source, e.encounter_id, b.kind, 'ICD-' || coalesce(icd_version, 9) as system, tidy(icd_code) as code,
-    title as description, stay_hours as hours
+    title as description, stay_hours as hours, null::double as value, null::varchar as result, null::varchar as unit
 from billed b
 left join encounters e on hadm_id = e.encounter_id
 left join dictionary d on d.kind = b.kind and d.code = tidy(icd_code) and d.version = coalesce(icd_version, 9)
@@ -45,10 +38,4 @@ select 'prescriptions' as source, encounter_id, 'medication' as kind, 'name' as 
         else hours_between(started, starttime)
     end as hours,
     if(upper(trim(drug_type)) = 'BASE', 'carrier fluid', null) as problem
-from prescriptions left join encounters on hadm_id = encounter_id
-
-union all by name
-select 'labevents' as source, encounter_id, 'lab' as kind, 'MIMIC item' as system, itemid::varchar as code,
-    valuenum as value, if(isfinite(valuenum), null, nullif(tidy(l.value), '___')) as result, valueuom as unit, title as description,
-    hours_between(started, greatest(charttime, storetime)) as hours
-from placed_labs l left join encounters on hadm_id = encounter_id left join tests using (itemid);
+from prescriptions left join encounters on hadm_id = encounter_id;

@@ -2,7 +2,7 @@
 -- except that the encounter must still be under way.
 
 create table selection as
-select *,
+select *, row_number() over (order by encounter_id) - 1 as place,
     case
         when patient_id is null then 'no patient id'
         when stay_hours is null then 'no start or no end'
@@ -11,68 +11,86 @@ select *,
     end as reason
 from encounters;
 
-create view judged as
-select events.*,
-    case
-        when problem is not null then problem
-        when selection.encounter_id is null then 'in no encounter'
-        when reason is not null then 'its encounter is left out'
-        when code is null then 'no code'
-        when kind = 'lab' and not coalesce(isfinite(value), false) and result is null then 'no result'
-        when hours is null then 'no time'
-        when hours > stay_hours then 'known after discharge'
-        when hours > cut_off() then 'known after the cut-off'
-        else 'kept'
-    end as fate
-from events left join selection using (encounter_id);
+-- Age and sex are codes too, but come from no raw row of their own.
+insert into entries by name
+select *, 'demographic' as kind
+from (values (-1, 'age', 'years', 'Age'), (-2, 'female', null, 'Sex: female'), (-3, 'male', null, 'Sex: male'))
+    as demographics(entry, code, unit, description);
 
--- A result in words is a code of its own. Repeats become one row, at the earliest time.
-create table tallied as
-with worded as (
-    select *, kind = 'lab' and not coalesce(isfinite(value), false) as is_worded, fate = 'kept' as is_kept from judged
+-- A term is what the table tells apart. A result in words is a code of its own.
+create table meanings as
+with named as (
+    select entry, source, kind, system, kind = 'lab' and not has_value as is_worded,
+        if(is_worded, code || ' = ' || lower(result), code) as code,
+        if(is_worded, null, tidy(unit)) as unit,
+        if(is_worded, description || ' = ' || lower(result), description) as description,
+        coalesce(problem, case when code is null then 'no code' when is_worded and result is null then 'no result' end)
+            as problem
+    from entries
 )
-select source, fate, if(is_kept, encounter_id, null) as encounter_id, kind, system,
-    case when not is_kept then null when is_worded then code || ' = ' || lower(result) else code end as code,
-    if(is_kept and not is_worded, value, null) as value,
-    if(is_kept and not is_worded, tidy(unit), null) as unit,
-    min(if(is_worded, description || ' = ' || lower(result), description)) as description,
-    min(hours) as hours,
-    count(*) as copies
-from worded group by 1, 2, 3, 4, 5, 6, 7, 8;
+select *,
+    dense_rank() over (order by kind, system, code) as concept,
+    dense_rank() over (order by kind, system, code, unit) - 1 as term,
+    row_number() over (order by description) as spelling
+from named;
 
-create view kept as from tallied where fate = 'kept';
+create view judged as
+select entry, place, value, hours,
+    case
+        when place is null then 'in no encounter'::fate
+        when reason is not null then 'its encounter is left out'::fate
+        when hours is null then 'no time'::fate
+        when hours > stay_hours then 'known after discharge'::fate
+        when hours > cut_off() then 'known after the cut-off'::fate
+        else 'kept'::fate
+    end as fate
+from sightings left join selection using (encounter_id);
+
+-- Repeats become one row, at the earliest time.
+create table kept as
+select place, term, value, min(spelling) as spelling, min(hours) as hours
+from judged join meanings using (entry) where fate = 'kept'::fate and problem is null
+group by all;
+
+create table uses as select spelling, count(*) as uses from kept group by all;
 
 create view fates as
-with sums as (select source, fate, count(*) as distinct_rows, sum(copies)::bigint as "rows" from tallied group by all)
-from (
-    select source, fate, if(fate = 'kept', distinct_rows, "rows") as "rows" from sums
-    union all select source, 'repeats a kept row', "rows" - distinct_rows from sums where fate = 'kept'
+with counted as (
+    select source, coalesce(problem, fate::varchar) as fate, sum("rows") as "rows"
+    from (select entry, fate, count(*) as "rows" from judged group by all) join meanings using (entry) group by 1, 2
+), firsts as (
+    select source, sum(uses) as firsts from uses join meanings using (spelling) group by all
+)
+select source, fate, "rows"::bigint as "rows" from (
+    select source, fate, if(fate = 'kept', firsts, "rows") as "rows" from counted left join firsts using (source)
+    union all select source, 'repeats a kept row', "rows" - firsts from counted join firsts using (source) where fate = 'kept'
 )
 where "rows" > 0;
 
-create view held as select kind, system, code, count(distinct encounter_id) as held from kept group by all;
+create view held as
+with counted as (select concept, count(distinct place) as held from kept join meanings using (spelling) group by all)
+select distinct kind, system, code, held from counted join meanings using (concept);
 
-create view coded as
-with spellings as (select kind, system, code, description, count(*) as uses from kept group by all),
-names as (
-    select kind, system, code,
-        coalesce(
-            first(description order by uses desc, description) filter (description is not null),
-            if(system in ('name', 'eICU'), code, system || ' ' || code)
-        ) as description
-    from spellings group by kind, system, code
-), every_row as (
-    select encounter_id, kind, system, code, value, unit, names.description, hours
-    from kept join names using (kind, system, code)
-    union all by name
-    select encounter_id, 'demographic' as kind, 'age' as code, age as value, 'years' as unit, 'Age' as description,
-        0 as hours
-    from selection where age is not null
-    union all by name
-    select encounter_id, 'demographic' as kind, sex as code, 'Sex: ' || sex as description, 0 as hours
-    from selection where sex is not null
+-- A code is called what its kept rows call it most often.
+create view terms as
+with spellings as (
+    select concept, description, sum(uses) as uses from meanings left join uses using (spelling)
+    where description is not null and (uses is not null or kind = 'demographic') group by all
+), names as (
+    select concept, first(description order by uses desc, description) as description from spellings group by all
 )
-select encounter_id, patient_id, kind, system, code, value, unit, description, hours, site, died, apache,
-    if(cut_off() is null, stay_hours, null) as stay_hours
-from selection left join every_row using (encounter_id)
-where reason is null;
+select distinct term, kind, system, code, unit,
+    coalesce(names.description, if(system in ('name', 'eICU'), code, system || ' ' || code)) as description
+from meanings left join names using (concept) order by term;
+
+-- An encounter with no code at all keeps one empty row.
+create view coded as
+with demographics as (
+    select place, -1 as entry, age as value from selection where age is not null
+    union all select place, if(sex = 'female', -2, -3), null from selection where sex is not null
+), every_row as (
+    select place, term, value, hours from kept
+    union all select place, term, value, 0 from demographics join meanings using (entry)
+)
+select place, term, value, hours from every_row right join selection using (place) where reason is null
+order by place, term, value;

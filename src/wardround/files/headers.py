@@ -1,0 +1,70 @@
+"""Finding a table's header and body in the rows of a text file or a workbook."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Sequence
+from itertools import islice
+from pathlib import PurePath
+from typing import Any, BinaryIO
+
+import pandas as pd
+from python_calamine import CalamineWorkbook
+
+from wardround.files.errors import WardroundError, warn
+from wardround.files.tables import cell_text, plain_name
+
+_HEADER_WITHIN_ROWS = 30
+TOTAL = r"(?:grand |sub-?)?(?:totals?|sum|mean|average)(?: .*|:)?"
+
+
+def text_rows(file: BinaryIO, names: Collection[str]) -> list[list[str]]:
+    file.seek(0)
+    with io.TextIOWrapper(file, encoding="utf-8-sig", newline="") as text:
+        top = list(islice(text, _HEADER_WITHIN_ROWS))
+        separator = max(",;\t|", key=lambda mark: _best_header(list(csv.reader(top, delimiter=mark)), names))
+        text.seek(0)
+        return list(csv.reader(text, delimiter=separator, skipinitialspace=True))
+
+
+def sheet_rows(file: BinaryIO, names: Collection[str]) -> list[list[str]]:
+    file.seek(0)
+    book = CalamineWorkbook.from_filelike(file)
+    sheets = (book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names)
+    rows = max(sheets, key=lambda sheet: _best_header(sheet, names)[0])
+    return [[cell_text(cell) for cell in row] for row in rows]
+
+
+def _best_header(rows: Sequence[Sequence[Any]], names: Collection[str]) -> tuple[int, int]:
+    """How many of the names the best of the top rows holds, and minus its place, so the first wins."""
+    found = ({plain_name(cell).strip('_"') for cell in row} for row in rows[:_HEADER_WITHIN_ROWS])
+    return max(((len(row & set(names)), -place) for place, row in enumerate(found)), default=(0, 0))
+
+
+def under_header(path: PurePath, rows: list[list[str]], names: Collection[str]) -> pd.DataFrame:
+    if not any("".join(row).strip() for row in rows):
+        raise WardroundError(f"{path} is empty.")
+    found, minus_place = _best_header(rows, names)
+    header, body = rows[-minus_place], {}
+    if found < 2:
+        return pd.DataFrame(columns=header)
+    while _is_a_footnote(rows[-1]):
+        if words := "".join(rows.pop()).strip():
+            warn(f"{path}: row {len(rows) + 1} is taken for a note, and left out: '{words}'.")
+    width = max(place for place, name in enumerate(header) if name.strip()) + 1
+    for number, row in enumerate(rows[1 - minus_place :], start=2 - minus_place):
+        if not "".join(row).strip() or row == header:
+            continue
+        if (len(row) < width and not re.fullmatch(TOTAL, row[0].lower())) or "".join(row[width:]).strip():
+            raise WardroundError(
+                f"{path}, row {number} has {len(row)} cells under a header of {width}. "
+                "Complete the row, or remove it if it is a note."
+            )
+        body[number] = row[:width] + [""] * (width - len(row))
+    return pd.DataFrame(list(body.values()), index=list(body), columns=header[:width], dtype="string")
+
+
+def _is_a_footnote(row: list[str]) -> bool:
+    """Empty, or three words or more in one cell. Anything shorter may be a row that was cut off."""
+    filled = [cell for cell in row if cell.strip()]
+    return not filled or (len(filled) == 1 and len(filled[0].split()) > 2)
