@@ -55,7 +55,7 @@ def read_codes(
         if source.database is MEDS:
             _check_meds(group, meds_prefixes["start"])
             run_script(group, "codes/no_labels" if labels is None else "codes/labels")
-        for step in ("numbering", *["mimic_labs"] * (script == "mimic"), "selection"):
+        for step in ("numbering", *["mimic_entries"] * (script == "mimic"), "selection"):
             run_script(group, f"codes/{step}")
         selection = pa.table(group.sql("from selection order by place"))
         everyone = selection.select(["encounter_id", "patient_id", "split", "died", "reason"]).to_pandas()

@@ -23,14 +23,12 @@ with billed as (
     select 'diagnoses_icd' as source, 'diagnosis' as kind, * from diagnoses_icd
     union all select 'procedures_icd', 'procedure', * from procedures_icd
 )
-select source, e.encounter_id, b.kind, 'ICD-' || coalesce(icd_version, 9) as system, tidy(icd_code) as code,
-    title as description, stay_hours as hours, null::double as value, null::varchar as result, null::varchar as unit
-from billed b
-left join encounters e on hadm_id = e.encounter_id
-left join dictionary d on d.kind = b.kind and d.code = tidy(icd_code) and d.version = coalesce(icd_version, 9)
+select source, encounter_id, kind, icd(icd_version) as system, icd_code as code, stay_hours as hours,
+    null::double as value, null::varchar as result, null::varchar as unit, null::varchar as description
+from billed left join encounters on hadm_id = encounter_id
 
 union all by name
-select 'prescriptions' as source, encounter_id, 'medication' as kind, 'name' as system, lower(tidy(drug)) as code,
+select 'prescriptions' as source, encounter_id, 'medication' as kind, 'name' as system, drug as code,
     -- An order with only a date is known by the end of that day, or of the stay.
     case
         when orders_are_dates() and hours_between(started, starttime) <= stay_hours
