@@ -120,7 +120,7 @@ def test_the_paper_preset_reads_neither_age_nor_sex(tmp_path):
         (TABLE.assign(died=TABLE.index % 2), {}, "row 2, column 'died'.*differs"),
         (TABLE.assign(kind="drug"), {}, "'drug' is not one of diagnosis"),
         (TABLE.assign(split=np.where(TABLE["encounter_id"] == 3, "test", "train")), {}, "one person in two splits"),
-        (TABLE.assign(value="1,25.5"), {}, "Write it like -1234.5"),
+        (TABLE.assign(value="1,250"), {}, "Write it like 1234.5"),
         (TABLE.assign(code=b"\xff"), {}, "column 'code' is not UTF-8"),
         (TABLE.drop(columns="hours"), {"hours": 24}, "has no hours"),
         (TABLE, {"test_sites": ["nowhere"]}, "no site nowhere"),

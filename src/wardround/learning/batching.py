@@ -47,7 +47,8 @@ class Windows:
 
     @property
     def rows(self) -> Indices:
-        return np.repeat(self.first, self.length) + self.positions
+        shifts: Indices = self.first - (self.length.cumsum() - self.length)
+        return np.arange(int(self.length.sum())) + shifts.repeat(self.length)
 
     @property
     def groups(self) -> list[tuple[int, int]]:

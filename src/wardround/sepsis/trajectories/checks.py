@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
 from wardround.arrays import Flags, Floats
 from wardround.clinical.variables import NORMAL, STATE
@@ -87,8 +86,9 @@ def _about_the_dose(table: Trajectories, name: str) -> str:
         doses = list(table.values(DOSES).T)
     for told, how in ((values, "it"), (values - _before(values, table.stays), "its rise since the row before")):
         for dose in doses:
+            agreement = _agreement(told, dose)
             # A dose that is kept up agrees with the next one too, and that is no leak.
-            if _agreement(told, dose) >= max(_TELLS_THE_DOSE, _agreement(told, _before(dose, table.stays)) + 0.01):
+            if agreement >= _TELLS_THE_DOSE and agreement >= _agreement(told, _before(dose, table.stays)) + 0.01:
                 return f"{how} gives away the treatment in its own row. Move it one step later, or use --ignore."
     return ""
 
@@ -99,9 +99,13 @@ def _before(values: Floats, stays: Windows) -> Floats:
 
 def _known_ranks(first: Floats, second: Floats) -> Floats | None:
     is_known: Flags = ~np.isnan(first + second)
-    pairs = pd.DataFrame({"first": first[is_known], "second": second[is_known]})
-    varied = (len(pairs) - pairs[side].value_counts().max() for side in pairs)
-    return pairs.rank().to_numpy().T if len(pairs) and min(varied) >= _FEWEST else None
+    ranks = []
+    for values in (first[is_known], second[is_known]):
+        _, places, ties = np.unique(values, return_inverse=True, return_counts=True)
+        if len(values) - ties.max(initial=0) < _FEWEST:
+            return None
+        ranks.append((ties.cumsum() - ties / 2)[places])
+    return np.array(ranks)
 
 
 def _agreement(first: Floats, second: Floats) -> float:
