@@ -40,6 +40,8 @@ class Schedule(Settings):
     annealing: bool = False
     """Instead, the learning rate falls evenly to zero over all the epochs."""
     weight_decay: float = Field(default=0.1, ge=0)
+    gradient_limit: float | None = Field(default=1, gt=0)
+    """A gradient with a larger norm is shrunk to this one."""
     precision: Precision = "auto"
 
     def kept_loss(self, history: pd.DataFrame) -> float:
@@ -82,6 +84,18 @@ def fit(
     run = Run(network, _optimizer(network, schedule), np.random.default_rng(schedule.seed))
     weights = list(network.parameters())
     in_bfloat16 = uses_bfloat16(weights[0].device, schedule.precision, sum(each.numel() for each in weights))
+
+    def update(batch: Batch) -> tuple[Tensor, Tensor]:
+        with torch.autocast(weights[0].device.type, torch.bfloat16, enabled=in_bfloat16):
+            total, count = loss(batch)
+        for weight in weights:
+            weight.grad = None
+        torch.autograd.backward(total / count.clamp(min=1))
+        if schedule.gradient_limit:
+            nn.utils.clip_grad_norm_(weights, schedule.gradient_limit, foreach=True)
+        run.optimizer.step()
+        return total.detach(), count
+
     if checkpoint:
         checkpoint.restore(run)
     _, updates, *_ = run.history[-1] if run.history else (0, 0)
@@ -98,7 +112,7 @@ def fit(
                 if schedule.annealing:
                     for group in run.optimizer.param_groups:
                         group["lr"] = schedule.learning_rate * (1 - (epoch - 1 + done / len(batches)) / schedule.epochs)
-                sums.append(_update(weights, loss, batch, run.optimizer, in_bfloat16))
+                sums.append(update(batch))
             updates += len(batches)
             losses = _mean(sums), _mean(_scored(network, loss, validation))
             if not math.isfinite(sum(losses)):
@@ -128,22 +142,6 @@ def _optimizer(network: nn.Module, schedule: Schedule) -> torch.optim.AdamW:
         {"params": others, "weight_decay": 0},
     ]
     return torch.optim.AdamW(groups, lr=schedule.learning_rate, betas=(0.9, 0.95), fused=True)
-
-
-def _update(
-    weights: list[nn.Parameter],
-    loss: Loss[Batch],
-    batch: Batch,
-    optimizer: torch.optim.Optimizer,
-    in_bfloat16: bool,
-) -> tuple[Tensor, Tensor]:
-    with torch.autocast(weights[0].device.type, torch.bfloat16, enabled=in_bfloat16):
-        total, count = loss(batch)
-    optimizer.zero_grad()
-    torch.autograd.backward(total / count.clamp(min=1))
-    nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
-    optimizer.step()
-    return total.detach(), count
 
 
 def _scored(network: nn.Module, loss: Loss[Batch], batches: Sequence[Batch]) -> list[tuple[Tensor, Tensor]]:

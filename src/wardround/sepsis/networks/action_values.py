@@ -1,6 +1,7 @@
 """The network of the Q-learners. As published, it reads the current state alone."""
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -23,10 +24,12 @@ class ActionValues(Network):
         super().__init__()
         self.outputs, self.context, self._softening = encoding.treatments.count, 1, settings.softening
         self._least_support = math.log(settings.bcq_threshold) if stays_in_support else -math.inf
-        self.values, self.habits = (
-            nn.Sequential(perceptron(encoding.state_width, width, settings.layers), nn.Linear(width, self.outputs))
-            for width in (settings.width, min(settings.width, _WIDEST_HABITS))
-        )
+
+        def network(width: int) -> nn.Sequential:
+            hidden = perceptron(encoding.state_width, width, settings.layers, partial(nn.ReLU, inplace=True))
+            return nn.Sequential(hidden, nn.Linear(width, self.outputs))
+
+        self.values, self.habits = network(settings.width), network(min(settings.width, _WIDEST_HABITS))
 
     def barrier(self, habits: Tensor) -> Tensor:
         """Minus infinity for each action that may not be taken, and otherwise zero."""

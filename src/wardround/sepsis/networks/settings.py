@@ -102,6 +102,7 @@ _Q_LEARNING = {
     "epochs": 30,
     "patience": None,
     "annealing": True,
+    "gradient_limit": None,
 }
 _Q_LEARNING_PRESETS: dict[str, dict[str, Any]] = {
     "quick": _Q_LEARNING | {"width": 64, "epochs": 20, "learning_rate": 4e-3},
