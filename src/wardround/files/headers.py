@@ -57,7 +57,7 @@ def under_header(path: PurePath, rows: list[list[str]], names: Collection[str]) 
             continue
         if (len(row) < width and not re.fullmatch(TOTAL, row[0].lower())) or "".join(row[width:]).strip():
             raise WardroundError(
-                f"{path}, row {number} has {len(row)} cells under a header of {width}. "
+                f"{path}, row {number}: the header has {width} cells, and this row has {len(row)}. "
                 "Complete the row, or remove it if it is a note."
             )
         body[number] = row[:width] + [""] * (width - len(row))
