@@ -1,11 +1,10 @@
 """Plain hidden layers."""
 
-from collections.abc import Callable
 from itertools import pairwise
 
 from torch import nn
 
 
-def perceptron(inputs: int, width: int, layers: int, activation: Callable[[], nn.Module] = nn.GELU) -> nn.Sequential:
+def perceptron(inputs: int, width: int, layers: int) -> nn.Sequential:
     sizes = pairwise([inputs, *[width] * layers])
-    return nn.Sequential(*(part for size in sizes for part in (nn.Linear(*size), activation())))
+    return nn.Sequential(*(part for size in sizes for part in (nn.Linear(*size), nn.GELU())))

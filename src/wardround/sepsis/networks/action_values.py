@@ -1,7 +1,6 @@
 """The network of the Q-learners. As published, it reads the current state alone."""
 
 import math
-from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -24,12 +23,11 @@ class ActionValues(Network):
         super().__init__()
         self.outputs, self.context, self._softening = encoding.treatments.count, 1, settings.softening
         self._least_support = math.log(settings.bcq_threshold) if stays_in_support else -math.inf
-
-        def network(width: int) -> nn.Sequential:
-            hidden = perceptron(encoding.state_width, width, settings.layers, partial(nn.ReLU, inplace=True))
-            return nn.Sequential(hidden, nn.Linear(width, self.outputs))
-
-        self.values, self.habits = network(settings.width), network(min(settings.width, _WIDEST_HABITS))
+        # ReLU units would be quicker, but with them cql's true value on ICU-Sepsis is much lower.
+        self.values, self.habits = (
+            nn.Sequential(perceptron(encoding.state_width, width, settings.layers), nn.Linear(width, self.outputs))
+            for width in (settings.width, min(settings.width, _WIDEST_HABITS))
+        )
 
     def barrier(self, habits: Tensor) -> Tensor:
         """Minus infinity for each action that may not be taken, and otherwise zero."""
