@@ -63,6 +63,13 @@ def test_the_critic_overrules_a_harmful_goal_and_says_so(folder):
     assert ["overruled MeDT, which prefers action 1" in each for each in said] == [True, False]
 
 
+def test_an_explanation_claims_no_certainty_and_shows_goals_only_if_there_are_some(folder, tmp_path):
+    for goals in (None, {"pain": 1}):
+        why = wardround.sepsis_explain(folder, FIRST, stay=1, goals=goals, out=tmp_path / "why")
+        assert "(probability over 99%)" in why.recommendation
+        assert ("What was asked for" in (tmp_path / "why" / "explanation.html").read_text()) == bool(goals)
+
+
 def test_where_treatment_changes_nothing_goals_decide(tmp_path):
     policy = train_tiny(clinic(effect=0), "guided", tmp_path, **SMALL)
     for goal in (0, 1):

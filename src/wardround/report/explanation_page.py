@@ -22,6 +22,6 @@ def draw_explanation(explanation: Explanation, plots: Gallery) -> Gallery:
     plots.add("actions", figures.action_chances, explanation.actions)
     plots.add("time", figures.relevance_over_time, explanation.relevance)
     plots.add("variables", figures.variables_that_mattered, explanation.variables)
-    if len(explanation.goals):
+    if explanation.goals["goal"].notna().any():
         plots.add("wishes", figures.relevance_of_wishes, figures.wishes_in(explanation.relevance))
     return plots

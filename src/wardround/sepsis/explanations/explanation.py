@@ -76,7 +76,8 @@ def _in_words(decision: Decision) -> str:
     hours = decision.policy.card.cohort.get("step_hours")
     period = f" for the next {hours:g} hours" if hours else ""
     what = decision.policy.encoding.treatments.words(decision.action)
-    return f"Recommendation{period}: {what} (probability {decision.chances[decision.action]:.0%})."
+    chance = f"{decision.chances[decision.action]:.0%}".replace("100%", "over 99%")
+    return f"Recommendation{period}: {what} (probability {chance})."
 
 
 def _relevance(decision: Decision) -> pd.DataFrame:
