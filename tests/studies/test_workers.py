@@ -5,6 +5,7 @@ import signal
 import socket
 import threading
 import time
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -14,6 +15,8 @@ import wardround
 from tests.encounters.made_up import TINY as TINY_CODES
 from tests.encounters.made_up import ward
 from tests.tables import TINY, own_table
+from wardround.studies.jobs import Jobs
+from wardround.studies.workers import Workers
 
 STUDY = TINY | {"preset": "quick", "models": ["medt", "bc"], "max_updates": 40, "patience": 99}
 
@@ -43,6 +46,20 @@ def test_processes_give_the_same_study_and_pass_on_warnings(local, tmp_path, mon
     assert_same(study, local)
     assert (set(study.ran), study.reused) == (set(local.ran), ())
     assert wardround.sepsis_study(own_table(120), "study", jobs=2, **STUDY).ran == ()
+
+
+def test_a_process_that_has_grown_is_replaced_without_a_word(tmp_path, recwarn):
+    def grow():
+        vars(os).setdefault("ballast", []).append(b"x" * 350_000_000)
+        # joblib looks at a process's size once a second.
+        time.sleep(1.1)
+        return {"process": pd.DataFrame({"id": [os.getpid()]})}
+
+    jobs = Jobs(tmp_path)
+    tasks = [partial(jobs.tables, f"job{number}", {}, grow) for number in range(5)]
+    Workers(processes=2).finish(jobs, None, tasks)
+    assert len({task()["process"]["id"][0] for task in tasks}) > 2
+    assert not recwarn.list
 
 
 def test_a_killed_worker_costs_only_its_job(client, local, tmp_path):

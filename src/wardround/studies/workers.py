@@ -82,7 +82,10 @@ class Workers:
             initargs=(os.getpid(),),
         )
         try:
-            yield from pool(joblib.delayed(_run)(parcel._replace(tasks=[task]), 0) for task in parcel.tasks)
+            with warnings.catch_warnings():
+                # Between jobs, joblib replaces a process that has idled or grown. Nothing is lost.
+                warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+                yield from pool(joblib.delayed(_run)(parcel._replace(tasks=[task]), 0) for task in parcel.tasks)
         except BrokenExecutor:
             raise WardroundError(
                 "A job's process was killed, perhaps for want of memory. Run it again to carry on, with fewer jobs."
