@@ -26,7 +26,7 @@ from wardround.sepsis.trajectories.returns import decisions, rewards
 from wardround.worlds.hospital import truth
 
 SIZE = {"layers": 6, "width": 128, "heads": 8, "batch_size": 64}
-STAYS, EPOCHS, TRUE_STAYS, CONTEXT = 2000, {"dt": 4, "medt": 2, "q-learners": 30, "encounters": 2}, 300, 20
+STAYS, EPOCHS, TRUE_STAYS, CONTEXT = 2000, {"dt": 4, "medt": 2, "q-learners": 30, "encounters": 2}, 2000, 20
 Q_STAYS, PEER_UPDATES = 5000, 1000
 
 
@@ -117,6 +117,10 @@ def q_learners(arguments, scratch):
             arguments.python, "q_learner", model, 0, updates=PEER_UPDATES, every_state=data["states"][:2], **data
         )
         yield f"{model}, decisions", len(ours.history) * len(data["ends"]) / seconds, theirs["rate"]
+        # Reading the table and learning the clinicians' habits are done once, and are not in the peer's time.
+        with_one_epoch = timed(wardround.sepsis_train, logs, model, scratch, **same | {"epochs": 1})[1]
+        later_decisions = (len(ours.history) - 1) * len(data["ends"])
+        yield f"{model}, decisions after the first epoch", later_decisions / (seconds - with_one_epoch), theirs["rate"]
 
 
 def encounters(arguments, scratch):
