@@ -35,6 +35,8 @@ def store(folder, text, names):
 
 def store_until(folder, move, signal_number):
     """Send ourselves the signal just before that many files have been moved."""
+    # A shell's background job starts with Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     moves = count()
     for name in ("rename", "replace"):
 
