@@ -31,10 +31,10 @@ class Attention:
         cls, title: str, rows: pd.DataFrame, encounter: object, links: pd.DataFrame, code: str | None = None
     ) -> Self:
         """`rows` is as `links --method attention` gives it. The code to draw is by default the first diagnosis."""
-        rows = rows.astype(dict.fromkeys(rows.select_dtypes("category"), str))
-        sums = rows.groupby(["block", "source_kind", "target_kind"])["weight"].sum()
-        shares = (sums / sums.groupby(["block", "source_kind"]).transform("sum")).reset_index(name="share")
-        own = rows[rows["encounter_id"] == encounter]
+        sums = rows.groupby(["block", "source_kind", "target_kind"], observed=True)["weight"].sum()
+        totals = sums.groupby(["block", "source_kind"], observed=True).transform("sum")
+        shares = _as_text((sums / totals).reset_index(name="share"))
+        own = _as_text(rows[rows["encounter_id"] == encounter])
         nodes = own.query("block == 1 and target_kind == 'visit'").reset_index(drop=True)
         if code is not None and code not in set(nodes["source"]):
             raise WardroundError(
@@ -44,6 +44,10 @@ class Attention:
         place = own.groupby("block").cumcount() // len(nodes)
         chosen = is_wanted[::-1].idxmax() if is_wanted.any() else 0
         return cls(title, shares, rows["encounter_id"].nunique(), own[place == chosen], links)
+
+
+def _as_text(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.astype(dict.fromkeys(rows.select_dtypes("category"), str))
 
 
 def write_cases(folder: Path, attention: Sequence[Attention], audit: pd.DataFrame, about: Mapping[str, Any]) -> None:

@@ -28,6 +28,8 @@ class Timeline:
         self.cultures = self._shifted(records.cultures, "time")
         self._measurements = self._shifted(records.measurements, "time", "known")
         self._rows_of = self._measurements.groupby("signal", observed=True).indices
+        self._known_at, self._values = floats(self._measurements["known"]), floats(self._measurements["value"])
+        self._is_plausible = self._measurements["plausible"].to_numpy(dtype=bool, na_value=False)
 
     def _shifted(self, table: pd.DataFrame, *columns: str) -> pd.DataFrame:
         offset = self._stay_ids.get_indexer(pd.Index(table["stay_id"])) * float(_SPACING)
@@ -50,9 +52,9 @@ class Timeline:
 
     def known(self, signal: str) -> Series:
         """A signal's plausible values, each at the moment when it became known."""
-        rows = self.rows(signal)
-        rows = rows[rows["plausible"]]
-        return Series.of(rows["known"], rows["value"])
+        rows = np.asarray(self._rows_of.get(signal, []), dtype=np.intp)
+        rows = rows[self._is_plausible[rows]]
+        return Series.of(self._known_at[rows], self._values[rows])
 
     def drips(self, drug: str) -> Drips:
         rows = self.vasoactives[self.vasoactives["drug"] == drug]

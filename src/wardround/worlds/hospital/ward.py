@@ -137,7 +137,7 @@ class Ward:
             "known": time[rows] + delay,
             "value": np.concatenate([values[chosen] for values in readings.values()]),
         }
-        self._events["measurements"].append(pd.DataFrame(columns).assign(plausible=True, same_admission=True))
+        self._events["measurements"].append(pd.DataFrame(columns | {"plausible": True, "same_admission": True}))
 
     def _note(self, table: str, who: Flags, **columns: Any) -> None:
         self._events[table].append(pd.DataFrame({"stay_id": self.stay_ids, **columns})[who & self.in_icu])
