@@ -64,6 +64,25 @@ def test_the_list_is_searched_sorted_and_paged(page, folder, stay):
     expect(page.locator("h1")).to_have_text(f"Stay {stay['stay_id'][0]}")
 
 
+def test_clicks_that_come_before_the_answer_all_count(page, stay):
+    def click(button, times):
+        page.locator(button).evaluate("(button, times) => { while (times--) button.click(); }", times)
+
+    page.goto("/")
+    click("#later", 2)
+    expect(page.locator(".pager")).to_contain_text("Page 3 of")
+    click("#earlier", 5)
+    expect(page.locator(".pager")).to_contain_text("Page 1 of")
+    click("#later", 50)
+    expect(page.locator("#later")).to_be_disabled()
+    expect(page.locator("#list tbody tr").first).to_be_visible()
+    click("#sort-age", 2)
+    expect(page.locator("#sort-age")).to_contain_text("▲")
+    page.goto(f"/#/stay?id={stay['stay_id'][0]}&step=1")
+    click("#forward", 3)
+    expect(page.locator("#now")).to_have_text("Hour 16")
+
+
 def test_a_stay_hides_what_came_after_until_asked(page, stay):
     page.goto(f"/#/stay?id={stay['stay_id'][0]}&step=3")
     pressure, lactate = (page.locator(f"[data-variable={name}]") for name in ("mean_bp", "lactate"))

@@ -53,9 +53,12 @@ function list(main, first, { title, study, path, sort, hasDeaths, note, columns 
   ];
   put(main, h("h1", {}, title), quiet(study.description), doubts(study.caveats), h("div", { class: "row" }, filters), results, note && quiet(note));
 
+  // Clicks count from what was last asked for, which may not be drawn yet.
+  let asked;
+
   function header(query, [name, text]) {
     const isSorted = query.sort === name;
-    const resort = () => change({ sort: name, order: isSorted && query.descending ? "up" : null, page: null });
+    const resort = () => change({ sort: name, order: asked.sort === name && asked.descending ? "up" : null, page: null });
     const arrow = isSorted && (query.descending ? " ▼" : " ▲");
     return h("button", { id: `sort-${name}`, class: "plain", "aria-pressed": String(isSorted), onclick: resort }, text, arrow);
   }
@@ -63,28 +66,31 @@ function list(main, first, { title, study, path, sort, hasDeaths, note, columns 
   function draw({ total, rows }, query) {
     if (!total) return quiet("Nobody matches. Clear the search, or choose another outcome.");
     const pages = Math.ceil(total / PAGE_SIZE);
-    const turn = (id, text, page, disabled) => h("button", { id, disabled, onclick: () => change({ page }) }, text);
+    const turn = (by) => change({ page: Math.max(1, Math.min(asked.page + by, pages)) });
+    const button = (id, text, by, disabled) => h("button", { id, disabled, onclick: () => turn(by) }, text);
     const cells = rows.map((row) => [...columns.map(([, , cell]) => cell(row)), badge(row.split)]);
     return [
       table("list", [...columns.map((column) => header(query, column)), "Held-out patients come first"], cells),
       h(
         "div",
         { class: "row pager" },
-        turn("earlier", "Previous", Math.min(query.page - 1, pages), query.page <= 1),
+        button("earlier", "Previous", -1, query.page <= 1),
         h("span", { role: "status" }, `Page ${query.page} of ${number(pages)}, ${number(total)} in all`),
-        turn("later", "Next", query.page + 1, query.page >= pages),
+        button("later", "Next", 1, query.page >= pages),
       ),
     ];
   }
 
   const show = region(results, (query) => get(path, query), draw);
-  return (state) =>
-    show({
+  return (state) => {
+    asked = {
       search: state.search ?? "",
       outcome: state.outcome ?? "any",
       sort: state.sort ?? sort,
       descending: state.order !== "up",
       page: Number(state.page ?? 1),
       size: PAGE_SIZE,
-    });
+    };
+    show(asked);
+  };
 }

@@ -105,7 +105,12 @@ function title(sepsis, id, { values, split, outcome }) {
 // Built once, so that the slider can be dragged while the page follows.
 function stepPicker(sepsis, element, first) {
   let steps = [];
-  const go = (place) => place in steps && change({ step: steps[place] });
+  function go(place) {
+    if (!(place in steps)) return;
+    // At once, so that a click before the answer counts from here.
+    slider.value = place;
+    change({ step: steps[place] });
+  }
   const slider = h("input", { id: "step", type: "range", min: 0, "aria-label": "Step", oninput: () => go(slider.value) });
   const move = (id, text, label, by) => h("button", { id, "aria-label": label, onclick: () => go(Number(slider.value) + by) }, text);
   const label = h("strong", { id: "now" });
