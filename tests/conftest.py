@@ -63,12 +63,6 @@ def visit(browser):
 
 
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory):
-    """Large enough for its models to learn something."""
-    return wardround.demo(tmp_path_factory.mktemp("demo"), stays=2000, seed=11)
-
-
-@pytest.fixture(scope="session")
 def small_cohort(tmp_path_factory):
     folder = tmp_path_factory.mktemp("small")
     write_hospital(folder / "raw", 60, seed=3)

@@ -7,6 +7,16 @@ import pytest
 
 import wardround
 from benchmarks import hospital
+from wardround.studies.encounters.plan import Plan as EncounterPlan
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """Large enough for its models to learn something. The other encounter networks are in the studies' tests."""
+    gather = EncounterPlan.gather
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(EncounterPlan, "gather", lambda given: gather(given | {"models": ["transformer"]}))
+        return wardround.demo(tmp_path_factory.mktemp("demo"), stays=2000, seed=11)
 
 
 @pytest.fixture(scope="module")
