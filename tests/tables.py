@@ -1,5 +1,7 @@
 """Small trajectory tables and tiny models."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 
@@ -50,3 +52,11 @@ def own_table(stays=40, longest=6, seed=0):
             "reward": random.normal(0, 1, rows).round(2),
         }
     )
+
+
+def said(work, *arguments, **named):
+    """The result, and the Python warnings that came with it as one text."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", wardround.WardroundWarning)
+        result = work(*arguments, **named)
+    return result, "\n".join(str(each.message) for each in caught)

@@ -1,5 +1,6 @@
 import io
 import json
+import mimetypes
 import shutil
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from schemathesis.checks import not_a_server_error
 
 import wardround
 from tests.console.conftest import serving
+from tests.stored.test_formats import unpacked
 from tests.tables import two_steps
 from wardround import WardroundError
 from wardround.console.guard import Access
@@ -178,3 +180,9 @@ def test_no_request_gets_a_500_and_every_refusal_has_a_reason(client, address, s
         if result.ok().path != "/api/overview" and not result.ok().path.endswith("upload"):
             send(result.ok(), GenerationMode.NEGATIVE)
     assert {200, 400, 404, 422} <= statuses
+
+
+def test_scripts_are_served_as_scripts_whatever_the_system_calls_them(tmp_path):
+    mimetypes.add_type("text/plain", ".js")
+    with serving(unpacked("format-1", tmp_path)) as address, httpx.Client(base_url=address, trust_env=False) as client:
+        assert client.get("/static/app.js").headers["content-type"].startswith("text/javascript")

@@ -149,3 +149,67 @@ def test_a_missing_table_is_named(data, tmp_path):
     shutil.copytree(data / "eicu-demo", tmp_path / "raw", ignore=shutil.ignore_patterns("treatment*"))
     with pytest.raises(WardroundError, match=r"no table 'treatment'.*eICU"):
         wardround.encounters_build(tmp_path / "raw", tmp_path / "out")
+
+
+def test_worded_results_are_read_from_comments_and_boilerplate_is_not(data, built):
+    raw = pd.read_csv(data / "mimic-iv-demo/hosp/labevents.csv.gz", dtype=str).query("itemid == '51487'")
+    negative = raw[raw["value"].fillna(raw["comments"]).str.startswith("NEG", na=False)]["hadm_id"].dropna().astype(int)
+    labs = codes(built["mimic-iv-demo"]).query("kind == 'lab'")
+    assert set(labs.query("code == '51487 = neg'")["encounter_id"]) >= set(negative)
+    assert not labs["code"].str.contains("hold|unable|using this|___|done|<").any()
+    assert (labs.query("code == '51003'")["value"] == 0.01).sum() > 20
+
+
+def test_one_thing_has_one_code(data, built):
+    raw = pd.read_csv(data / "eicu-demo/medication.csv.gz", dtype=str).dropna(subset=["drughiclseqno", "drugname"])
+    named = codes(built["eicu-demo"]).query("system == 'name'")["code"].drop_duplicates()
+    assert named.isin(raw["drugname"].str.lower()).sum() <= 1
+    assert set(codes(built["mimic-iii-demo"]).query("code == '50821'")["unit"]) == {"mm Hg"}
+    assert "MEDICATION//START//UNK" not in set(codes(built["mimic-iv-demo-meds"])["code"])
+
+
+def test_a_result_that_is_only_text_has_the_texts_unit(data, built):
+    raw = pd.read_csv(data / "eicu-demo/lab.csv.gz", dtype=str).query("labname == 'CRP' and labresult.isna()")
+    texts = pd.to_numeric(raw.query("labmeasurenameinterface == 'mg/L'")["labresulttext"], errors="coerce")
+    crp = codes(built["eicu-demo"]).query("code == 'CRP'")
+    assert set(crp[crp["value"].isin(texts[texts > 100])]["unit"]) == {"mg/L"}
+
+
+def rewritten(data, name, folder, **changes):
+    folder.mkdir(exist_ok=True)
+    for table, (file, rows) in raw_tables(data / name).items():
+        changed = changes.get(table, lambda rows: rows[:2000])(rows) if table in ("labevents", *changes) else rows
+        changed.to_csv(folder / file.removesuffix(".gz"), index=False)
+    return folder
+
+
+def test_icd_codes_that_lost_their_zeros_are_refused(data, tmp_path):
+    raw = rewritten(data, "mimic-iii-demo", tmp_path, procedures_icd=lambda rows: rows.astype({"icd9_code": int}))
+    with pytest.raises(WardroundError, match=r"PROCEDURES_ICD.csv: codes such as \d+ have lost their leading zeros"):
+        wardround.encounters_build(raw, tmp_path / "out")
+    pd.read_csv(raw / "PROCEDURES_ICD.csv")[:1].to_parquet(raw / "PROCEDURES_ICD.parquet")
+    with pytest.raises(WardroundError, match="saved as numbers"):
+        wardround.encounters_build(raw, tmp_path / "out")
+    own = pd.DataFrame({"encounter_id": 1, "kind": "procedure", "system": "ICD-9", "code": [331, 9604]})
+    assert wardround.check(own)["finding"].str.contains("lost their leading zeros").any()
+
+
+def test_newborns_and_contradictions_are_left_out(data, tmp_path):
+    def changed(rows):
+        rows.loc[0, "admission_type"], rows.loc[1, "hospital_expire_flag"] = "NEWBORN", "0"
+        return rows
+
+    raw = rewritten(data, "mimic-iii-demo", tmp_path, admissions=changed)
+    usual, kept = (wardround.encounters_build(raw, tmp_path / "out", **each) for each in ({}, {"newborns": True}))
+    assert usual.attrition.set_index("rule")["removed"][1:].to_dict() == {"contradictory times": 1, "newborn": 1}
+    assert kept.attrition["remaining"].iloc[-1] == 128
+
+
+def test_meds_ids_may_use_all_64_bits(tmp_path):
+    people = [2**63 - 1, 2**63 - 2, -(2**63) + 1]
+    events = [(0, "HOSPITAL_ADMISSION"), (1, "DIAGNOSIS//flu"), (5, "HOSPITAL_DISCHARGE")]
+    rows = [(person, pd.Timestamp(2020, 1, 1, hour), code, person) for person in people for hour, code in events]
+    (tmp_path / "data").mkdir()
+    pd.DataFrame(rows, columns=["subject_id", "time", "code", "hadm_id"]).to_parquet(tmp_path / "data/0.parquet")
+    table = read_encounters(wardround.encounters_build(tmp_path, tmp_path / "out").path).encounters
+    assert set(table["patient_id"].map(int)) == set(table["encounter_id"]) == set(people)

@@ -29,6 +29,19 @@ def test_however_it_was_saved(tmp_path, way):
     assert read(path) == (["007", "007"], [0, 1], "[1.5, nan]")
 
 
+@pytest.mark.parametrize(("name", "encoding"), [("a.csv", "cp1252"), ("a.txt", "utf-16"), ("a.csv.gz", "utf-8")])
+def test_however_it_was_encoded(tmp_path, name, encoding):
+    frame = pd.DataFrame({"stay_id": ["René"], "step": [0], "unit": ["µmol/L"]})
+    frame.to_csv(tmp_path / name, encoding=encoding, sep="\t" if encoding == "utf-16" else ",", index=False)
+    assert read_table(tmp_path / name, Form(("stay_id", "step"))).cells.to_numpy().tolist() == [["René", "0", "µmol/L"]]
+
+
+@pytest.mark.parametrize("ids", [["1.23457E+15"], [2.0**60]])
+def test_ids_that_lost_digits_are_refused(ids):
+    with pytest.raises(WardroundError, match="has lost digits"):
+        read_table(pd.DataFrame({"stay_id": ids, "step": 0}), Form(("stay_id", "step"))).identifiers("stay_id")
+
+
 def test_ids_saved_as_floats_and_spaced_thousands():
     table = read_table(pd.DataFrame({"stay_id": ["101.0", "7"], "step": ["1 250,5", "2"]}), Form(("stay_id", "step")))
     assert (table.identifiers("stay_id").tolist(), table.numbers("step").tolist()) == (["101", "7"], [1250.5, 2])
@@ -64,7 +77,8 @@ def test_xlsx_and_parquet(tmp_path):
         (b"stay_id,step,dose\n1,0,1\n1", "row 3: the header has 3 cells, and this row has 1"),
         (b"stay_id;step;dose;rate\n1;0;1.500;0,5\n", "row 2.*thousands separator, beside decimal commas"),
         (b"stay_id,step,dose\n1,0,inf\n", "'inf' is not a number"),
-        ("stay_id,step,dose\né,0,1\n".encode("latin-1"), "not UTF-8"),
+        (b"stay_id,step,dose\n\x81\x8d,0,1\n", "not UTF-8"),
+        (b"stay_id,step,dose\n1,0,1e200\n", "too large to be real"),
     ],
 )
 def test_what_cannot_be_read_says_why(tmp_path, content, message):

@@ -7,7 +7,7 @@ import pytest
 
 import wardround
 from wardround import WardroundError
-from wardround.sources.fetching import DEMOS
+from wardround.sources.fetching import DEMOS, _check_whole, _read_sums
 
 FILES = {"LICENSE.txt": b"Open", "icu/chart events.csv.gz": b"rows"}
 
@@ -16,6 +16,7 @@ FILES = {"LICENSE.txt": b"Open", "icu/chart events.csv.gz": b"rows"}
 def site(tmp_path, monkeypatch):
     """A release's folder, the address that serves it, and the paths that were asked for."""
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("wardround.sources.fetching._PAUSES", (0, 0, 0))
     release, asked = tmp_path / "site" / DEMOS["eicu-demo"], []
     (release / "icu").mkdir(parents=True)
     for name, content in FILES.items():
@@ -24,6 +25,10 @@ def site(tmp_path, monkeypatch):
     (release / "SHA256SUMS.txt").write_text("".join(sums))
 
     class Handler(SimpleHTTPRequestHandler):
+        def copyfile(self, source, target):
+            is_cut = (release / "cut").exists() and asked.count("SHA256SUMS.txt") <= int((release / "cut").read_text())
+            target.write(source.readline() if is_cut else source.read())
+
         def log_message(self, *_):
             asked.append(self.path.rpartition("/")[2])
 
@@ -54,3 +59,27 @@ def test_what_cannot_be_fetched_leaves_nothing(site, tmp_path):
         assert not (tmp_path / "demo").exists()
     with pytest.raises(WardroundError, match="did not write"):
         wardround.fetch("eicu-demo", release, mirror=address)
+
+
+def test_a_list_that_was_cut_at_a_lines_end_is_fetched_again(site, tmp_path):
+    release, address, asked = site
+    (release / "cut").write_text("3")
+    with pytest.raises(WardroundError, match="cut short, at 77 of"):
+        wardround.fetch("eicu-demo", tmp_path / "demo", mirror=address)
+    asked.clear()
+    (release / "cut").write_text("2")
+    wardround.fetch("eicu-demo", tmp_path / "demo", mirror=address)
+    assert {name: (tmp_path / "demo" / name).read_bytes() for name in FILES} == FILES
+
+
+def test_a_list_without_the_tables_is_no_whole_release(site, tmp_path, monkeypatch):
+    with pytest.warns(wardround.WardroundWarning, match="does not list the tables .*patient.*incomplete"):
+        wardround.fetch("eicu-demo", tmp_path / "demo", mirror=site[1])
+    monkeypatch.setattr("wardround.sources.fetching.PHYSIONET", site[1])
+    with pytest.raises(WardroundError, match="may have been cut short"):
+        wardround.fetch("eicu-demo", tmp_path / "demo")
+
+
+@pytest.mark.parametrize("name", DEMOS)
+def test_the_real_lists_are_whole(data, name):
+    _check_whole(name, "", _read_sums("", (data / name / "SHA256SUMS.txt").read_text()), is_mirror=False)

@@ -1,25 +1,70 @@
+import shutil
+import subprocess
+import sys
 import tarfile
 from pathlib import Path
 
 import httpx
 import numpy as np
+import pandas as pd
 import pytest
 
+import wardround
 from tests.console.conftest import serving
 from tests.stored.make import answers
 from wardround.files.folders import FORMAT_VERSION
 
+RELEASES = ("format-1", "format-1-8c8e7e9", f"format-{FORMAT_VERSION}")
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_what_was_stored_opens_and_answers_as_it_did(version, tmp_path):
-    with tarfile.open(Path(__file__).with_name(f"format-{version}.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    now = answers(tmp_path)
+
+def unpacked(name, folder):
+    with tarfile.open(Path(__file__).with_name(f"{name}.tar.xz")) as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.mark.parametrize("name", RELEASES)
+def test_what_was_stored_opens_and_answers_as_it_did(name, tmp_path):
+    now = answers(unpacked(name, tmp_path))
     with np.load(tmp_path / "answers.npz") as then:
         assert set(now) == set(then)
-        for name in then:
-            np.testing.assert_allclose(now[name], then[name], rtol=1e-3, atol=1e-4)
+        for model in then:
+            np.testing.assert_allclose(now[model], then[model], rtol=1e-3, atol=1e-4)
     with serving(tmp_path) as address, httpx.Client(base_url=address, trust_env=False) as client:
         stay = client.get("/api/sepsis/stays").json()["rows"][0]["stay_id"]
         assert len(client.post("/api/sepsis/recommendation", json={"stay": stay}).json()["opinions"]) == 3
         assert client.get("/api/encounters").json()["rows"]
+
+
+def test_a_released_study_is_warned_of_and_then_rebuilt(tmp_path, capsys):
+    study = unpacked("format-1-8c8e7e9", tmp_path) / "sepsis"
+    model, steps = study / "models/cql-seed0", pd.read_parquet(study / "cohort/steps.parquet")
+    assert "Build the cohort again" in str(wardround.sepsis_evaluate(study / "cohort", model).warnings)
+    assert "without a list of whom" in str(wardround.sepsis_evaluate(steps[9:], model, external=True).warnings)
+    again = wardround.sepsis_study(tmp_path / "raw", study, config=study / "settings.toml", models=["cql"], jobs=1)
+    assert again.reused == ()
+    assert "Running cohort again. What has changed: wardround's code" in capsys.readouterr().err
+    assert "Build the cohort again" not in str(again.warnings)
+
+
+def test_a_job_depends_on_the_code_and_the_item_lists_that_make_it_and_on_no_other(tmp_path):
+    package = shutil.copytree(Path(wardround.__file__).parent, tmp_path / "wardround")
+
+    def checksums(edited=None):
+        if edited:
+            (package / edited).write_text((package / edited).read_text() + "\n")
+        modules = "'wardround.sepsis.cohort.build', 'wardround.sepsis.models.training'"
+        code = f"from wardround.files.code import code_checksum; print(*map(code_checksum, ({modules})))"
+        return np.array(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path).split())
+
+    before = checksums()
+    for edited, changed in (
+        ("console/server.py", [False, False]),
+        ("sources/items/fluids.csv", [True, False]),
+        ("sources/sql/labs.sql", [True, False]),
+        ("learning/transformer.py", [False, True]),
+        ("clinical/bands.py", [True, True]),
+    ):
+        after = checksums(edited)
+        assert (after != before).tolist() == changed
+        before = after

@@ -3,6 +3,8 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
 import threading
 import time
 from functools import partial
@@ -119,3 +121,31 @@ def test_wrong_workers_are_refused(tmp_path, monkeypatch):
             with pytest.raises(wardround.WardroundError, match=words):
                 wardround.sepsis_study(own_table(), tmp_path / "study", **options)
     assert not (tmp_path / "study").exists()
+
+
+def test_a_cluster_whose_workers_have_gone_is_not_waited_for(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("wardround.studies.workers._SECONDS_TO_CONNECT", 0.3)
+    monkeypatch.setattr("wardround.studies.workers._SECONDS_WITHOUT_WORKERS", 1)
+    options = {
+        "n_workers": 1,
+        "processes": False,
+        "protocol": "tcp://",
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
+    jobs = Jobs(tmp_path)
+    with LocalCluster(**options, scheduler_kwargs={"dashboard": False}) as cluster, Client(cluster) as client:
+        monkeypatch.setattr(client, "submit", partial(client.submit, resources={"never offered": 1}))
+        threading.Timer(1, cluster.scale, [0]).start()
+        with pytest.raises(wardround.WardroundError, match=r"workers have all gone.*finished jobs are kept"):
+            Workers(cluster=client).finish(jobs, None, [partial(jobs.tables, "job", {}, dict)])
+    assert "The cluster has no workers" in capsys.readouterr().err
+
+
+def test_a_process_ends_with_its_parent_where_getppid_does_not_tell():
+    watcher = "import os, sys, time; from wardround.studies.workers import _end_with; parent = int(sys.argv[1]); "
+    watcher += "os.getppid = lambda: parent; _end_with(parent); time.sleep(60)"
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as parent:
+        child = subprocess.Popen([sys.executable, "-c", watcher, str(parent.pid)])
+        parent.kill()
+        assert child.wait() == 1

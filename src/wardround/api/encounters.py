@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wardround.api.results import Location, check_result_file, saved
-from wardround.files.errors import WardroundError, require_one_of
+from wardround.files.errors import WardroundError, recording_warnings, require_one_of
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from wardround.studies.encounters.study import EncounterStudy
 
 
+@recording_warnings()
 def encounters_build(
     source: Location,
     out: Location,
@@ -45,6 +46,7 @@ def encounters_build(
     )
 
 
+@recording_warnings()
 def encounters_train(
     data: TableLike,
     task: str,
@@ -67,6 +69,7 @@ def encounters_train(
     return train(table, job, Path(out), device)
 
 
+@recording_warnings()
 def encounters_search(
     data: TableLike,
     task: str,
@@ -96,6 +99,7 @@ def encounters_search(
     return run_search(table, job, Path(out), trials, fixed, device, Workers.choose(jobs, threads, cluster, device))
 
 
+@recording_warnings()
 def encounters_predict(
     model: Location,
     data: TableLike,
@@ -123,6 +127,7 @@ def encounters_predict(
     return saved(as_predictions(opened.predict(encounters_of(table, facts, labels=False), top), table), out)
 
 
+@recording_warnings()
 def encounters_links(
     model: Location,
     data: TableLike,
@@ -153,6 +158,7 @@ def encounters_links(
     return saved(links(network, table, chosen), out)
 
 
+@recording_warnings()
 def encounters_embed(
     model: Location, data: TableLike, out: Location | None = None, *, device: str = "auto"
 ) -> pd.DataFrame:
@@ -163,6 +169,7 @@ def encounters_embed(
     return saved(load(Path(model), device).embed(data), out)
 
 
+@recording_warnings()
 def encounters_audit(data: TableLike, out: Location | None = None, *, hours: float | None = None) -> pd.DataFrame:
     """Every common code beside the outcome, with a `finding` for those that may give it away."""
     from wardround.encounters.reading import read_encounters
@@ -173,6 +180,7 @@ def encounters_audit(data: TableLike, out: Location | None = None, *, hours: flo
     return saved(audit(read_encounters(data).cut(TrainingSettings.gather({"hours": hours}).hours)), out)
 
 
+@recording_warnings()
 def encounters_evaluate(
     data: TableLike,
     models: Location | Sequence[Location],

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from wardround.files.errors import WardroundError
+from wardround.files.errors import WardroundError, recorded_warnings
 from wardround.files.frames import path_of
 
 if TYPE_CHECKING:
@@ -27,8 +27,11 @@ def check_result_file(out: Location | None, data: TableLike, suffix: str = ".csv
 
 
 def saved(table: pd.DataFrame, out: Location | None) -> pd.DataFrame:
-    from wardround.files.outputs import write_table
+    """A table has no place for warnings, so they go in its `attrs`, and in a file beside it."""
+    from wardround.files.outputs import write_table, write_warnings
 
     if out is not None:
         write_table(table, Path(out))
+        write_warnings(recorded_warnings(), Path(f"{out}.warnings.txt"))
+    table.attrs["warnings"] = recorded_warnings()
     return table

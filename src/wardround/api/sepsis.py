@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wardround.api.results import Location, check_result_file, saved
-from wardround.files.errors import require_one_of
+from wardround.files.errors import recall, recording_warnings, require_one_of
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from wardround.studies.sepsis.study import Study
 
 
+@recording_warnings()
 def sepsis_cohort(
     source: Location,
     out: Location,
@@ -44,6 +45,7 @@ def sepsis_cohort(
     return build_cohort(Path(source), Path(out), CohortSettings.gather(settings, config), resources)
 
 
+@recording_warnings()
 def sepsis_train(
     data: TableLike,
     model: str,
@@ -55,20 +57,18 @@ def sepsis_train(
     **settings: Any,
 ) -> Training:
     """Train a policy or the predictor. `settings` override the TOML file `config`, which overrides the preset."""
-    from wardround.files.findings import act_on
     from wardround.sepsis.models.training import train
     from wardround.sepsis.networks.settings import MODEL_KINDS, TrainingSettings, preset_settings
-    from wardround.sepsis.trajectories.checks import findings
     from wardround.sepsis.trajectories.reading import read_for_training
 
     kind = require_one_of("model", model, MODEL_KINDS)
     defaults = preset_settings(preset, kind)
     chosen = TrainingSettings.gather(settings, config, defaults)
-    table = read_for_training(data)
-    act_on(table.name, findings(table, needs_outcomes=kind not in ("bc", "predictor")))
+    table = read_for_training(data, needs_outcomes=kind not in ("bc", "predictor"))
     return train(table, kind, Path(out), chosen, device)
 
 
+@recording_warnings()
 def sepsis_recommend(
     model: Location,
     data: TableLike,
@@ -89,6 +89,7 @@ def sepsis_recommend(
     return saved(recommend(policy, policy.read(data).only(stay), wishes), out)
 
 
+@recording_warnings()
 def sepsis_explain(
     model: Location,
     data: TableLike,
@@ -112,6 +113,7 @@ def sepsis_explain(
     return explanation
 
 
+@recording_warnings()
 def sepsis_rollout(
     model: Location,
     predictor: Location,
@@ -134,9 +136,12 @@ def sepsis_rollout(
     check_result_file(out, data)
     policy, foreseer = load_policy(Path(model), device), load_predictor(Path(predictor), device)
     stays, wishes = policy.read(data, also=foreseer.columns).only(stay), policy.goals(goals, goal_rule)
+    foreseer.card.check(stays)
+    recall(foreseer.card.model, foreseer.warnings)
     return saved(roll_out(policy, foreseer, stays, wishes, steps=steps, history=history, greedy=greedy, seed=seed), out)
 
 
+@recording_warnings()
 def sepsis_evaluate(
     data: TableLike,
     models: PolicyLike | Sequence[PolicyLike] | Mapping[str, PolicyLike],
@@ -160,7 +165,8 @@ def sepsis_evaluate(
     from wardround.sepsis.trajectories.reading import read_for_training
 
     chosen = EvaluationSettings.gather(settings)
-    table, (candidates, predictor) = read_for_training(data), open_candidates(models, goals, goal_rule, greedy, device)
+    table = read_for_training(data, needs_outcomes=False)
+    candidates, predictor = open_candidates(models, goals, goal_rule, greedy, device)
     if out is None:
         return evaluate(table, candidates, predictor, chosen)
     from wardround.report.evaluation_page import write_evaluation
@@ -172,6 +178,7 @@ def sepsis_evaluate(
     return evaluation
 
 
+@recording_warnings()
 def sepsis_export(data: TableLike, out: Location | None = None, **settings: Any) -> dict[str, Arrays]:
     """For each split, the arguments of d3rlpy's MDPDataset. `settings` are those of `sepsis_train`."""
     from wardround.sepsis.export import export
@@ -179,7 +186,7 @@ def sepsis_export(data: TableLike, out: Location | None = None, **settings: Any)
     from wardround.sepsis.trajectories.reading import read_for_training
 
     chosen = TrainingSettings.gather(settings)
-    return export(read_for_training(data), None if out is None else Path(out), chosen)
+    return export(read_for_training(data, needs_outcomes=False), None if out is None else Path(out), chosen)
 
 
 def sepsis_study(

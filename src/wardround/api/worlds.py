@@ -58,12 +58,13 @@ def world_value(
 ) -> pd.DataFrame:
     """The true value of a simulated world's clinicians, and of one or more policies on the same patients."""
     from wardround.sepsis.evaluation.candidates import CLINICIANS, open_candidates
-    from wardround.worlds.catalogue import WORLD_NAMES, World, true_values
+    from wardround.worlds.catalogue import FRESH_PATIENTS, WORLD_NAMES, World, true_values
 
     world = World.gather({"world": require_one_of("world", name, WORLD_NAMES), "skill": skill})
     if model is None and (goals or goal_rule or greedy):
         raise WardroundError("The clinicians cannot be steered. Give a model, or leave those options out.")
     policies = [] if model is None else open_candidates(model, goals, goal_rule, greedy, device)[0]
+    seed = seed + FRESH_PATIENTS if seed >= 0 else seed
     usual = {CLINICIANS: world.outcomes(None, stays, seed)}
     others = {each.name: world.outcomes(each, stays, seed) for each in policies}
     return true_values(usual | (others or world.landmarks(stays)))

@@ -46,6 +46,7 @@ def build(
     out: OutFolder,
     hours: Hours = None,
     labels: Annotated[Path | None, Option(help="A MEDS label file or folder. Each label becomes an encounter.")] = None,
+    newborns: Annotated[bool | None, Option("--newborns", help="Keep newborns' admissions too.")] = None,
     split_seed: SplitSeed = None,
     memory: Memory = None,
     cache: Cache = None,
@@ -53,7 +54,15 @@ def build(
 ) -> None:
     """Write each encounter's diagnoses, medications, procedures and labs."""
     built = wardround.encounters_build(
-        source, out, config=config, hours=hours, labels=labels, split_seed=split_seed, memory=memory, cache=cache
+        source,
+        out,
+        config=config,
+        hours=hours,
+        labels=labels,
+        newborns=newborns,
+        split_seed=split_seed,
+        memory=memory,
+        cache=cache,
     )
     display_encounters.built(built)
 

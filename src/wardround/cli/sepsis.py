@@ -48,11 +48,14 @@ def cohort(
     outcome: Outcome = None,
     window: Window = None,
     step_hours: Annotated[float | None, Option(help="Hours between decisions. Default: 4.")] = None,
-    max_steps: Annotated[int | None, Option(help="Decisions in a stay, at most. Default: 20.")] = None,
+    max_steps: Annotated[int | None, Option(help="Decisions in a stay, at most. Default: 80 hours' worth.")] = None,
     first_stay_only: Annotated[bool | None, Option("--first-stay-only", help="Only a person's first ICU stay.")] = None,
     exclude_stays: Annotated[str | None, Option(metavar="ID,ID,...", help="Stays to leave out.")] = None,
     intubated_gcs: Annotated[str | None, Option(help="GCS while intubated: carry (default), normal or lowest.")] = None,
     vasopressor_dose: Annotated[str | None, Option(help="A step's peak (default) or time-weighted mean.")] = None,
+    chart_time: Annotated[
+        str | None, Option(help="Bedside rows are known at their charttime (default), or only from their storetime.")
+    ] = None,
     split_seed: SplitSeed = None,
     memory: Memory = None,
     cache: Cache = None,
@@ -73,6 +76,7 @@ def cohort(
         exclude_stays=split_list(exclude_stays),
         intubated_gcs=intubated_gcs,
         vasopressor_dose=vasopressor_dose,
+        chart_time=chart_time,
         split_seed=split_seed,
     )
     display_sepsis.cohort(built)

@@ -55,8 +55,9 @@ def router(store: SepsisStore) -> APIRouter:
     @routes.post("/what-if")
     def predict_a_course(question: WhatIf) -> Course:
         """What followed such doses in the records, which need not be their effect."""
-        with a_turn():
-            return foresee(store, question)
+        with a_turn() as notes:
+            course = foresee(store, question)
+        return course.model_copy(update={"doubts": [*notes, *course.doubts]})
 
     @routes.post("/why")
     def explain_a_recommendation(question: Question) -> Reasons:

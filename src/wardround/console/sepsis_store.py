@@ -13,7 +13,7 @@ from wardround.files.errors import require_one_of
 from wardround.files.tables import Table
 from wardround.sepsis.models.storage import load_policy, load_predictor
 from wardround.sepsis.policies.policy import Policy
-from wardround.sepsis.trajectories.reading import measured_flags, read_for_model
+from wardround.sepsis.trajectories.reading import measured_flags
 from wardround.sepsis.trajectories.table import Trajectories
 
 
@@ -62,7 +62,8 @@ class SepsisStore:
 
     def read(self, table: Table) -> Trajectories:
         """New patients, with the flags that tell measured values from held ones."""
-        read = read_for_model(table, self.columns, self.treatments.columns)
+        read = self.predictor.read_unchecked(table, self.columns)
+        self.predictor.check(read)
         rows = read.rows.join(measured_flags(table).filter([f"measured_{name}" for name in self.columns]))
         return replace(read, rows=rows)
 

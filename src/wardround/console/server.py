@@ -1,5 +1,6 @@
 """The application, and running it."""
 
+import mimetypes
 import socket
 from contextlib import suppress
 from importlib import metadata
@@ -65,6 +66,9 @@ def make_app(folder: Path, access: Access, device: str) -> FastAPI:
         app.include_router(sepsis_routes.router(sepsis))
     if encounters:
         app.include_router(encounter_routes.router(encounters))
+    # Windows takes these from its registry, where scripts are often plain text, which a browser will not run.
+    for suffix, kind in ((".js", "text/javascript"), (".css", "text/css"), (".html", "text/html")):
+        mimetypes.add_type(kind, suffix)
     app.mount("/static", StaticFiles(directory=_STATIC))
     return app
 

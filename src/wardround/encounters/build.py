@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -14,12 +14,12 @@ from wardround.encounters.settings import BuildSettings
 from wardround.encounters.split import SHARES, by_person
 from wardround.encounters.statistics import statistics
 from wardround.encounters.table import Facts
-from wardround.files.errors import WardroundError, listed
+from wardround.files.errors import WardroundError, listed, recorded_warnings, warn
 from wardround.files.folders import stored_folder
 from wardround.files.outputs import write_csv
-from wardround.sources.attrition import attrition
+from wardround.sources.attrition import CONTRADICTORY, attrition
 from wardround.sources.code_layout import EICU, recognise_codes
-from wardround.sources.codes import Codes, read_codes
+from wardround.sources.codes import UNSPLIT, Choices, Codes, read_codes
 from wardround.sources.resources import Resources
 
 
@@ -35,6 +35,7 @@ class Built:
     """rule, removed, remaining"""
     rows: pd.DataFrame
     """source, fate, rows"""
+    warnings: tuple[str, ...] = field(default_factory=recorded_warnings)
 
 
 def build_encounters(
@@ -42,19 +43,24 @@ def build_encounters(
 ) -> Built:
     source, given = recognise_codes(folder), read_labels(labels) if labels else None
 
+    choices = Choices(
+        settings.hours, settings.prefixes, settings.newborns, "split_seed" not in settings.model_fields_set
+    )
+
     def has_own_split(kept: pd.DataFrame) -> bool:
-        return bool(kept["split"].isin(SHARES).all()) and "split_seed" not in settings.model_fields_set
+        return choices.keeps_own_split and bool(kept["split"].isin(SHARES).all())
 
     def splits(kept: pd.DataFrame) -> list[str]:
         return list(kept["split"] if has_own_split(kept) else by_person(kept, settings.split_seed))
 
     with stored_folder(out, BUILT) as draft:
-        groups = read_codes(source, draft.path / "scratch", resources, settings.hours, settings.prefixes, given, splits)
+        groups = read_codes(source, draft.path / "scratch", resources, choices, given, splits)
         with closing(groups):
             everyone, fates, held = _write_codes(groups, draft.path / "codes.parquet")
         everyone = everyone.sort_values("encounter_id", ignore_index=True)
         if (kept := everyone[everyone["reason"].isna()]).empty:
             raise WardroundError(f"{folder} has no encounter left: {listed(everyone['reason'].unique())}.")
+        _warn_of(everyone, replaces_split=not choices.keeps_own_split)
         fates = fates.groupby(["source", "fate"], as_index=False)[["rows"]].sum()
         by_code = held.groupby(["kind", "system", "code"], dropna=False)["held"].sum()
         kinds = by_code.groupby("kind").agg(codes="size", held="sum").reset_index()
@@ -79,6 +85,17 @@ def build_encounters(
             "facts": facts.model_dump(),
         }
     return built
+
+
+def _warn_of(everyone: pd.DataFrame, *, replaces_split: bool) -> None:
+    for reason, words in (
+        (UNSPLIT, "subject_splits.parquet puts their people in none of train, tuning and held_out"),
+        (CONTRADICTORY, "their times contradict each other, such as a death before the admission"),
+    ):
+        if count := (everyone["reason"] == reason).sum():
+            warn(f"{count:,} encounters are left out because {words}. encounters.parquet names them.")
+    if replaces_split and everyone["split"].notna().any():
+        warn("The source's own split is replaced, because a split seed was given.")
 
 
 def _write_codes(groups: Iterator[Codes], path: Path) -> list[pd.DataFrame]:

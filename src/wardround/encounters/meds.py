@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wardround.files.errors import WardroundError, listed
+from wardround.files.errors import WardroundError, listed, warn
 from wardround.files.tables import Table
 
 _LABEL = pa.schema({"subject_id": pa.int64(), "prediction_time": pa.timestamp("us"), "boolean_value": pa.bool_()})
@@ -24,7 +24,10 @@ def read_labels(path: Path) -> pa.Table:
             raise WardroundError(f"{file} cannot be read as MEDS labels ({error}).") from None
         if empty := [name for name in _LABEL.names if parts[-1][name].null_count]:
             raise WardroundError(f"{file} has empty cells in {listed(empty)}, which MEDS does not allow. Remove them.")
-    return pa.concat_tables(parts)
+    labels = pa.concat_tables(parts)
+    if repeated := len(labels) - len(labels.group_by(_LABEL.names[:2]).aggregate([])):
+        warn(f"{repeated:,} labels have the subject and the time of another. Each counts, so remove any copies.")
+    return labels
 
 
 def as_predictions(risks: pd.DataFrame, table: Table) -> pd.DataFrame:

@@ -34,6 +34,8 @@ class BuildSettings(Settings):
     hours: float | None = Field(default=None, gt=0)
     """Keep only what was known this long after the start. Default: the whole stay."""
     split_seed: int = 0
+    newborns: bool = False
+    """Keep admissions for birth, and of babies under 28 days old."""
     meds_prefixes: dict[_Role, tuple[str, ...]] = Field(default_factory=dict)
     """What MEDS codes start with, for each role that differs from MIMIC-IV's conversion."""
 

@@ -17,14 +17,17 @@ def by_person(encounters: pd.DataFrame, seed: int) -> Splits:
     return split_of(people, seed, SHARES)[person]
 
 
-def holding_out(sites: Sequence[str], encounters: pd.DataFrame, splits: Splits) -> Splits:
-    """The sites' encounters are the test. Their people's encounters elsewhere are in no split."""
+def holding_out(sites: Sequence[str], encounters: pd.DataFrame, splits: Splits, *, is_own: bool) -> Splits:
+    """The sites' encounters are the test. Their people's encounters elsewhere are in no split.
+
+    Nor are those whom the table's own split holds out.
+    """
     if unknown := sorted(set(sites) - set(encounters["site"])):
         known = listed(sorted(set(encounters["site"]) - {""})) or "none"
         raise WardroundError(f"The table has no site {listed(unknown)}. Its sites: {known}.")
     is_held = encounters["site"].isin(sites)
     was_there = encounters["patient_id"].isin(encounters["patient_id"][is_held])
-    return np.select([is_held, was_there, splits == "test"], ["test", "", "train"], splits)
+    return np.select([is_held, was_there, splits == "test"], ["test", "", "" if is_own else "train"], splits)
 
 
 def cross_validation(encounters: pd.DataFrame, folds: int, seed: int) -> Iterator[Splits]:

@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 
 from wardround.arrays import Flags, Splits
+from wardround.encounters.spelling import spelling_free
 from wardround.encounters.split import by_person, holding_out
 from wardround.files.errors import WardroundError, listed, warn
 from wardround.files.settings import Settings
+from wardround.learning.roster import Roster, digests
 
 KINDS = ("diagnosis", "medication", "procedure", "lab", "demographic")
 KEY = ["kind", "system", "code", "unit"]
@@ -63,6 +65,8 @@ class Encounters:
     facts: Facts
     truth: Path | None = None
     """The folder of a simulated world, which holds its true links."""
+    warnings: tuple[str, ...] = ()
+    """What reading it gave."""
 
     def __len__(self) -> int:
         return len(self.encounters)
@@ -95,7 +99,7 @@ class Encounters:
 
     def splits(self, seed: int | None, test_sites: Sequence[str] = ()) -> Splits:
         if test_sites:
-            return holding_out(test_sites, self.encounters, self.splits(seed))
+            return holding_out(test_sites, self.encounters, self.splits(seed), is_own=self.has_own_split)
         if not self.has_own_split:
             return by_person(self.encounters, self.split_seed(seed) or 0)
         if seed is not None:
@@ -116,8 +120,15 @@ class Encounters:
         return bool(self.rows["hours"].notna().any())
 
     def known_by(self, hours: float | None) -> Self:
-        """Without the codes that came later. A table with no times is taken to hold none."""
-        if hours is None or not self.has_times or (self.facts.hours or np.inf) <= hours:
+        """Without the codes that came later."""
+        if hours is None or (self.facts.hours or np.inf) <= hours:
+            return self
+        if not self.has_times:
+            if len(self.rows):
+                warn(
+                    f"{self.name} has no hours, so all its codes count as known by hour {hours:g}. If some came later, "
+                    "the answers have seen the future. Add the column hours."
+                )
             return self
         is_demographic = (self.codes["kind"] == "demographic").to_numpy()[self.rows["code"]]
         times = self.rows["hours"].mask(is_demographic & self.rows["hours"].isna(), 0)
@@ -138,6 +149,16 @@ class Encounters:
         if self.encounters["stay_hours"].isna().all():
             warn(f"{self.name} has no stay_hours, so encounters that were over by hour {hours:g} cannot be left out.")
         return known.take(~(self.encounters["stay_hours"] <= hours).to_numpy())
+
+    def roster(self) -> Roster:
+        """Its encounters, each known by its codes and their values."""
+        keys = digests(map(str, spelling_free(self.codes)))[self.rows["code"]]
+        rows = pd.DataFrame({"code": keys, "value": self.rows["value"].to_numpy(dtype=np.float32)})
+        contents = np.zeros(len(self), np.uint64)
+        np.add.at(contents, self.rows["encounter"], pd.util.hash_pandas_object(rows, index=False).to_numpy())
+        people, records = (self.encounters[name].astype(str) for name in ("patient_id", "encounter_id"))
+        sizes = np.bincount(self.rows["encounter"], minlength=len(self)).astype(float)
+        return Roster.of(people, records, (each.tobytes() for each in contents), sizes)
 
     def plain(self) -> pd.DataFrame:
         """The codes as a user's table has them, in order of encounter, with a row for an encounter that has none."""

@@ -8,9 +8,11 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from wardround.arrays import Flags, Indices
 from wardround.encounters.settings import TrainingSettings
+from wardround.encounters.spelling import spelling_free
 from wardround.encounters.table import KEY, KINDS, Encounters
 from wardround.files.errors import WardroundError, listed
 from wardround.files.settings import Settings
@@ -48,6 +50,10 @@ class Bags:
         return both.keep(np.lexsort((both.code, both.token, both.owner)))
 
 
+def _plain(code: str) -> str:
+    return code.casefold().replace(".", "")
+
+
 class Entry(Settings):
     kind: str
     system: str
@@ -72,6 +78,8 @@ class Vocabulary(Settings):
     encounters: int
     ignored_codes: tuple[str, ...]
     has_demographics: bool
+    rare_shares: dict[str, float] = Field(default_factory=dict)
+    """By kind: the share of a new person's codes that will be unknown, as leaving out each training person shows."""
 
     @classmethod
     def fit(cls, training: Encounters, settings: TrainingSettings) -> Self:
@@ -94,7 +102,10 @@ class Vocabulary(Settings):
         }
         described = training.codes.loc[known.index].assign(encounters=known["encounter"]).to_dict("index")
         entries = [Entry.model_validate(each | {"edges": edges.get(code, ())}) for code, each in described.items()]
-        return blank.model_validate(blank.model_dump() | {"entries": entries})
+        by_kind = counts.assign(rare=counts["encounter"] * (counts["person"] <= settings.fewest_people))
+        by_kind = by_kind.groupby(training.codes["kind"][counts.index]).sum()
+        shares = (by_kind["rare"] / by_kind["encounter"]).to_dict()
+        return blank.model_validate(blank.model_dump() | {"entries": entries, "rare_shares": shares})
 
     @cached_property
     def tokens(self) -> pd.DataFrame:
@@ -114,9 +125,22 @@ class Vocabulary(Settings):
         return FIRST + np.flatnonzero(np.isin(self.kinds[FIRST:], list(kinds)))
 
     def entries_of(self, table: Encounters) -> Indices:
-        """For each of the table's codes; -1 where it is unknown."""
-        places = {tuple(getattr(each, name) for name in KEY): at for at, each in enumerate(self.entries)}
-        return np.array([places.get(key, -1) for key in table.codes[KEY].itertuples(index=False)], dtype=np.intp)
+        """For each of the table's codes, however it is spelt; -1 where it is unknown."""
+        exact, loose = self._places
+        keys = zip(table.codes[KEY].itertuples(index=False, name=None), spelling_free(table.codes), strict=True)
+        return np.array([exact.get(key, loose.get(plain, -1)) for key, plain in keys], dtype=np.intp)
+
+    @cached_property
+    def _places(self) -> tuple[dict[tuple[str, ...], int], dict[tuple[str, ...], int]]:
+        """By key; and by key without its spelling. A table may leave out a system where no other fits."""
+        keys = [tuple(getattr(each, name) for name in KEY) for each in self.entries]
+        plain = spelling_free(pd.DataFrame(keys, columns=KEY, dtype=object))
+        loose: dict[tuple[str, ...], int] = {}
+        for at, (kind, system, code, unit) in enumerate(plain):
+            first = loose.setdefault((kind, "", code, unit), at)
+            if first >= 0 and plain[first][1] != system:
+                loose[kind, "", code, unit] = -1
+        return {key: at for at, key in enumerate(keys)}, loose | {key: at for at, key in enumerate(plain)}
 
     def came_from(self, training: Encounters) -> bool:
         entry = self.entries_of(training)[training.rows.drop_duplicates(["encounter", "code"])["code"]]
@@ -124,7 +148,7 @@ class Vocabulary(Settings):
         return np.array_equal(counts, [each.encounters for each in self.entries])
 
     def readable(self, table: Encounters) -> pd.DataFrame:
-        is_ignored = table.codes["code"].isin(self.ignored_codes)
+        is_ignored = table.codes["code"].map(_plain).isin([_plain(code) for code in self.ignored_codes])
         is_ignored |= (table.codes["kind"] == "demographic") & (not self.has_demographics)
         return table.rows[~is_ignored.to_numpy()[table.rows["code"]]]
 

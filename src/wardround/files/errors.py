@@ -1,8 +1,10 @@
 """What the user is told when something is wrong or doubtful."""
 
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 Choice = TypeVar("Choice", bound=str)
@@ -16,18 +18,63 @@ class WardroundWarning(UserWarning):
     """The work goes on, but the result deserves less trust."""
 
 
-def warn(message: str) -> None:
-    warnings.warn(message, WardroundWarning, stacklevel=2)
+_records: ContextVar[tuple[list[str], ...]] = ContextVar("records", default=())
+_is_quiet = ContextVar("is_quiet", default=False)
+
+
+def warn(message: str, private: str = "") -> None:
+    """Tell the user, and keep it with the result that is being made. What is `private` is told, and not kept."""
+    if _is_news(message):
+        warnings.warn(f"{message} {private}".strip(), WardroundWarning, stacklevel=2)
+
+
+def note(message: str) -> None:
+    """As `warn`, for what is routine or was warned of in an earlier run. It raises no Python warning."""
+    if _is_news(message):
+        print(f"Note: {message}", file=sys.stderr)
+
+
+def recall(model: str, messages: Iterable[str]) -> None:
+    """What was said when a model was trained bears on its answers."""
+    for message in messages:
+        if message not in recorded_warnings():
+            note(f"When {model} was trained: {message}")
+
+
+def _is_news(message: str) -> bool:
+    records = _records.get()
+    was_said = bool(records) and message in records[0]
+    for record in records:
+        if message not in record:
+            record.append(message)
+    return not was_said and not _is_quiet.get()
+
+
+@contextmanager
+def recording_warnings() -> Iterator[list[str]]:
+    """Around the making of one result. Whatever is stored within keeps the warnings given so far, each once."""
+    record: list[str] = []
+    token = _records.set((*_records.get(), record))
+    try:
+        yield record
+    finally:
+        _records.reset(token)
+
+
+def recorded_warnings() -> tuple[str, ...]:
+    """Those of the result that is being made."""
+    return tuple(records[-1]) if (records := _records.get()) else ()
 
 
 @contextmanager
 def gathered_warnings() -> Iterator[list[str]]:
-    """Instead of showing them. Once the block has ended, the list has each of ours once."""
-    messages: list[str] = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", WardroundWarning)
-        yield messages
-    messages += dict.fromkeys(str(each.message) for each in caught if each.category is WardroundWarning)
+    """Record them instead of showing them."""
+    token = _is_quiet.set(True)
+    try:
+        with recording_warnings() as record:
+            yield record
+    finally:
+        _is_quiet.reset(token)
 
 
 def require_one_of(what: str, given: str, choices: Iterable[Choice]) -> Choice:

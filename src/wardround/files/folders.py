@@ -11,11 +11,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from wardround.files.errors import WardroundError
-from wardround.files.outputs import UNFINISHED, blaming_the_disk, whole_file
+from wardround.files.errors import WardroundError, recorded_warnings
+from wardround.files.outputs import UNFINISHED, blaming_the_disk, read_warnings, whole_file, write_warnings
 
-MANIFEST = "wardround.json"
-FORMAT_VERSION = 1
+MANIFEST, WARNINGS = "wardround.json", "warnings.txt"
+FORMAT_VERSION = 2
 _DRAFT, _LOCK, _REPLACED = f"{UNFINISHED}draft-", f"{UNFINISHED}lock", "replaced-"
 
 
@@ -40,6 +40,7 @@ def stored_folder(folder: Path, kind: str) -> Iterator[Draft]:
         try:
             draft.path.mkdir()
             yield draft
+            write_warnings(recorded_warnings(), draft.path / WARNINGS)
             names = sorted(entry.name for entry in draft.path.iterdir())
             manifest = {"kind": kind, "format_version": FORMAT_VERSION, "files": names, **draft.manifest}
             with whole_file(draft.path / MANIFEST) as unfinished:
@@ -172,3 +173,8 @@ def read_manifest(folder: Path, kind: str, remedy: str) -> dict[str, Any]:
             "Upgrade wardround."
         )
     return manifest
+
+
+def stored_warnings(folder: Path) -> tuple[str, ...]:
+    """Those given while it was made. Format 1 kept none."""
+    return read_warnings(folder / WARNINGS)

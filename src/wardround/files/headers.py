@@ -9,22 +9,26 @@ from pathlib import PurePath
 from typing import Any, BinaryIO
 
 import pandas as pd
+from charset_normalizer import from_bytes
 from python_calamine import CalamineWorkbook
 
 from wardround.files.errors import WardroundError, warn
 from wardround.files.tables import cell_text, plain_name
 
 _HEADER_WITHIN_ROWS = 30
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 TOTAL = r"(?:grand |sub-?)?(?:totals?|sum|mean|average)(?: .*|:)?"
 
 
-def text_rows(file: BinaryIO, names: Collection[str]) -> list[list[str]]:
-    file.seek(0)
-    with io.TextIOWrapper(file, encoding="utf-8-sig", newline="") as text:
-        top = list(islice(text, _HEADER_WITHIN_ROWS))
-        separator = max(",;\t|", key=lambda mark: _best_header(list(csv.reader(top, delimiter=mark)), names))
-        text.seek(0)
-        return list(csv.reader(text, delimiter=separator, skipinitialspace=True))
+def text_rows(path: PurePath, content: bytes, names: Collection[str]) -> list[list[str]]:
+    # A table has too few letters to tell more encodings apart, and looks too much like noise for any threshold.
+    if (decoded := from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()) is None:
+        raise WardroundError(f"{path} is not UTF-8, UTF-16 or Western European text. Save it as 'CSV UTF-8'.")
+    text = io.StringIO(str(decoded), newline="")
+    top = list(islice(text, _HEADER_WITHIN_ROWS))
+    separator = max(",;\t|", key=lambda mark: _best_header(list(csv.reader(top, delimiter=mark)), names))
+    text.seek(0)
+    return list(csv.reader(text, delimiter=separator, skipinitialspace=True))
 
 
 def sheet_rows(file: BinaryIO, names: Collection[str]) -> list[list[str]]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,20 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         return
     with whole_file(path) as unfinished:
         table.to_parquet(unfinished, index=False)
+
+
+def write_warnings(messages: Sequence[str], path: Path) -> None:
+    """One on each line. With none, there is no file."""
+    if not messages:
+        with blaming_the_disk(path):
+            return path.unlink(missing_ok=True)
+    with whole_file(path) as unfinished:
+        unfinished.write_text("".join(" ".join(each.splitlines()) + "\n" for each in messages), encoding="utf-8")
+    return None
+
+
+def read_warnings(path: Path) -> tuple[str, ...]:
+    return tuple(path.read_text(encoding="utf-8", errors="replace").splitlines()) if path.is_file() else ()
 
 
 @contextmanager

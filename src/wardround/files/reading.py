@@ -1,9 +1,11 @@
 """Reading a person's table: CSV, xlsx, Parquet or a frame, however it was saved."""
 
 import csv
+import gzip
 import io
 import re
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,6 +23,10 @@ from wardround.files.frames import OwnTable, TableLike, path_of
 from wardround.files.headers import TOTAL, sheet_rows, text_rows, under_header
 from wardround.files.tables import Table, plain_name
 
+_DAMAGE = (
+    *(OSError, EOFError, NotImplementedError, UnicodeDecodeError),
+    *(csv.Error, zlib.error, zipfile.BadZipFile, CalamineError, pa.ArrowException),
+)
 _NO_ID_BUT_A_UNIT = r"|[-#]|[(\[].*[)\]]|id|text|units?:?"
 
 
@@ -28,7 +34,7 @@ class Limits(NamedTuple):
     rows: int = 100_000_000
     columns: int = 5000
     text_bytes: int = 1_000_000_000
-    """Of a text file, or of an xlsx file once unpacked."""
+    """Of a text file or an xlsx file, once unpacked."""
     parquet_bytes: int = 100_000_000_000
     """Once unpacked."""
     remedy: str = "Leave some out or, if it is text, save it as Parquet."
@@ -44,7 +50,7 @@ class Form:
     required: Sequence[str]
     """The first holds the ids."""
     others: Mapping[tuple[str, ...], Callable[[Table], Table]] = field(default_factory=dict)
-    """Other tools' tables, by the columns that tell them, and what makes them ours."""
+    """Tables of other shapes, by the columns that tell them, and what makes them ours."""
 
 
 def read_table(given: TableLike, form: Form) -> Table:
@@ -83,12 +89,15 @@ def read_file(file: BinaryIO, form: Form, own: OwnTable, limits: Limits = _USUAL
                 cells = under_header(path, sheet_rows(file, names), names)
             case ".csv" | ".tsv" | ".txt":
                 limit(file.seek(0, io.SEEK_END), limits.text_bytes, "bytes")
-                cells = under_header(path, text_rows(file, names), names)
+                file.seek(0)
+                cells = under_header(path, text_rows(path, file.read(), names), names)
+            case ".gz":
+                with gzip.open(file) as packed:
+                    limit(len(content := packed.read(limits.text_bytes + 1)), limits.text_bytes, "bytes")
+                cells = under_header(path, text_rows(path, content, names), names)
             case _:
-                raise WardroundError(f"{path} is not a .csv, .tsv, .xlsx or .parquet file. Save it as one.")
-    except UnicodeDecodeError:
-        raise WardroundError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    except (OSError, NotImplementedError, csv.Error, zipfile.BadZipFile, CalamineError, pa.ArrowException) as error:
+                raise WardroundError(f"{path} is not a .csv, .csv.gz, .tsv, .xlsx or .parquet file. Save it as one.")
+    except _DAMAGE as error:
         raise WardroundError(f"{path} cannot be read: {error}") from None
     limit(len(cells), limits.rows, "rows")
     limit(len(cells.columns), limits.columns, "columns")

@@ -12,10 +12,13 @@ from wardround.arrays import Flags, Floats
 from wardround.files.errors import WardroundError, listed
 from wardround.files.findings import fault
 
-_NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+_NO_VALUE = ("na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "(null)", "none", "\\n")
+_NO_ID = ("", "unknown", "missing", "?", "-", ".")
+_LARGEST = 1e30
+_BEYOND_A_LIMIT = r"^(?:[<>]=?|[≤≥]|(?:less|greater) than) ?([-+]?[.,]?\d)"
 _INVISIBLE = "[\x00\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{ZERO WIDTH SPACE}]"
-_TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
-_DEATHS = {"y": "1", "n": "0", "dead": "1", "died": "1", "expired": "1", "alive": "0", "survived": "0"}
+_TRUTH = {"true": "1", "yes": "1", "y": "1", "false": "0", "no": "0", "n": "0"}
+_DEATHS = {"dead": "1", "died": "1", "expired": "1", "alive": "0", "survived": "0"}
 _DECIMAL_COMMA = r"[-+]?\d+,\d+(?:e[-+]?\d+)?"
 _LEADING = r"[-+]?[1-9]\d{0,2}"
 _SPACED_THOUSANDS = _LEADING + r"(?: \d{3})+(?:[.,]\d+)?"
@@ -38,26 +41,41 @@ class Table:
         more = f" (and row {listed(rows[1:], most=4)})" if len(rows) > 1 else ""
         fault(column, f"{self.name}, row {rows[0]}, column '{column}'{more}: {shown} {problem}")
 
-    def require_one_split_each(self, rows: pd.DataFrame) -> None:
-        """`rows` has the `patient_id` and the `split` of each of these."""
-        in_two = rows["split"] != rows.groupby("patient_id")["split"].transform("first")
-        self.refuse(in_two, "split", "puts one person in two splits. Split by person.")
-
     def text(self, column: str) -> "pd.Series[str]":
+        """As `as_written`, and empty where a program wrote NA, NULL or the like for nothing."""
+        text = self.as_written(column)
+        if pd.api.types.is_numeric_dtype(self.cells[column]):
+            return text
+        return text.mask(text.str.lower().isin(_NO_VALUE), "")
+
+    def as_written(self, column: str) -> "pd.Series[str]":
         """Trimmed text, empty where there is none. The number 7.0 reads as '7'."""
         cells = self.cells[column]
+        if pd.api.types.is_integer_dtype(cells):
+            return cells.astype("string").fillna("")
         if pd.api.types.is_float_dtype(cells):
             cells = cells.map(cell_text)
         try:
-            return cells.astype("string").fillna("").str.replace(_INVISIBLE, " ", regex=True).str.strip()
+            text = cells.astype("string").fillna("").str.replace(_INVISIBLE, " ", regex=True).str.strip()
         except UnicodeError:
             raise WardroundError(f"{self.name}, column '{column}' is not UTF-8 text. Save it as text.") from None
+        # The apostrophe that keeps a spreadsheet from running a cell, as in our own output.
+        is_escaped = text.str.startswith(("'=", "'+", "'-", "'@"))
+        return text.mask(is_escaped, text.str[1:]) if is_escaped.any() else text
 
     def identifiers(self, column: str) -> "pd.Series[str]":
-        ids = self.text(column)
-        self.refuse(ids == "", column, "is not an id. Fill it in, or remove the row if it is a note.")
+        ids, cells = self.text(column), self.cells[column]
+        if pd.api.types.is_integer_dtype(cells) and not cells.hasnans:
+            return ids
+        self.refuse(
+            ids.str.lower().isin(_NO_ID), column, "is not an id. Fill it in, or remove the row if it is a note."
+        )
+        is_rounded = ids.str.fullmatch(r"\d[.,]\d+[eE]\+\d+")
+        if pd.api.types.is_float_dtype(cells):
+            is_rounded = cells.abs() >= (2**24 if cells.dtype == np.float32 else 2**53)
+        self.refuse(is_rounded.fillna(False), column, "is an id that has lost digits. Save the column as text.")
         # Whole numbers that passed through a float.
-        return ids.str.removesuffix(".0") if ids.str.fullmatch(r"\d+(?:\.0)?").all() else ids
+        return ids.str.removesuffix(".0") if ids.str.fullmatch(r"-?\d+(?:\.0)?").all() else ids
 
     def choices(self, column: str, allowed: Collection[str]) -> "pd.Series[str]":
         words = self.text(column).str.lower()
@@ -69,7 +87,7 @@ class Table:
         cells = self.cells[column]
         if pd.api.types.is_datetime64_any_dtype(cells):
             return False
-        values, filled = self.parse(column)
+        values, filled = self.parse(column, is_measurement=True)
         return not filled.any() or bool(np.isfinite(values).any())
 
     @cached_property
@@ -86,26 +104,29 @@ class Table:
             return self.numbers("died")
         return Table(self.name, self.text("died").str.lower().replace(_DEATHS).to_frame()).numbers("died")
 
-    def numbers(self, column: str) -> Floats:
+    def numbers(self, column: str, *, is_measurement: bool = False) -> Floats:
         """The column's numbers, NaN where it is empty."""
-        values, filled = self.parse(column)
+        values, filled = self.parse(column, is_measurement=is_measurement)
         is_unreadable = filled & ~np.isfinite(values)
         self.refuse(is_unreadable, column, "is not a number. Correct it, or leave it empty if it is unknown.")
+        self.refuse(np.abs(values) > _LARGEST, column, "is too large to be real. Leave it empty if it is unknown.")
         return values
 
-    def parse(self, column: str) -> tuple[Floats, Flags]:
-        """The numbers that can be read, and which cells are filled."""
+    def parse(self, column: str, *, is_measurement: bool = False) -> tuple[Floats, Flags]:
+        """The numbers that can be read, and which cells are filled. A measurement such as <0.1 reads as its limit."""
         cells = self.cells[column]
         if pd.api.types.is_numeric_dtype(cells):
             values = cells.to_numpy(dtype=float, na_value=np.nan)
             return values, ~np.isnan(values)
         text = self.text(column).str.lower().str.replace("\N{MINUS SIGN}", "-").replace(_TRUTH)
+        if is_measurement:
+            text = text.str.replace(_BEYOND_A_LIMIT, r"\1", regex=True)
         text = self._with_decimal_points(text, column)
         readable = pd.to_numeric(text, errors="coerce").notna().to_numpy()
         values = np.full(len(text), np.nan)
         # to_numeric can be off in the last digit, which would set a CSV apart from its Parquet twin.
         values[readable] = text[readable].to_numpy(dtype=object).astype(float)
-        return values, ~text.isin(_NO_VALUE).to_numpy()
+        return values, (text != "").to_numpy(dtype=bool)
 
     def _with_decimal_points(self, text: "pd.Series[str]", column: str) -> "pd.Series[str]":
         """And without thousands separators. One such as 1,250 is read only if the column shows what it means."""

@@ -1,6 +1,6 @@
 """Model folders: a JSON card, arrays in safetensors, and the training history. Nothing is pickled."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,16 +11,25 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from wardround.files.errors import WardroundError
-from wardround.files.folders import Draft, read_manifest
-from wardround.files.outputs import file_checksum, write_csv
+from wardround.files.folders import Draft, read_manifest, stored_warnings
+from wardround.files.outputs import file_checksum, read_warnings, write_csv, write_warnings
 
 SEPSIS_MODEL, ENCOUNTER_MODEL, ENCOUNTER_SEARCH = "sepsis model", "model of encounters", "search"
+_TABLE_WARNINGS = "table-warnings.txt"
 
 
-def write_model(draft: Draft, card: dict[str, Any], arrays: Mapping[str, Tensor], history: pd.DataFrame) -> None:
+def write_model(
+    draft: Draft,
+    card: dict[str, Any],
+    arrays: Mapping[str, Tensor],
+    history: pd.DataFrame,
+    table_warnings: Sequence[str],
+) -> None:
     plain = {name: array.detach().cpu().contiguous() for name, array in arrays.items()}
     (draft.path / "arrays.safetensors").write_bytes(save(plain))
     write_csv(history, draft.path / "history.csv")
+    # Apart from the training's own, since a study keeps a model whose table now reads alike with other warnings.
+    write_warnings(table_warnings, draft.path / _TABLE_WARNINGS)
     draft.manifest = {"card": card, "arrays_sha256": file_checksum(draft.path / "arrays.safetensors")}
 
 
@@ -35,3 +44,7 @@ def read_model(folder: Path, kind: str) -> Iterator[tuple[dict[str, Any], dict[s
     except (OSError, KeyError, ValueError, RuntimeError, SafetensorError) as error:
         cause = str(error).partition("\n")[0]
         raise WardroundError(f"{folder} is damaged ({cause}). Restore it, or train the model again.") from None
+
+
+def training_warnings(folder: Path) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*read_warnings(folder / _TABLE_WARNINGS), *stored_warnings(folder)]))

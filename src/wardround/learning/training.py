@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -15,7 +15,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from wardround.files.errors import WardroundError
+from wardround.files.errors import WardroundError, recorded_warnings
 from wardround.files.progress import progress_bar
 from wardround.files.settings import Settings
 from wardround.learning.checkpoints import Checkpoint, Run
@@ -61,6 +61,7 @@ class Training:
     validation_loss: float
     baseline_loss: float | None
     """The same loss for the answers' frequencies, or for a predictor that says "no change". Q-learners have none."""
+    warnings: tuple[str, ...] = field(default_factory=recorded_warnings)
 
 
 @contextmanager

@@ -26,7 +26,9 @@ def _headline_metric(question: str) -> str:
 
 def write_evaluation(scores: Scores, folder: Path) -> None:
     plots = Gallery(folder / "figures")
-    write_page("encounter_evaluation.html", folder / "report.html", **_present(scores, folder, plots))
+    write_page(
+        "encounter_evaluation.html", folder / "report.html", messages=scores.warnings, **_present(scores, folder, plots)
+    )
 
 
 def write_report(

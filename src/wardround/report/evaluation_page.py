@@ -43,6 +43,7 @@ def present(evaluation: Evaluation, truth: pd.DataFrame | None, folder: Path, pl
     return {
         "plots": plots,
         "facts": evaluation.facts,
+        "messages": evaluation.warnings,
         "scale": scale,
         "observed": estimates.iloc[0],
         "has_truth": truth is not None,

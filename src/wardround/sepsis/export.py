@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from wardround.files.errors import note
 from wardround.files.folders import stored_folder
 from wardround.sepsis.networks.encoding import Encoding
 from wardround.sepsis.networks.settings import TrainingSettings
@@ -19,7 +20,8 @@ def export(table: Trajectories, out: Path | None, settings: TrainingSettings) ->
     """By split. States are scaled and doses binned as for our own models, from training patients alone."""
     splits = table.splits(settings.given_split_seed)
     encoding = Encoding.fit(table.treated_training(splits), "bc", settings)
-    stays = decisions(table)
+    if undecided := len(table.stays) - len(stays := decisions(table)):
+        note(f"{undecided:,} stays ended in their first step. They have no decision, and are left out.")
     whole: Arrays = {
         "observations": encoding.state_inputs(table.values(encoding.state_names), None)[stays.rows].astype("f4"),
         "actions": encoding.treatments.actions(table)[stays.rows],

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+CONTRADICTORY = "contradictory times"
+
 
 def attrition(reasons: "pd.Series[str]", start: str, rules: Sequence[str]) -> pd.DataFrame:
     """rule, removed and remaining, from the reason for each record. The first row is named `start`."""

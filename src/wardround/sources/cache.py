@@ -12,10 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock
 
+from wardround.files.code import code_checksum
 from wardround.files.outputs import blaming_the_disk
 from wardround.sources.catalogue import items
 from wardround.sources.layout import RawTable
-from wardround.sources.scanning import RawFile, scan
+from wardround.sources.scanning import RawFile, raw_checksum, scan
 
 _ORIGIN, _SKIPPED = "wardround-origin.json", b"skipped"
 _ROWS_IN_A_GROUP = 120_000
@@ -32,10 +33,14 @@ def extract(cache: Path, file: RawFile, table: RawTable, advance: Callable[[floa
     item_ids = [item for names in table.item_lists for item in items(names)["itemid"]]
     origin = _origin(file.path)
     folder = cache / _name(origin)
-    path = folder / f"{_name([dict(file.columns), str(pa.schema(table.columns)), item_ids])}.parquet"
+    # A file's time can be restored after an edit, so only its content shows that it is the same.
+    made_from = _name([raw_checksum(file.path), code_checksum(__name__)])
+    path = folder / f"{made_from}-{_name([dict(file.columns), str(pa.schema(table.columns)), item_ids])}.parquet"
     with blaming_the_disk(cache), FileLock(folder / "lock"):
         with suppress(OSError, pa.ArrowException):
             return Extract(path, int(pq.read_metadata(path).metadata[_SKIPPED]))
+        for stale in set(folder.glob("*.parquet")) - set(folder.glob(f"{made_from}-*")):
+            stale.unlink()
         (folder / _ORIGIN).write_text(json.dumps(origin), encoding="utf-8")
         unfinished = folder / "unfinished"
         try:

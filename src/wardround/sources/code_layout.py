@@ -50,16 +50,30 @@ _EICU_TABLES = {
         labresult=NUMBER,
         labresulttext=TEXT,
         labmeasurenamesystem=TEXT,
+        labmeasurenameinterface=TEXT,
+        optional=("labmeasurenameinterface",),
     ),
 }
 _MEDS_TABLES = {
     "data": raw_table(
-        subject_id=ID, time=TIME, code=TEXT, numeric_value=NUMBER, text_value=TEXT, hadm_id=ID, icustay_id=ID
+        subject_id=ID,
+        time=TIME,
+        code=TEXT,
+        numeric_value=NUMBER,
+        text_value=TEXT,
+        hadm_id=ID,
+        icustay_id=ID,
+        optional=("numeric_value", "text_value", "hadm_id", "icustay_id"),
     ),
-    "codes": raw_table(code=TEXT, description=TEXT),
+    "codes": raw_table(code=TEXT, description=TEXT, optional=("description",)),
     "subject_splits": raw_table(subject_id=ID, split=TEXT),
 }
-_OPTIONAL_IN_MEDS = {"numeric_value", "text_value", "hadm_id", "icustay_id", "description"}
+
+
+def tables_used(database: Database) -> set[str]:
+    """By any command, under the database's own names."""
+    ours = set(_EICU_TABLES if database is EICU else TABLES | _MIMIC_TABLES) - database.lacks
+    return {database.own_names.get(name, name) for name in ours}
 
 
 def recognise_codes(folder: Path) -> Source:
@@ -82,7 +96,6 @@ def _meds(root: Path) -> Source:
     paths += [(name, path) for name in ("codes", "subject_splits") for path in root.glob(f"metadata/{name}.parquet")]
     files = []
     for name, path in paths:
-        absent = _OPTIONAL_IN_MEDS - header(path).keys()
-        wanted = {column: column for column in _MEDS_TABLES[name].columns if column not in absent}
-        files.append((name, raw_file(path, wanted, MEDS)))
+        table = _MEDS_TABLES[name]
+        files.append((name, raw_file(path, {column: column for column in table.columns}, MEDS, table.optional)))
     return Source(MEDS, _MEDS_TABLES, tuple(files))

@@ -1,15 +1,20 @@
 """PhysioNet's open demos, which need no account."""
 
 import shutil
+import time
+from collections.abc import Collection
 from http.client import HTTPException
 from pathlib import Path, PurePosixPath
+from urllib.error import HTTPError
 from urllib.parse import quote
 from urllib.request import urlopen
 
-from wardround.files.errors import WardroundError, require_one_of
+from wardround.files.errors import WardroundError, listed, require_one_of, warn
 from wardround.files.folders import claim_folder
 from wardround.files.outputs import file_checksum, whole_file
 from wardround.files.progress import progress_bar
+from wardround.sources.code_layout import EICU, tables_used
+from wardround.sources.mimic_layout import MIMIC_III, MIMIC_IV
 
 PHYSIONET = "https://physionet.org/files"
 DEMOS = {
@@ -17,7 +22,9 @@ DEMOS = {
     "mimic-iv-demo": "mimic-iv-demo/2.2",
     "eicu-demo": "eicu-crd-demo/2.0.1",
 }
+_DATABASES = dict(zip(DEMOS, (MIMIC_III, MIMIC_IV, EICU), strict=True))
 _SUMS, _SECONDS = "SHA256SUMS.txt", 60
+_PAUSES = (0, 0.5, 2, 5)
 
 
 def fetch(name: str, folder: Path, mirror: str | None) -> None:
@@ -27,15 +34,13 @@ def fetch(name: str, folder: Path, mirror: str | None) -> None:
         with whole_file(folder / _SUMS) as unfinished:
             _download(f"{release}/{_SUMS}", unfinished)
             sums = _read_sums(f"{release}/{_SUMS}", unfinished.read_text(encoding="utf-8", errors="replace"))
+            _check_whole(name, f"{release}/{_SUMS}", sums, is_mirror=bool(mirror))
         with progress_bar(f"Fetching {name}", len(sums)) as advance:
             for done, (file, checksum) in enumerate(sums.items()):
                 advance(done, file)
-                if (folder / file).is_file() and file_checksum(folder / file) == checksum:
-                    continue
-                with whole_file(folder / file) as unfinished:
-                    _download(address := f"{release}/{quote(file)}", unfinished)
-                    if file_checksum(unfinished) != checksum:
-                        raise WardroundError(f"{address} does not match its checksum. Run this again to retry it.")
+                if not (folder / file).is_file() or file_checksum(folder / file) != checksum:
+                    with whole_file(folder / file) as unfinished:
+                        _download(f"{release}/{quote(file)}", unfinished, checksum)
 
 
 def _read_sums(address: str, text: str) -> dict[str, str]:
@@ -51,10 +56,37 @@ def _read_sums(address: str, text: str) -> dict[str, str]:
     return sums
 
 
-def _download(address: str, path: Path) -> None:
-    with path.open("wb") as file:
+def _check_whole(name: str, address: str, files: Collection[str], *, is_mirror: bool) -> None:
+    """A list that was cut at a line's end reads well, so it must be seen to name every table that is used."""
+    tables = {PurePosixPath(file).name.lower().partition(".")[0] for file in files}
+    if missing := sorted(tables_used(_DATABASES[name]) - tables):
+        problem = f"{address} does not list the tables {listed(missing)}, so the list may have been cut short."
+        if not is_mirror:
+            raise WardroundError(f"{problem} Try again later.")
+        # A mirror may hold only part of a release on purpose.
+        warn(f"{problem} The download is incomplete.")
+
+
+def _download(address: str, path: Path, checksum: str | None = None) -> None:
+    for pause in _PAUSES:
+        time.sleep(pause)
         try:
-            with urlopen(address, timeout=_SECONDS) as answer:
-                shutil.copyfileobj(answer, file)
+            _download_once(address, path)
         except (OSError, HTTPException, ValueError) as error:
-            raise WardroundError(f"{address} could not be fetched ({error}). Run this again to carry on.") from None
+            problem = f"could not be fetched ({error})"
+            is_refusal = isinstance(error, HTTPError) and error.code < 500 and error.code not in (408, 429)
+            if is_refusal or isinstance(error, ValueError):
+                break
+        else:
+            if checksum in (None, file_checksum(path)):
+                return
+            problem = "does not match its checksum"
+    raise WardroundError(f"{address} {problem}. Run this again to carry on.")
+
+
+def _download_once(address: str, path: Path) -> None:
+    with urlopen(address, timeout=_SECONDS) as answer, path.open("wb") as file:
+        shutil.copyfileobj(answer, file)
+        # Reading in pieces, http.client takes a dropped connection for the end.
+        if file.tell() < (stated := int(answer.headers.get("Content-Length", 0))):
+            raise HTTPException(f"it was cut short, at {file.tell():,} of {stated:,} bytes")

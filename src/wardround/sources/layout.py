@@ -1,6 +1,6 @@
 """Finding a database's tables in its folder, and checking their headers."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,20 +19,25 @@ class RawTable:
     columns: Mapping[str, pa.DataType]
     item_lists: tuple[str, ...] = ()
     """Only rows with an item id on these lists are read."""
+    optional: tuple[str, ...] = ()
+    """Columns that a file may lack. They are then empty."""
 
 
-def raw_table(*item_lists: str, **columns: pa.DataType) -> RawTable:
-    return RawTable({**columns, "itemid": ID} if item_lists else columns, item_lists)
+def raw_table(*item_lists: str, optional: tuple[str, ...] = (), **columns: pa.DataType) -> RawTable:
+    return RawTable({**columns, "itemid": ID} if item_lists else columns, item_lists, optional)
 
 
 @dataclass(frozen=True)
 class Database:
     name: str
     lacks: frozenset[str] = frozenset()
-    """Tables and columns that only its sister database has."""
+    """Each table, column or `table.column` that only its sister database has."""
     own_names: Mapping[str, str] = field(default_factory=dict)
     """Its names for a table, a column or a `table.column`, where they differ."""
     orders_are_dates: bool = False
+
+    def has(self, table: str, column: str) -> bool:
+        return not {column, f"{table}.{column}"} & self.lacks
 
     def column(self, table: str, column: str) -> str:
         return self.own_names.get(f"{table}.{column}") or self.own_names.get(column, column)
@@ -45,6 +50,8 @@ class Source:
     files: tuple[tuple[str, RawFile], ...]
     """Each file, after the table that it fills."""
     is_synthetic: bool = False
+    dictionaries: tuple[RawFile, ...] = ()
+    """Of item ids, where the folder has them."""
 
     @property
     def title(self) -> str:
@@ -79,14 +86,15 @@ class Download:
         for name, table in tables.items():
             if name not in database.lacks:
                 path = self.find(database.own_names.get(name, name), database.name)
-                wanted = {ours: database.column(name, ours) for ours in table.columns if ours not in database.lacks}
-                files.append((name, raw_file(path, wanted, database)))
+                wanted = {ours: database.column(name, ours) for ours in table.columns if database.has(name, ours)}
+                files.append((name, raw_file(path, wanted, database, table.optional)))
         return Source(database, tables, tuple(files), stored_kind(files[0][1].path.parent.parent) == SYNTHETIC)
 
 
-def raw_file(path: Path, wanted: Mapping[str, str], database: Database) -> RawFile:
+def raw_file(path: Path, wanted: Mapping[str, str], database: Database, optional: Collection[str] = ()) -> RawFile:
     """`wanted` has our name for each column, and theirs."""
     spelled = header(path)
+    wanted = {ours: theirs for ours, theirs in wanted.items() if theirs in spelled or ours not in optional}
     if missing := [theirs for theirs in wanted.values() if theirs not in spelled]:
         raise WardroundError(
             f"{path} lacks the column {listed(missing)}, which {database.name} has. Use the file as it was downloaded."

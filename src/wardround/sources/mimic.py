@@ -8,9 +8,11 @@ import pandas as pd
 
 from wardround.clinical import equivalents
 from wardround.clinical.variables import MEASURED, STATE
-from wardround.files.errors import WardroundError
+from wardround.files.errors import WardroundError, warn
 from wardround.sources.catalogue import ITEM_LISTS, items
+from wardround.sources.dictionaries import check_item_ids
 from wardround.sources.layout import Source
+from wardround.sources.mimic_layout import BEDSIDE_TABLES
 from wardround.sources.records import INTUBATED, SUPPORT, Records
 from wardround.sources.resources import Resources
 from wardround.sources.scratch import Connection, run_script, scratch_database
@@ -26,23 +28,35 @@ def read_records(
     """What `work` makes of each group of ICU patients; and what became of every raw row, by table, item and unit."""
 
     def of_group(group: Connection) -> tuple[list[Result], pd.DataFrame]:
+        for table in BEDSIDE_TABLES:
+            time = "greatest(charttime, storetime)" if "storetime" in source.tables[table].columns else "charttime"
+            group.execute(f"create view timed_{table} as select * replace ({time} as charttime) from {table}")
         for concept in _CONCEPTS:
             run_script(group, concept)
         stays = group.execute("from stays order by stay_id").df()
         events = {table: group.execute(f"from {table}").df() for table in _EVENTS}
         return [work(Records(stays=stays, **events))] if len(stays) else [], group.execute("from fates").df()
 
+    check_item_ids(source)
     with scratch_database(source, folder, resources) as scratch:
         scratch.check_keys({"icustays": "stay_id", "patients": "subject_id", "admissions": "hadm_id"})
         if scratch.connection.execute("select 1 from icustays where subject_id is null").fetchall():
             stays = dict(source.files)["icustays"]
             raise WardroundError(f"{stays.path}: a stay has no subject_id. Each stay needs one.")
+        _check_storetimes(scratch.connection, source)
         _load_lookups(scratch.connection, source)
         results, fates = zip(*scratch.each_group(title, of_group), strict=True)
     unused = pd.DataFrame(scratch.other_items.items(), columns=["source", "rows"]).assign(fate="item not used")
     keys = ["source", "itemid", "label", "unit", "fate"]
     summed = pd.concat([*fates, unused]).groupby(keys, dropna=False, as_index=False)[["rows"]].sum()
     return [each for group in results for each in group], summed.query("rows > 0").reset_index(drop=True)
+
+
+def _check_storetimes(connection: Connection, source: Source) -> None:
+    for table in (name for name in BEDSIDE_TABLES if "storetime" in source.tables[name].columns):
+        ((rows, stored),) = connection.execute(f"select count(*), count(storetime) from {table}").fetchall()
+        if stored < rows:
+            warn(f"{rows - stored:,} of the {rows:,} rows used of {table} have no storetime, and keep their charttime.")
 
 
 def _load_lookups(connection: Connection, source: Source) -> None:

@@ -1,18 +1,34 @@
 """Which files and columns of a MIMIC folder a sepsis cohort reads."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from wardround.sources.layout import ID, NUMBER, TEXT, TIME, Database, Download, Source, raw_table
+from wardround.sources.layout import ID, NUMBER, TEXT, TIME, Database, Download, Source, raw_file, raw_table
 from wardround.sources.scanning import header
 
-_INPUT = {"subject_id": ID, "stay_id": ID, "amount": NUMBER, "amountuom": TEXT, "rate": NUMBER, "rateuom": TEXT}
+_INPUT = {
+    "subject_id": ID,
+    "stay_id": ID,
+    "orderid": ID,
+    "amount": NUMBER,
+    "amountuom": TEXT,
+    "rate": NUMBER,
+    "rateuom": TEXT,
+}
 
 # Both databases' columns together, under MIMIC-IV's names. Encounters share some tables, and so their cached rows.
 TABLES = {
     "icustays": raw_table(stay_id=ID, subject_id=ID, hadm_id=ID, intime=TIME, outtime=TIME),
     "patients": raw_table(subject_id=ID, gender=TEXT, dob=TIME, anchor_age=ID, anchor_year=ID, dod=TIME),
     "admissions": raw_table(
-        subject_id=ID, hadm_id=ID, admittime=TIME, dischtime=TIME, deathtime=TIME, hospital_expire_flag=ID
+        subject_id=ID,
+        hadm_id=ID,
+        admittime=TIME,
+        dischtime=TIME,
+        deathtime=TIME,
+        hospital_expire_flag=ID,
+        admission_type=TEXT,
+        optional=("admission_type",),
     ),
     "prescriptions": raw_table(subject_id=ID, hadm_id=ID, starttime=TIME, drug=TEXT, drug_type=TEXT, route=TEXT),
     "microbiologyevents": raw_table(subject_id=ID, chartdate=TIME, charttime=TIME, spec_type_desc=TEXT),
@@ -26,8 +42,17 @@ TABLES = {
         patientweight=NUMBER,
         statusdescription=TEXT,
         cancelreason=ID,
+        optional=("orderid",),
     ),
-    "inputevents_cv": raw_table("fluids", "vasoactives", **_INPUT, charttime=TIME, stopped=TEXT),
+    "inputevents_cv": raw_table(
+        "fluids",
+        "vasoactives",
+        **_INPUT,
+        charttime=TIME,
+        stopped=TEXT,
+        linkorderid=ID,
+        optional=("orderid", "linkorderid"),
+    ),
     "labevents": raw_table(
         itemid=ID,
         subject_id=ID,
@@ -38,14 +63,18 @@ TABLES = {
         value=TEXT,
         valuenum=NUMBER,
         valueuom=TEXT,
+        comments=TEXT,
+        optional=("comments",),
     ),
     "chartevents": raw_table("chart", subject_id=ID, stay_id=ID, charttime=TIME, value=TEXT, valuenum=NUMBER, error=ID),
 }
 
 
+BEDSIDE_TABLES = ("chartevents", "outputevents")
+
 MIMIC_III = Database(
     "MIMIC-III",
-    lacks=frozenset({"anchor_age", "anchor_year", "specimen_id", "storetime", "icd_version"}),
+    lacks=frozenset({"anchor_age", "anchor_year", "specimen_id", "labevents.storetime", "comments", "icd_version"}),
     own_names={
         "stay_id": "icustay_id",
         "icd_code": "icd9_code",
@@ -57,6 +86,12 @@ MIMIC_III = Database(
 MIMIC_IV = Database("MIMIC-IV", lacks=frozenset({"inputevents_cv", "dob", "error", "iserror", "cancelreason"}))
 
 
-def recognise(folder: Path) -> Source:
-    download = Download(folder, "MIMIC-III or MIMIC-IV")
-    return download.source(MIMIC_III if "icustay_id" in header(download.find("icustays")) else MIMIC_IV, TABLES)
+def recognise(folder: Path, *, reads_storetime: bool = False) -> Source:
+    download, tables = Download(folder, "MIMIC-III or MIMIC-IV"), dict(TABLES)
+    # Only when asked for, since the chart is most of the reading.
+    for name in BEDSIDE_TABLES if reads_storetime else ():
+        tables[name] = replace(tables[name], columns={**tables[name].columns, "storetime": TIME})
+    database = MIMIC_III if "icustay_id" in header(download.find("icustays")) else MIMIC_IV
+    present = [download.find(name) for name in ("d_items", "d_labitems") if download.copies(name)]
+    dictionaries = (raw_file(path, {"itemid": "itemid", "label": "label"}, database) for path in present)
+    return replace(download.source(database, tables), dictionaries=tuple(dictionaries))

@@ -18,14 +18,15 @@ class Records:
 
     stays: pd.DataFrame
     """patient_id, entered, left, age, female, readmission, died_in_hospital, and death_time, which is
-    only a date for a death after discharge."""
+    only a date for a death after discharge. has_contradiction marks times that cannot all be true."""
 
     measurements: pd.DataFrame
     """signal, time (taken), known (reported), value, plausible, same_admission. A signal is a measured
     state variable, or gcs_eye, gcs_motor, gcs_verbal, breathing, pao2_fio2, urine or urine_before_icu."""
 
     fluids: pd.DataFrame
-    """start, stop, ml (saline-equivalent), bedside (false for theatre and the like). A bolus has no length."""
+    """start, stop, ml (saline-equivalent), bedside (false for theatre and the like), and charted_after, where the
+    amount became known only at its stop. A bolus has no length."""
 
     vasoactives: pd.DataFrame
     """drug, start, stop, rate (mcg/kg/min, or units/min for vasopressin)."""

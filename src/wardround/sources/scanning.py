@@ -6,7 +6,7 @@ DuckDB does not read it, since it ignores a gzip's checksum and guesses types. I
 import csv
 from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from isal import igzip, isal_zlib
 
 from wardround.files.errors import WardroundError
+from wardround.files.outputs import file_checksum
 
 SUFFIXES = (".parquet", ".csv", ".csv.gz")  # fastest to read first
 _BLOCK_BYTES = 2 << 20
@@ -47,6 +48,11 @@ def header(path: Path) -> dict[str, str]:
             with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
                 names = next(csv.reader(file), [])
     return {name.strip().lower(): name for name in names}
+
+
+def raw_checksum(path: Path) -> str:
+    with _blaming(path):
+        return file_checksum(path)
 
 
 def scan(file: RawFile, types: Mapping[str, pa.DataType], item_ids: list[int]) -> Iterator[Chunk]:
@@ -94,12 +100,24 @@ def _typed(file: RawFile, batch: pa.RecordBatch, name: str, kind: pa.DataType) -
     if name not in file.columns or (column := batch[file.columns[name]]).null_count == len(batch):
         return pa.nulls(len(batch), kind)
     try:
-        # By way of a float, because an id column with gaps is often saved again as 123.0.
-        return (column.cast(pa.float64()) if kind == pa.int64() else column).cast(kind)
-    except pa.ArrowException as error:
+        if name == "icd_code" and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+            raise ValueError("it is saved as numbers, so its codes have lost their leading zeros")
+        return _whole_numbers(column) if kind == pa.int64() else column.cast(kind)
+    except (ValueError, pa.ArrowException) as error:
         raise WardroundError(
             f"{file.path}, column '{file.columns[name]}': {error}. Use the file as it was downloaded."
         ) from None
+
+
+def _whole_numbers(column: pa.Array) -> pa.Array:
+    if not pa.types.is_floating(column.type):
+        with suppress(pa.ArrowInvalid):
+            return column.cast(pa.int64())
+    # An id column with gaps is often saved again as 123.0.
+    numbers = column.cast(pa.float64())
+    if pc.max(pc.abs(numbers)).as_py() >= 2**53:
+        raise ValueError("its ids have passed through decimal numbers, and lost digits")
+    return numbers.cast(pa.int64())
 
 
 @contextmanager

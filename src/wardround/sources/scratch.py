@@ -14,6 +14,7 @@ from typing import TypeVar
 import duckdb
 import pyarrow as pa
 
+from wardround.clinical import results
 from wardround.files.errors import WardroundError
 from wardround.files.progress import progress_bar
 from wardround.sources.layout import Source
@@ -95,6 +96,9 @@ def scratch_database(source: Source, folder: Path, resources: Resources) -> Iter
     try:
         with duckdb.connect(config=config) as connection:
             connection.execute("set enable_progress_bar = false; set global parquet_metadata_cache = true")
+            for name in ("BEYOND_A_LIMIT", "NO_CODE", "NO_RESULT"):
+                connection.execute(f"create macro {name}() as '{getattr(results, name)}'")
+            run_script(connection, "results")
             yield Scratch(connection, source, load_raw(connection, source, resources, folder), at_once)
     except duckdb.OutOfMemoryException:
         raise WardroundError(

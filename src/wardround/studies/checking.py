@@ -15,7 +15,7 @@ from wardround.sepsis.trajectories import checks as sepsis_checks
 from wardround.sepsis.trajectories import reading as steps
 from wardround.sepsis.trajectories.table import Trajectories
 
-_EITHER = Form(steps.FORM.required, {**steps.FORM.others, tuple(codes.FORM.required): lambda table: table})
+_EITHER = Form(steps.FORM.required, {tuple(codes.FORM.required): lambda table: table, **steps.FORM.others})
 
 
 def check(data: TableLike) -> pd.DataFrame:
@@ -34,10 +34,10 @@ def check(data: TableLike) -> pd.DataFrame:
 def _read(data: TableLike) -> Trajectories | Encounters:
     if (path := path_of(data)) and path.is_dir():
         has_codes = stored_kind(path) in (codes.BUILT, codes.WORLD_ENCOUNTERS)
-        return codes.read_encounters(data) if has_codes else steps.read_for_training(data)
+        return codes.read_encounters(data) if has_codes else steps.read_unchecked(data)
     table = read_table(data, _EITHER)
     has_steps = set(steps.FORM.required) <= set(table.cells.columns)
-    return steps.read_for_training(table) if has_steps else codes.read_encounters(table)
+    return steps.read_unchecked(table) if has_steps else codes.read_encounters(table)
 
 
 def _findings(table: Trajectories | Encounters) -> list[tuple[str, str]]:

@@ -4,10 +4,12 @@ from pathlib import Path
 
 from wardround.files.outputs import file_checksum
 from wardround.sources.layout import Source
+from wardround.sources.scanning import raw_checksum
 
 
 def of_raw_files(source: Source, folder: Path) -> dict[str, str]:
-    return {file.path.relative_to(folder).as_posix(): file_checksum(file.path) for _, file in source.files}
+    files = [*(file for _, file in source.files), *source.dictionaries]
+    return {file.path.relative_to(folder).as_posix(): raw_checksum(file.path) for file in files}
 
 
 def of_table(path: Path | None, stored_as: str, fingerprint: str) -> dict[str, str]:

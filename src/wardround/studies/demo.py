@@ -1,6 +1,7 @@
 """The whole path on a synthetic hospital, from raw files to both studies' reports and an explained recommendation."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -40,7 +41,7 @@ def run_demo(out: Path, stays: int, seed: int, device: str) -> Demo:
     plan, workers = Plan.gather(quick), Workers.choose(None, 1, None, device)
     with claim_folder(out, "demo"):
         jobs = Jobs(out)
-        hospital = jobs.folder("hospital", settings, lambda folder: write_hospital(folder, stays, seed))
+        hospital = jobs.folder("hospital", settings, partial(write_hospital, stays=stays, seed=seed))
         study = run_study(hospital.path, out / "sepsis", plan, device, workers)
         encounters = run_encounter_study(
             hospital.path, out / "encounters", EncounterPlan.gather(quick), device, workers
@@ -48,9 +49,9 @@ def run_demo(out: Path, stays: int, seed: int, device: str) -> Demo:
 
         policy = load_policy(study.models["medt"], device)
         held_out = pd.read_parquet(study.path / "cohort" / "steps.parquet").query("split == 'test'")
-        patients = policy.read(held_out)
+        patients = policy.read_unchecked(held_out)
         # The case to show is the held-out decision whose mean pressure is nearest to 60 mmHg.
-        later = held_out[held_out["step"].between(3, 8)]
+        later = held_out[held_out["step"].between(3, 8) & held_out["fluid_ml"].notna()]
         case = later.iloc[(later["mean_bp"] - 60).abs().argmin()]
         steered = policy.goals({"cardiovascular": 0})
         explanation = explain(policy, patients.only(case["stay_id"]), case["step"], steered)

@@ -1,21 +1,25 @@
-"""Work that is done once. A job runs again only if its inputs have changed, or its output has."""
+"""Work that is done once. A job runs again only if its inputs, its code or its output have changed."""
 
 import hashlib
 import json
 import platform
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from wardround.files.folders import MANIFEST, stored_folder
+from wardround.files.code import code_checksum
+from wardround.files.errors import recording_warnings, warn
+from wardround.files.folders import MANIFEST, stored_folder, stored_warnings
 from wardround.files.outputs import file_checksum, whole_file, write_table
 from wardround.learning.devices import using_threads
 
 Tables = dict[str, pd.DataFrame]
+_CODE = "wardround's code"
 
 
 class Done(NamedTuple):
@@ -40,7 +44,7 @@ class _UnfinishedError(Exception):
 
 class Jobs:
     def __init__(self, path: Path, threads: int | None = None) -> None:
-        self.path, self._threads, self._version = path, threads, metadata.version("wardround")
+        self.path, self._threads = path, threads
         self.ran: list[str] = []
         self._found: dict[str, None] = {}
         self._only_looks = False
@@ -62,24 +66,7 @@ class Jobs:
 
     def folder(self, name: str, inputs: Mapping[str, Any], write: Callable[[Path], object]) -> Done:
         """`write` makes a stored folder, from nothing but `inputs`. Those name earlier jobs by their checksums."""
-        path, record = self.path / name, self.path / "finished" / f"{name}.json"
-        wanted = {"version": self._version, **{key: _checksum(value) for key, value in inputs.items()}}
-        if earlier := _read_record(record):
-            found = wanted | {"output": _output_checksum(path)}
-            if not (changed := [key for key in found if found[key] != earlier.get(key)]):
-                self._found[name] = None
-                return Done(path, found["output"])
-        if self._only_looks:
-            raise _UnfinishedError
-        if earlier:
-            print(f"Running {name} again. What has changed: {', '.join(changed)}.", file=sys.stderr)
-        with using_threads(self._threads):
-            write(path)
-        done = Done(path, _output_checksum(path))
-        with whole_file(record) as unfinished:
-            unfinished.write_text(json.dumps(wanted | {"output": done.checksum}, indent=1), encoding="utf-8")
-        self.ran.append(name)
-        return done
+        return self._done(name, inputs, write, _module_of(write))
 
     def tables(self, name: str, inputs: Mapping[str, Any], work: Callable[[], Tables]) -> Tables:
         def write(path: Path) -> None:
@@ -87,8 +74,34 @@ class Jobs:
                 for title, table in work().items():
                     write_table(table, draft.path / f"{title}.parquet")
 
-        path = self.folder(f"results/{name}", inputs, write).path
+        path = self._done(f"results/{name}", inputs, write, _module_of(work)).path
         return {file.stem: pd.read_parquet(file) for file in sorted(path.glob("*.parquet"))}
+
+    def _done(self, name: str, inputs: Mapping[str, Any], write: Callable[[Path], object], module: str) -> Done:
+        path, record = self.path / name, self.path / "finished" / f"{name}.json"
+        wanted = {_CODE: code_checksum(module), **{key: _checksum(value) for key, value in inputs.items()}}
+        if earlier := _read_record(record):
+            found = wanted | {"output": _output_checksum(path)}
+            if not (changed := [key for key in found if found[key] != earlier.get(key)]):
+                self._found[name] = None
+                for message in stored_warnings(path):
+                    warn(message)
+                return Done(path, found["output"])
+        if self._only_looks:
+            raise _UnfinishedError
+        if earlier:
+            print(f"Running {name} again. What has changed: {', '.join(changed)}.", file=sys.stderr)
+        with using_threads(self._threads), recording_warnings():
+            write(path)
+        done = Done(path, _output_checksum(path))
+        with whole_file(record) as unfinished:
+            unfinished.write_text(json.dumps(wanted | {"output": done.checksum}, indent=1), encoding="utf-8")
+        self.ran.append(name)
+        return done
+
+
+def _module_of(function: Callable[..., object]) -> str:
+    return _module_of(function.func) if isinstance(function, partial) else function.__module__
 
 
 def _read_record(record: Path) -> dict[str, str]:

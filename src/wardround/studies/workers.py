@@ -1,17 +1,19 @@
 """Where jobs run: in this process, in several, or on a Dask cluster. The job's code and its result are the same."""
 
 import os
+import sys
 import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import joblib
+import psutil
 import torch
 
 from wardround.files.errors import WardroundError, gathered_warnings, warn
@@ -21,7 +23,8 @@ from wardround.studies.jobs import Jobs
 
 Task = Callable[[], object]
 """It asks `Jobs` for some work, and can be sent to another process."""
-MOST_JOBS, _USUAL_JOBS, _SECONDS_TO_CONNECT = 256, 8, 10
+MOST_JOBS, _USUAL_JOBS = 256, 8
+_SECONDS_TO_CONNECT, _SECONDS_WITHOUT_WORKERS = 10, 900
 # Torch's random numbers belong to the whole process, so two jobs in one would spoil each other's seeds.
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -92,7 +95,7 @@ class Workers:
             ) from None
 
     def _on_the_cluster(self, parcel: _Parcel) -> Iterator[tuple[list[str], list[str]]]:
-        from distributed import KilledWorker, as_completed
+        from distributed import KilledWorker
 
         with _client(self.cluster) as client, warnings.catch_warnings():
             # Sent as a task, the data outlives any worker, and waits for those that are still in a queue.
@@ -100,13 +103,34 @@ class Workers:
             sent = client.submit(lambda: parcel, pure=False)
             futures = [client.submit(_run, sent, at, pure=False, priority=-at) for at in range(len(parcel.tasks))]
             try:
-                yield from (future.result() for future in as_completed(futures, loop=client.loop))
+                yield from (future.result() for future in _as_completed(client, futures))
             except KilledWorker:
                 raise WardroundError(
                     "One job killed several workers, perhaps for want of memory. Give them more, and run it again."
                 ) from None
             finally:
                 client.cancel(futures)
+
+
+def _as_completed(client: Any, futures: list[Any]) -> Iterator[Any]:
+    """Workers may wait in a queue for hours before they start. Once they have all gone, none may ever come."""
+    waiting, last_seen, has_had_workers, has_said = list(futures), time.monotonic(), False, False
+    while waiting:
+        for future in [each for each in waiting if each.done()]:
+            waiting.remove(future)
+            yield future
+        if client.nthreads():
+            last_seen, has_had_workers, has_said = time.monotonic(), True, False
+        alone = time.monotonic() - last_seen
+        if waiting and has_had_workers and alone > _SECONDS_WITHOUT_WORKERS:
+            raise WardroundError(
+                f"The cluster's workers have all gone, perhaps at the end of their walltime, with {len(waiting)} jobs "
+                "to do. Start more, and run this again: finished jobs are kept."
+            )
+        if alone > _SECONDS_TO_CONNECT and not has_said:
+            has_said = True
+            print(f"The cluster has no workers. {len(waiting)} jobs are waiting for some.", file=sys.stderr)
+        time.sleep(0.1)
 
 
 @contextmanager
@@ -142,8 +166,11 @@ def _end_with(parent: int) -> None:
     """A process that outlived a killed study would stand in the way of its rerun."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        # Not by getppid, which on Windows goes on giving a dead parent's id.
+        with suppress(psutil.NoSuchProcess):
+            study = psutil.Process(parent)
+            while study.is_running() and study.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -29,6 +29,8 @@ WORLD_NAMES: tuple[WorldName, ...] = ("hospital", "icu-sepsis", "oberst-sontag")
 _TABULAR = {"icu-sepsis": icu_sepsis, "oberst-sontag": oberst_sontag}
 _MOST_TABULAR_STAYS, _STAYS_FOR_DOSES = 250_000, 1000
 _Z95 = 1.96
+FRESH_PATIENTS = 2**40
+"""Added to a seed, it is far from any that logs were made with, so that a policy treats patients whom it never met."""
 # What a cohort of the hospital must share with `hospital.treat`, for its truth to be about the same question.
 _SAME_QUESTION = ("outcome", "window", "step_hours", "max_steps")
 

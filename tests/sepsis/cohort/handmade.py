@@ -49,7 +49,7 @@ class Database:
         for name, table in TABLES.items():
             if name in self.layout.lacks:
                 continue
-            frame = pd.DataFrame(self.rows[name], columns=[c for c in table.columns if c not in self.layout.lacks])
+            frame = pd.DataFrame(self.rows[name], columns=[c for c in table.columns if self.layout.has(name, c)])
             frame = frame.rename(columns=lambda column, name=name: spell(self.layout.column(name, column)))
             path = folder / f"{spell(self.layout.own_names.get(name, name))}{suffix}"
             frame.to_parquet(path) if suffix == ".parquet" else frame.to_csv(path, index=False)

@@ -23,7 +23,7 @@ def test_windows_are_half_open_and_add_up_to_the_raw_total(tmp_path):
     mimic = Database()
     edge = 6 + MINUTE
     mimic.septic().fluid(edge, edge, 250).fluid(edge + 3, edge + 5, 1000)
-    assert mimic.cohort(tmp_path)[0].loc[1, "fluid_ml"].tolist() == [0, 750, 500] + [0] * 9
+    assert mimic.cohort(tmp_path)[0].loc[1, "fluid_ml"].dropna().tolist() == [0, 750, 500] + [0] * 8
 
 
 def test_fluids_in_their_units_and_tonicity(tmp_path):

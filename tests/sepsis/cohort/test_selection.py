@@ -69,7 +69,7 @@ def test_why_a_trajectory_ended(mimic, tmp_path):
     last = steps.reset_index().groupby("stay_id").tail(1)
     assert last["step"].tolist() == [2, 1, 20]
     assert last["end_reason"].tolist() == ["discharge", "death", "step limit"]
-    assert last["fluid_ml"].fillna(-1).tolist() == [0, 0, -1]
+    assert last["fluid_ml"].fillna(-1).tolist() == [-1, -1, -1]
     assert last["died"].tolist() == [0, 1, 1]
 
 

@@ -89,9 +89,9 @@ def test_weights_neither_overflow_nor_invent_an_estimate():
 def test_the_bootstrap_draws_people_and_pairs_its_samples():
     reward = np.random.default_rng(0).normal(size=(400, 1))
     once, fourfold = (Episodes(0 * each, each, 0 * each, 0 * each) for each in (reward, reward.repeat(4, axis=0)))
-    samples = resample(once, np.arange(400), 0, {"observed": observed, "wis": wis})
+    samples = resample(once, np.zeros(0), np.arange(400), 0, {"observed": observed, "wis": wis})
     interval = Interval.of(samples["observed"])
     assert interval.high - interval.low == pytest.approx(2 * 1.96 * reward.std() / 20, rel=0.1)
     np.testing.assert_allclose(samples["wis"], samples["observed"])
-    repeated = resample(fourfold, np.arange(400).repeat(4), 0, {"observed": observed})
+    repeated = resample(fourfold, np.zeros(0), np.arange(400).repeat(4), 0, {"observed": observed})
     assert Interval.of(repeated["observed"]) == pytest.approx(interval)

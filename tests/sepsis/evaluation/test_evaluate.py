@@ -104,7 +104,7 @@ def test_a_persons_outcome_and_later_actions_reach_no_fit_that_scores_them():
     seen = []
     for table in (logs, changed):
         as_read = Logs.of(read_for_training(table), Numbered(count=2), np.zeros(240, bool))
-        fit = CrossFit(as_read, as_read.first_rows["patient_id"].astype(int).to_numpy() < 20, seed=0)
+        fit = CrossFit(as_read, as_read.table.rows["patient_id"].astype(int).to_numpy() < 20, seed=0)
         is_theirs = (fit.first_rows["patient_id"] == "0").to_numpy()
         fitted = fit.episodes(np.full((240, 2), 0.5)).v, fit.clinicians[fit.rows, 0].reshape(-1, 2)
         seen.append(np.hstack(fitted))
@@ -144,7 +144,7 @@ def test_what_each_control_does():
             "vasopressor": [0, 0.1, np.nan, np.nan],
         }
     )
-    doses = Doses.fit(read_for_training(table.assign(died=0)), (500, 1000, 2000), (0.08, 0.2, 0.45))
+    doses = Doses.fit(read_for_training(table.assign(died=[0, 1, 0, 1])), (500, 1000, 2000), (0.08, 0.2, 0.45))
     taken = {each.name: each.chances(table).argmax(axis=1).tolist() for each in controls(doses, table.columns)}
     assert taken["control: repeat the last dose"] == [10, 0, 20, 2]
     assert taken["control: mean pressure below 65"] == [12, 0, 0, 12]

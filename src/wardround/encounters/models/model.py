@@ -10,21 +10,23 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from wardround.arrays import Floats, Indices
+from wardround.encounters.models.unknown_codes import name_unknown_codes
 from wardround.encounters.reading import read_encounters
 from wardround.encounters.settings import ModelKind, Task, TrainingSettings
 from wardround.encounters.table import Encounters, Facts
 from wardround.encounters.tasks import Asker
 from wardround.encounters.vocabulary import Bags, Vocabulary
-from wardround.files.errors import WardroundError, warn
+from wardround.files.errors import WardroundError, recall, warn
 from wardround.files.frames import TableLike
 from wardround.files.settings import Settings
 from wardround.learning.batching import Windows
+from wardround.learning.roster import Roster
 
 Chances = Iterator[tuple[Indices, Floats]]
 """Batch by batch: some encounters, and a row of probabilities for each."""
 
 MOST_ROWS = 50_000_000
-_NODES_PER_BATCH, _FAMILIAR = 4096, 0.5
+_NODES_PER_BATCH = 4096
 
 
 class Card(Settings):
@@ -44,6 +46,9 @@ class Model(ABC):
         self.card, self.vocabulary, self.asker = card, card.vocabulary, Asker(card.task, card.vocabulary)
         self.counted = {name: array for name, array in arrays.items() if not name.startswith("network.")}
         """What was fitted by counting, not by gradients."""
+        self.roster: Roster | None = None
+        self.warnings: tuple[str, ...] = ()
+        """Those of its training."""
 
     def arrays(self) -> dict[str, Tensor]:
         return self.counted
@@ -80,13 +85,16 @@ class Model(ABC):
         if table.facts.hours not in (None, hours):
             expected = "the whole stay" if hours is None else f"{hours:g} hours"
             warn(f"{table.name} ends at hour {table.facts.hours:g}, and the model learnt from {expected}.")
-        overlap = self.vocabulary.overlap(table)
-        for kind, codes, known, share in overlap.itertuples(index=False):
-            if share < _FAMILIAR:
-                warn(
-                    f"The model knows {known:,} of the {codes:,} {kind} codes in {table.name}, and reads the rest as "
-                    "rare ones. A code must have the same system and unit as in training."
-                )
+        if (
+            self.card.data.has_prediction_times
+            and table.facts.is_retrospective
+            and table.facts.origin != Facts().origin
+        ):
+            warn(f"{table.name} holds whole stays, and the model learnt from what was known at its labels' times.")
+        # An encounter that was over by the cut-off has its discharge codes, which the model was never meant to meet.
+        is_over = (table.encounters["stay_hours"] <= (hours or -np.inf)).to_numpy()
+        name_unknown_codes(self.vocabulary, table if is_over.all() else table.take(~is_over))
+        recall(self.card.model, self.warnings)
         return table
 
     def predict(self, table: TableLike | Encounters, top: int | None = None) -> pd.DataFrame:

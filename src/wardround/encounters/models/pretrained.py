@@ -3,10 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+from wardround.arrays import Splits
+from wardround.clinical.databases import warn_of_shared_patients
 from wardround.encounters.models.model import Card
 from wardround.encounters.models.neural import Neural
 from wardround.encounters.models.storage import load
 from wardround.encounters.settings import NETWORKS, ModelKind
+from wardround.encounters.table import Encounters
 from wardround.files.errors import WardroundError, warn
 
 _INHERITED = {"width", "heads", "blocks", "buckets", "fewest_people", "demographics", "ignore_codes"}
@@ -25,10 +28,21 @@ def inherited(card: Card) -> dict[str, Any]:
     return card.settings.model_dump(include=_INHERITED)
 
 
-def check_agreement(earlier: Card, later: Card) -> None:
+def check_agreement(pretrained: Neural, later: Card, table: Encounters, splits: Splits) -> None:
+    earlier = pretrained.card
     for name, value in inherited(earlier).items():
         if value != inherited(later)[name]:
             raise WardroundError(f"The pretrained model has {name} = {value}, which fine-tuning cannot change.")
+    warn_of_shared_patients(earlier.data.origin, later.data.origin)
+    if pretrained.roster:
+        seed = "" if earlier.data.split_seed is None else f", of split seed {earlier.data.split_seed}"
+        if count := pretrained.roster.overlap(table.roster()).perhaps[splits == "test"].sum():
+            raise WardroundError(
+                f"The pretrained model learnt from the people of {count:,} test encounters, so it may know these test "
+                f"people. Give the patient_id and the split that it was trained with{seed}."
+            )
+        return
+    # Format 1 kept only a checksum of all the training people together.
     if earlier.training_people == later.training_people:
         return
     seeds = (earlier.data.split_seed, later.data.split_seed)

@@ -12,7 +12,8 @@ from wardround.encounters.models.neural import Neural
 from wardround.encounters.models.plain import Trees
 from wardround.files.folders import Draft, stored_kind
 from wardround.learning.devices import choose_device
-from wardround.learning.folders import ENCOUNTER_MODEL, ENCOUNTER_SEARCH, read_model, write_model
+from wardround.learning.folders import ENCOUNTER_MODEL, ENCOUNTER_SEARCH, read_model, training_warnings, write_model
+from wardround.learning.roster import Roster
 from wardround.learning.training import seeded
 
 
@@ -21,7 +22,8 @@ def new_model(card: Card, arrays: Mapping[str, Tensor], device: torch.device) ->
 
 
 def save(model: Neural | Trees, history: pd.DataFrame, draft: Draft) -> None:
-    write_model(draft, model.card.model_dump(mode="json"), model.arrays(), history)
+    roster = model.roster.arrays() if model.roster else {}
+    write_model(draft, model.card.model_dump(mode="json"), model.arrays() | roster, history, model.warnings)
 
 
 def load(folder: Path, device: str) -> Neural | Trees:
@@ -29,7 +31,10 @@ def load(folder: Path, device: str) -> Neural | Trees:
     chosen = choose_device(device)
     folder = folder / "model" if stored_kind(folder) == ENCOUNTER_SEARCH else folder
     with read_model(folder, ENCOUNTER_MODEL) as (card, arrays), seeded(0, chosen):
+        roster = Roster.taken_from(arrays)
         model = new_model(Card.model_validate(card), arrays, chosen)
         if isinstance(model, Neural):
             model.network.load_state_dict({name: arrays[f"network.{name}"] for name in model.network.state_dict()})
+    model.roster = roster
+    model.warnings = training_warnings(folder)
     return model

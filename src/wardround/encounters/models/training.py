@@ -92,7 +92,10 @@ def learn(
     timely = table.cut(settings.hours)
     splits = timely.splits(settings.split_seed, settings.test_sites)
     training, validation = (timely.take(splits == name) for name in ("train", "validation"))
-    card = _card(training, job)
+    card, roster = _card(training, job), timely.take(np.isin(splits, ("train", "validation"))).roster()
+    if job.pretrained:
+        pretraining.check_agreement(job.pretrained, card, timely, splits)
+        roster = roster + job.pretrained.roster if job.pretrained.roster else roster
     asker, bags = Asker(job.task, card.vocabulary), card.vocabulary.encode(training)
     taught = asker.for_scoring(bags, training)
     _require_answers(table.name, job.task, taught)
@@ -118,11 +121,13 @@ def learn(
                 pretraining.copy_weights(job.pretrained, model)
             title = None if quiet else f"Training {job.kind}"
             kept_at = (
-                Checkpoint(checkpoint, card.model_dump_json(), table.fingerprint, device.type) if checkpoint else None
+                Checkpoint(checkpoint, __name__, card.model_dump_json(), table.fingerprint, device.type)
+                if checkpoint
+                else None
             )
             history = descend(title, model, training, bags, checked, kept_at)
 
-    kept = settings.kept_loss(history)
+    model.roster, model.warnings, kept = roster, table.warnings, settings.kept_loss(history)
     baseline = _popularity_loss(Popularity(card, {}), checked)
     description = (
         f"{job.kind} for {job.task}, trained on {len(taught.asked):,} encounters. On {len(checked.asked):,} "
@@ -164,7 +169,7 @@ def _card(training: Encounters, job: Job) -> Card:
     if not len(training):
         raise WardroundError(f"{training.name} has no encounter in the training split. Add encounters.")
     died, settings = training.encounters["died"], job.settings
-    card = Card(
+    return Card(
         model=job.kind,
         task=job.task,
         settings=settings,
@@ -173,9 +178,6 @@ def _card(training: Encounters, job: Job) -> Card:
         death_rate=died.mean() if job.task == "mortality" and died.notna().any() else None,
         vocabulary=job.pretrained.vocabulary if job.pretrained else Vocabulary.fit(training, settings),
     )
-    if job.pretrained:
-        pretraining.check_agreement(job.pretrained.card, card)
-    return card
 
 
 def _require_answers(name: str, task: Task, taught: Questions) -> None:

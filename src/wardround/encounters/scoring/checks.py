@@ -16,7 +16,10 @@ _MOST_CODES, _OLDEST = 10, 125
 def findings(table: Encounters, settings: TrainingSettings, *, predicts_death: bool) -> Iterator[Finding]:
     """Of what a model with these settings would read."""
     codes, rows = table.codes, table.rows
-    units = codes[codes["unit"] != ""].groupby(["kind", "system", "code"])["unit"]
+    # In what `build` wrote, a test's units are as the database has them, and the user has nothing to mend.
+    units = codes[(codes["unit"] != "") & ~codes["system"].isin(("MIMIC item", "eICU"))].groupby(
+        ["kind", "system", "code"]
+    )["unit"]
     if len(mixed := units.transform("nunique").loc[lambda counts: counts > 1].index):
         names = listed(codes["code"][mixed].unique(), most=5)
         problem = f"{names} come in several units, which count as different tests. Convert them if they are one."

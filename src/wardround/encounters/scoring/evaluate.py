@@ -2,24 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
+from wardround.arrays import Flags, Splits
+from wardround.clinical.databases import warn_of_shared_patients
 from wardround.encounters.links.weights import attending
 from wardround.encounters.models.model import Card, Model, Popularity
 from wardround.encounters.models.storage import load
 from wardround.encounters.models.training import Job, learn
 from wardround.encounters.scoring import true_links
 from wardround.encounters.scoring.answers import ask
+from wardround.encounters.scoring.checks import findings
 from wardround.encounters.scoring.comparison import compare, question_name
 from wardround.encounters.settings import ATTENDING, ModelKind, Task, training_settings
 from wardround.encounters.table import Encounters
 from wardround.encounters.tasks import LEFT_OUT
-from wardround.files.errors import WardroundError, listed
+from wardround.files.errors import WardroundError, listed, recorded_warnings, warn
+from wardround.files.findings import act_on
+from wardround.learning.roster import warn_of_doubtful_overlap
 from wardround.learning.split import checksum
 
 POPULARITY = "popularity"
@@ -35,6 +41,7 @@ class Scores:
     """question, model, predicted, observed, encounters, low, high"""
     vocabulary: pd.DataFrame
     """question, model, kind, codes, known, share_of_rows"""
+    warnings: tuple[str, ...] = field(default_factory=recorded_warnings)
 
     @classmethod
     def gather(cls, description: str, parts: Iterable[Mapping[str, pd.DataFrame]]) -> Self:
@@ -42,7 +49,10 @@ class Scores:
         for part in parts:
             for name in tables.keys() & part.keys():
                 tables[name].append(part[name])
-        return cls(description, *(pd.concat(each or [pd.DataFrame()], ignore_index=True) for each in tables.values()))
+        scores, calibration, vocabulary = (
+            pd.concat(each or [pd.DataFrame()], ignore_index=True) for each in tables.values()
+        )
+        return cls(description, scores, calibration, vocabulary)
 
 
 def open_models(given: str | PathLike[str] | Sequence[str | PathLike[str]], device: str) -> dict[str, Model]:
@@ -89,36 +99,70 @@ def evaluate(table: Encounters, models: Mapping[str, Model], external: bool, see
         linking = {name: attending(each) for name, each in rivals.items() if each.card.model in ATTENDING}
         if table.truth and linking and not external:
             parts.append(true_links.compare_links(question, *divided[question], linking, seed))
-    scored = "Everyone is scored, as external data." if external else "Only test people are scored."
+    scored = "Everyone whom no model met is scored, as external data." if external else "Only test people are scored."
     return Scores.gather(f"{table.facts.describe(table.encounters)} {scored}", parts)
 
 
 def _divide(table: Encounters, rivals: Mapping[str, Model], external: bool) -> tuple[Encounters, Encounters]:
     """The training and the test encounters, on which all the rivals must agree."""
-    first = next(iter(rivals.values()))
-    timely = first.read(table.under_way_at(first.card.data.hours))
-    sides = {name: _sides(timely, name, model.card, external) for name, model in rivals.items()}
-    if len({checksum(test.encounters["patient_id"]) for _, test in sides.values()}) > 1:
+    card = next(iter(rivals.values())).card
+    timely = table.under_way_at(card.data.hours)
+    predicts_death = card.task == "mortality" and timely.encounters["died"].nunique() > 1
+    act_on(table.name, findings(timely, card.settings, predicts_death=predicts_death))
+    roster, splits, is_met = timely.roster(), {}, np.zeros(len(timely), bool)
+    for name, model in rivals.items():
+        model.read(timely)
+        warn_of_shared_patients(model.card.data.origin, timely.facts.origin)
+        splits[name] = own = _splits(timely, model.card)
+        is_its_data = checksum(timely.encounters["patient_id"][own == "train"]) == model.card.training_people
+        # Other data may number its people in the same way.
+        if external and is_its_data and model.vocabulary.came_from(timely.take(own == "train")):
+            raise WardroundError(
+                f"{name} learnt from the people of {table.name}, so it is not external. Drop --external."
+            )
+        if model.roster:
+            found = model.roster.overlap(roster)
+            met = found.surely if external else found.perhaps
+            if external:
+                warn_of_doubtful_overlap(name, table.name, found)
+        else:
+            met = np.full(len(own), not is_its_data and _may_have_met(name, model.card, timely, external))
+        if not external and (met & (own == "test")).any():
+            raise WardroundError(
+                f"{name} was not trained on the training split of {table.name}, so it may have met the test people. "
+                "Give the patient_id and the split that it was trained with; or, for other data, --external."
+            )
+        is_met |= met
+    if external:
+        return timely.take(is_met), _strangers(timely, is_met)
+    if len({checksum(timely.encounters["patient_id"][each == "test"]) for each in splits.values()}) > 1:
         raise WardroundError(f"{listed(rivals)} were trained with different splits. Evaluate them one at a time.")
-    return next(iter(sides.values()))
+    first = next(iter(splits.values()))
+    return timely.take(first == "train"), timely.take(first == "test")
 
 
-def _sides(table: Encounters, name: str, card: Card, external: bool) -> tuple[Encounters, Encounters]:
+def _splits(table: Encounters, card: Card) -> Splits:
     has_the_sites = set(card.settings.test_sites) <= set(table.encounters["site"])
     seed = None if table.has_own_split else card.data.split_seed
-    splits = table.splits(seed, card.settings.test_sites if has_the_sites else ())
-    training = table.take(splits == "train")
-    is_its_data = checksum(training.encounters["patient_id"]) == card.training_people
-    # Other data may number its people in the same way.
-    if external and is_its_data and card.vocabulary.came_from(training):
-        raise WardroundError(f"{name} learnt from the people of {table.name}, so it is not external. Drop --external.")
-    if external:
-        return training, table
+    return table.splits(seed, card.settings.test_sites if has_the_sites else ())
+
+
+def _may_have_met(name: str, card: Card, table: Encounters, external: bool) -> bool:
+    """Of a model of format 1, which kept only a checksum of all its training people together."""
     # A hashed split holds for any table. One that a column gave, or that holds out sites, only for its own.
     is_hashed = card.data.split_seed is not None and not table.has_own_split and not card.settings.test_sites
-    if not is_its_data and not (is_hashed and card.data.origin == table.facts.origin):
-        raise WardroundError(
-            f"{name} was not trained on the training split of {table.name}, so it may have met the test people. "
-            "If this is other data, with none of its people, give --external."
-        )
-    return training, table.take(splits == "test")
+    if not external and not (is_hashed and card.data.origin == table.facts.origin):
+        return True
+    warn_of_doubtful_overlap(name, table.name, None)
+    return False
+
+
+def _strangers(table: Encounters, is_met: Flags) -> Encounters:
+    overlap = (
+        f"{is_met.sum():,} of the {len(table):,} encounters in {table.name} are of people whom a model learnt from"
+    )
+    if is_met.all():
+        raise WardroundError(f"{overlap}, so it is not external.")
+    if is_met.any():
+        warn(f"{overlap}, and are not scored.")
+    return table.take(~is_met)

@@ -1,20 +1,20 @@
 """A cohort folder, from a database folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from wardround.clinical.variables import STATE
-from wardround.files.errors import listed, warn
+from wardround.files.errors import listed, recorded_warnings, warn
 from wardround.files.folders import stored_folder
 from wardround.files.outputs import write_csv
+from wardround.sepsis.cohort.checks import check_cohort
 from wardround.sepsis.cohort.selection import EXCLUSIONS
 from wardround.sepsis.cohort.settings import OUTCOME_WORDS, CohortSettings
 from wardround.sepsis.cohort.steps import cohort_tables
-from wardround.sepsis.split import FEWEST_STAYS
-from wardround.sources.attrition import attrition
+from wardround.sources.attrition import CONTRADICTORY, attrition
 from wardround.sources.mimic import read_records
 from wardround.sources.mimic_layout import recognise
 from wardround.sources.resources import Resources
@@ -32,10 +32,11 @@ class Cohort:
     """variable, unit, and the shares of steps where it is known and where it was freshly measured"""
     rows: pd.DataFrame
     """source, itemid, label, unit, fate, rows"""
+    warnings: tuple[str, ...] = field(default_factory=recorded_warnings)
 
 
 def build_cohort(folder: Path, out: Path, settings: CohortSettings, resources: Resources) -> Cohort:
-    source = recognise(folder)
+    source = recognise(folder, reads_storetime=settings.chart_time == "storetime")
     with stored_folder(out, "sepsis cohort") as draft:
         work = partial(cohort_tables, settings=settings)
         parts, fates = read_records(source, draft.path / "scratch", resources, "Building steps", work)
@@ -45,7 +46,11 @@ def build_cohort(folder: Path, out: Path, settings: CohortSettings, resources: R
         )
         description = _describe(source.title, steps, settings)
         removed = attrition(stays["reason"], "all ICU stays", EXCLUSIONS)
-        cohort = Cohort(out, description, removed, _coverage(steps), fates)
+        removed = removed[(removed["rule"] != CONTRADICTORY) | (removed["removed"] > 0)].reset_index(drop=True)
+        if unknown := set(settings.exclude_stays) - set(stays["stay_id"]):
+            warn(f"{len(unknown):,} stays to exclude are not in the database.", f"They are {listed(sorted(unknown))}.")
+        check_cohort(stays, coverage := _coverage(steps), fates)
+        cohort = Cohort(out, description, removed, coverage, fates)
 
         steps.to_parquet(draft.path / "steps.parquet", index=False)
         stays.to_parquet(draft.path / "stays.parquet", index=False)
@@ -58,10 +63,6 @@ def build_cohort(folder: Path, out: Path, settings: CohortSettings, resources: R
             "retrospective": settings.window == "paper",
             "settings": settings.model_dump(mode="json"),
         }
-    if unknown := sorted(set(settings.exclude_stays) - set(stays["stay_id"])):
-        warn(f"These stays to exclude are not in {folder}: {listed(unknown)}.")
-    if (included := stays["included"].sum()) < FEWEST_STAYS:
-        warn(f"The cohort has {included} stays: too few to learn a policy from, but enough to try the commands.")
     return cohort
 
 
@@ -69,9 +70,12 @@ def _describe(database: str, steps: pd.DataFrame, settings: CohortSettings) -> s
     stays = steps.drop_duplicates("stay_id")
     text = (
         f"{database}: {len(stays):,} Sepsis-3 stays of {stays['patient_id'].nunique():,} people, "
-        f"{steps['fluid_ml'].count():,} decisions, {settings.step_hours:g} hours apart. "
+        f"{steps['fluid_ml'].count():,} decisions, {settings.step_hours:g} hours apart, for up to "
+        f"{settings.max_steps * settings.step_hours:g} hours. "
         f"Outcome: {OUTCOME_WORDS[settings.outcome]} ({stays['died'].sum():,} stays)."
     )
+    if settings.chart_time == "storetime":
+        text += " Bedside rows count from when they were stored."
     if settings.window == "paper":
         text += " The window is retrospective: it starts before anyone could know that the patient had sepsis."
     return text

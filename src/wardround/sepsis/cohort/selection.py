@@ -7,12 +7,14 @@ from wardround.arrays import Floats
 from wardround.sepsis.cohort.sepsis3 import sepsis3
 from wardround.sepsis.cohort.settings import CohortSettings, Outcome
 from wardround.sepsis.cohort.timeline import Timeline, floats
+from wardround.sources.attrition import CONTRADICTORY
 from wardround.sources.records import DAY, HOUR, MINUTE
 
 INCLUDED = "included"
 # In the order in which they are applied.
 EXCLUSIONS = (
     "incomplete stay record",
+    CONTRADICTORY,
     "under 18",
     "excluded by the user",
     "not the first ICU stay",
@@ -40,6 +42,7 @@ def select(timeline: Timeline, settings: CohortSettings) -> pd.DataFrame:
     is_later_stay = entry.groupby(stays["patient_id"]).rank(method="first") > 1
     excluded = (
         stays[["entered", "left", "age", "died_in_hospital"]].isna().any(axis=1),
+        stays["has_contradiction"],
         stays["age"] < 18,
         stays["stay_id"].isin(settings.exclude_stays),
         is_later_stay & settings.first_stay_only,

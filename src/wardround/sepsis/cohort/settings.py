@@ -1,6 +1,7 @@
 """The choices that define a cohort."""
 
-from typing import Literal
+import math
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -16,12 +17,17 @@ OUTCOME_WORDS: dict[Outcome, str] = {
 }
 
 
+def _steps_of_usual_follow_up(settings: dict[str, Any]) -> int:
+    return math.ceil(80 / float(settings.get("step_hours", 4)))
+
+
 class CohortSettings(Settings):
     outcome: Outcome = "hospital"
     window: Literal["onset", "paper"] = "onset"
     """Start once sepsis is known, or, with hindsight, 24 hours before it was suspected."""
     step_hours: float = Field(default=4, ge=0.25, le=24)
-    max_steps: int = Field(default=20, ge=1, le=1000)
+    max_steps: int = Field(default_factory=_steps_of_usual_follow_up, ge=1, le=1000)
+    """Default: as many as cover 80 hours."""
     first_stay_only: bool = False
     """Keep only each person's first ICU stay, septic or not."""
     exclude_stays: tuple[int, ...] = ()
@@ -29,4 +35,6 @@ class CohortSettings(Settings):
     """The total from before intubation; 15, as mimic-code has it; or a verbal score of 1."""
     vasopressor_dose: Literal["peak", "mean"] = "peak"
     """A step's highest summed rate, or its time-weighted mean."""
+    chart_time: Literal["charttime", "storetime"] = "charttime"
+    """Bedside rows are known at the time that they are charted for, or only once they were stored."""
     split_seed: int = 0

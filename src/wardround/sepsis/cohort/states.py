@@ -53,11 +53,11 @@ def _volumes(timeline: Timeline, moments: Floats) -> dict[str, Floats]:
         # Irrigant can go in before it comes out.
         return np.where(volumes > 0, volumes, 0).round(2)
 
-    given = timeline.fluid_ml(ever, moments, bedside_only=False)
+    given = timeline.fluid_known(ever, moments, bedside_only=False)
     in_icu = urine.over(np.add, ever, moments)
     output = passed(in_icu) + passed(timeline.known("urine_before_icu").over(np.add, ever, moments))
     return {
-        "input_4h": timeline.fluid_ml(lately, moments, bedside_only=True),
+        "input_4h": timeline.fluid_known(lately, moments, bedside_only=True),
         "input_total": given,
         # Until urine is first charted, none charted means unknown.
         "output_4h": np.where(np.isnan(in_icu), np.nan, passed(urine.over(np.add, lately, moments))),

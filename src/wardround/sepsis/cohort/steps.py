@@ -28,7 +28,6 @@ def cohort_tables(records: Records, settings: CohortSettings) -> tuple[pd.DataFr
 def _steps(timeline: Timeline, stays: pd.DataFrame, settings: CohortSettings) -> pd.DataFrame:
     length = round(settings.step_hours * HOUR)
     windows = np.ceil(floats(stays["end"] - stays["start"]) / length).astype(int)
-    # A stay that outlasts the limit has one more row: the closing state, with no dose.
     is_cut = windows > settings.max_steps
     stays = stays.assign(
         split=split_of([str(person) for person in stays["patient_id"]], settings.split_seed, SHARES),
@@ -37,21 +36,22 @@ def _steps(timeline: Timeline, stays: pd.DataFrame, settings: CohortSettings) ->
     rows = stays.loc[stays.index.repeat(np.minimum(windows, settings.max_steps + 1))].reset_index(drop=True)
     step = rows.groupby("stay_id").cumcount().to_numpy()
     moments = floats(rows["start"]) + step * length
-    until = np.minimum(moments + length, floats(rows["end"]))
+    until = moments + length
 
     drips = timeline.norepinephrine_equivalent()
     if settings.vasopressor_dose == "peak":
         vasopressor = drips.peak(moments, until)
     else:
-        vasopressor = drips.given(moments, until) / (until - moments)
-    is_closing = step == settings.max_steps
+        vasopressor = drips.given(moments, until) / length
+    # A step that the stay's end cuts short has no dose: a smaller one would give away that end.
+    is_closing = (step == settings.max_steps) | (until > floats(rows["end"]))
     front = {
         "stay_id": rows["stay_id"],
         "step": step,
         "patient_id": rows["patient_id"],
         "split": rows["split"],
         "time": timeline.clock(moments),
-        "fluid_ml": np.where(is_closing, np.nan, timeline.fluid_ml(moments, until, bedside_only=True)),
+        "fluid_ml": np.where(is_closing, np.nan, timeline.fluid_given(moments, until)),
         "vasopressor": np.where(is_closing, np.nan, np.round(vasopressor, 6)),
         "died": rows["died"],
         "end_reason": rows["end_reason"],

@@ -65,14 +65,23 @@ class Timeline:
         potency = floats(rows["drug"].map(NOREPINEPHRINE_PER_RATE))
         return Drips(floats(rows["start"]), floats(rows["stop"]), floats(rows["rate"]) * potency)
 
-    def fluid_ml(self, start: Floats, end: Floats, *, bedside_only: bool) -> Floats:
+    def fluid_given(self, start: Floats, end: Floats) -> Floats:
+        """At the bedside, in mL, whenever it was charted."""
+        return _volume(self.fluids[self.fluids["bedside"]], start, end)
+
+    def fluid_known(self, start: Floats, end: Floats, *, bedside_only: bool) -> Floats:
+        """In mL, as the chart showed it at `end`."""
         rows = self.fluids[self.fluids["bedside"]] if bedside_only else self.fluids
-        begin, stop, ml = floats(rows["start"]), floats(rows["stop"]), floats(rows["ml"])
-        drip = stop > begin
-        dripped = Drips(begin[drip], stop[drip], ml[drip] / (stop - begin)[drip]).given(start, end)
-        pushed = Series.of(begin[~drip], ml[~drip]).over(np.add, start, end)
-        given: Floats = dripped + np.nan_to_num(pushed)
-        return given.round(2)
+        return _volume(rows.assign(start=rows["start"].mask(rows["charted_after"], rows["stop"])), start, end)
+
+
+def _volume(fluids: pd.DataFrame, start: Floats, end: Floats) -> Floats:
+    begin, stop, ml = floats(fluids["start"]), floats(fluids["stop"]), floats(fluids["ml"])
+    drip = stop > begin
+    dripped = Drips(begin[drip], stop[drip], ml[drip] / (stop - begin)[drip]).given(start, end)
+    pushed = Series.of(begin[~drip], ml[~drip]).over(np.add, start, end)
+    given: Floats = dripped + np.nan_to_num(pushed)
+    return given.round(2)
 
 
 def floats(column: "pd.Series[float]") -> Floats:

@@ -4,53 +4,75 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wardround.arrays import Splits
+from wardround.arrays import Flags, Splits
+from wardround.clinical.databases import warn_of_shared_patients
 from wardround.files.errors import WardroundError, listed, warn
+from wardround.learning.roster import warn_of_doubtful_overlap
 from wardround.learning.split import checksum
 from wardround.sepsis.evaluation.settings import EvaluationSettings
-from wardround.sepsis.networks.model import Card
+from wardround.sepsis.networks.model import Card, Model
 from wardround.sepsis.trajectories.table import Trajectories
 from wardround.sepsis.trajectories.treatments import Doses, Numbered
 
 
-def agreed_splits(table: Trajectories, cards: Mapping[str, Card], settings: EvaluationSettings) -> Splits:
+def agreed_splits(table: Trajectories, models: Mapping[str, Model], settings: EvaluationSettings) -> Splits:
     """Each row's split, such that no model has learnt from a test patient."""
-    seeds = {name: card.split.seed for name, card in cards.items() if card.split.seed is not None}
+    seeds = {name: each.card.split.seed for name, each in models.items() if each.card.split.seed is not None}
     if settings.split_seed is not None:
         seeds["--split-seed"] = settings.split_seed
     if len(set(seeds.values())) > 1 and not settings.external:
         found = listed(f"{name} has {seed}" for name, seed in seeds.items())
         raise WardroundError(f"The split seeds differ: {found}. Train every model with the same split.")
-    has_column, seed = "split" in table.rows, next(iter(seeds.values()), 0)
-    splits = table.splits(settings.split_seed if has_column else seed)
-    seed_here = table.cohort.get("split_seed") if has_column else seed
-    training_people = checksum(table.rows["patient_id"][splits == "train"])
-
-    for name, card in cards.items():
-        card.check_steps(table)
-        is_its_cohort = card.split.training_people == training_people
-        if settings.external and is_its_cohort:
-            warn(f"{table.name} has the ids of those whom {name} learnt from. If it is that cohort, drop --external.")
-        if settings.external or is_its_cohort or (seed_here is not None and card.split.seed == seed_here):
-            continue
-        if "train" in splits:
+    own = table.splits(settings.split_seed if "split" in table.rows else next(iter(seeds.values()), 0))
+    is_met = np.zeros(len(own), bool)
+    for name, model in models.items():
+        if absent := [column for column in model.encoding.state_names if column not in table.rows]:
+            raise WardroundError(f"{table.name} lacks what the model was trained on: {listed(absent)}.")
+        warn_of_shared_patients(model.card.cohort.get("database"), table.cohort.get("database"))
+        is_met |= (met := _met_by(name, model, table, own, is_external=settings.external))
+        if not settings.external and (count := (met & (own == "test"))[table.stays.first].sum()):
             raise WardroundError(
-                f"{name} learnt from another split than that of {table.name}, so it may have seen the test patients. "
-                "Train it on this table, or give --external if this is another cohort."
+                f"{name} learnt from another split than that of {table.name}, so it may have seen the test patients: "
+                f"{count:,} of their stays are in doubt. Give the patient_id and the split that it was "
+                "trained with, or train it on this table."
             )
-        warn(f"{table.name} has no training patients, so nothing shows that {name} never saw its test patients.")
-    return np.full(len(splits), "test") if settings.external else splits
+    if not settings.external:
+        return own
+    if count := is_met[table.stays.first].sum():
+        overlap = f"{count:,} of the {len(table.stays):,} stays in {table.name} are of people whom a model learnt from"
+        if is_met.all():
+            raise WardroundError(f"{overlap}, so nobody is left to score. Give another cohort.")
+        warn(f"{overlap}, and are not scored. If it is that cohort, drop --external.")
+    return np.where(is_met, "train", "test")
+
+
+def _met_by(name: str, model: Model, table: Trajectories, splits: Splits, *, is_external: bool) -> Flags:
+    if model.roster:
+        overlap = model.roster.overlap(model.roster_of(table))
+        if is_external:
+            warn_of_doubtful_overlap(name, table.name, overlap)
+        return np.repeat(overlap.surely if is_external else overlap.perhaps, table.stays.length)
+    # Format 1 kept only a checksum of all the training people together.
+    if model.card.split.training_people == checksum(table.rows["patient_id"][splits == "train"]):
+        return np.asarray(splits != "test")
+    seed = table.cohort.get("split_seed") if "split" in table.rows else model.card.split.seed
+    if not is_external and "train" in splits and (seed is None or seed != model.card.split.seed):
+        return np.ones(len(splits), bool)
+    warn_of_doubtful_overlap(name, table.name, None)
+    return np.zeros(len(splits), bool)
+
+
+def require_same_kind_of_treatment(table: Trajectories, cards: Mapping[str, Card]) -> None:
+    for name, card in cards.items():
+        if not set(columns := card.encoding.treatments.columns) <= set(table.rows.columns):
+            raise WardroundError(f"{name} learnt from {listed(columns)}, which {table.name} does not use.")
 
 
 def agreed_treatments(
     table: Trajectories, splits: Splits, cards: Mapping[str, Card], settings: EvaluationSettings
 ) -> Doses | Numbered:
     theirs = {name: card.encoding.treatments for name, card in cards.items()}
-    has_doses = "action" not in table.rows
-    for name, treatments in theirs.items():
-        if isinstance(treatments, Doses) != has_doses:
-            raise WardroundError(f"{name} learnt from {listed(treatments.columns)}, which {table.name} does not use.")
-    if not has_doses:
+    if "action" in table.rows:
         if settings.fluid_edges or settings.vasopressor_edges:
             raise WardroundError(f"{table.name} has actions, not doses, so dose edges do not apply. Leave them out.")
         return Numbered(count=max([int(table.rows["action"].max()) + 1, *(each.count for each in theirs.values())]))

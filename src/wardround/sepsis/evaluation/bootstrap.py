@@ -1,6 +1,6 @@
 """Estimates under resamples of people, and their intervals."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from statistics import NormalDist
 from typing import NamedTuple, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from wardround.arrays import Floats, Indices
 from wardround.learning.resampling import resamples
-from wardround.sepsis.evaluation.estimators import Episodes
+from wardround.sepsis.evaluation.estimators import Episodes, Estimator, of_all_stays
 
 DRAWS, ERROR_RATE = 2000, 0.05
 _CELLS_AT_ONCE = 2_000_000
@@ -37,9 +37,9 @@ class Interval(NamedTuple):
 
 
 def resample(
-    episodes: Episodes, people: Indices, seed: int, estimators: Mapping[str, Callable[[Episodes, Floats], Floats]]
+    episodes: Episodes, undecided: Floats, people: Indices, seed: int, estimators: Mapping[str, Estimator]
 ) -> dict[str, Floats]:
     """Each estimator on the data, and then on each resample. `people` numbers each stay's person from 0."""
     samples = (each[:, people] for each in resamples(people.max() + 1, DRAWS, _CELLS_AT_ONCE // len(people) or 1, seed))
-    parts = [[estimate(episodes, counts) for estimate in estimators.values()] for counts in samples]
+    parts = [[of_all_stays(each, episodes, undecided, counts) for each in estimators.values()] for counts in samples]
     return dict(zip(estimators, np.hstack(parts), strict=True))

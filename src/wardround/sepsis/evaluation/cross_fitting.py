@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -40,11 +41,15 @@ def require_people(table: str, count: int) -> None:
 
 
 class CrossFit:
-    """Everything that does not depend on the policy. `is_scored` has a flag for each stay."""
+    """Everything that does not depend on the policy. `is_scored_row` has a flag for each of the table's rows."""
 
-    def __init__(self, logs: Logs, is_scored: Flags, seed: int) -> None:
+    def __init__(self, logs: Logs, is_scored_row: Flags, seed: int) -> None:
+        is_scored = is_scored_row[logs.rows[logs.stays.first]]
         self.logs, self.stays, self.seed = logs, logs.stays[is_scored], seed
-        self.first_rows, self.rows = logs.first_rows[is_scored], self.stays.rows
+        self.rows, undecided = self.stays.rows, logs.undecided[is_scored_row[logs.undecided]]
+        self.first_rows = pd.concat([logs.first_rows[is_scored], logs.table.rows.iloc[undecided]])
+        """Of each scored stay: those with a decision, and then those that ended in their first step."""
+        self.undecided_returns = logs.returns_of(undecided)
         people = logs.first_rows["patient_id"]
         require_people(logs.table.name, people[is_scored].nunique())
         if len(self.stays) * self.stays.length.max() > _MOST_CELLS:

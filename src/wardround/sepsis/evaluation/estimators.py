@@ -4,6 +4,7 @@ After a stay ends, its ratio is 1 and its reward and values are 0. So its weight
 step's normaliser. `counts` says how often each stay is in each of several samples, as [samples, stays].
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -33,7 +34,7 @@ class Episodes:
     def weights(self) -> Floats:
         """Cumulative ratios, each step's up to a factor that keeps them finite."""
         logs = self.log_ratio.cumsum(axis=1)
-        weights: Floats = np.exp(logs - np.nan_to_num(logs.max(axis=0), neginf=0))
+        weights: Floats = np.exp(logs - np.nan_to_num(logs.max(axis=0, initial=-np.inf), neginf=0))
         return weights
 
     @property
@@ -49,6 +50,17 @@ class Episodes:
         """Its mean is 1 if the clinicians' model is right, they take every action needed, and nothing leaks."""
         ratio: Floats = np.exp(self.log_ratio.sum(axis=1).clip(max=300))
         return ratio
+
+
+Estimator = Callable[[Episodes, Floats], Floats]
+
+
+def of_all_stays(estimator: Estimator, episodes: Episodes, undecided: Floats, counts: Floats) -> Floats:
+    """With the returns of stays that ended before any decision, which no policy changes. They end `counts`."""
+    decided, others = np.split(counts, [len(episodes.reward)], axis=1)
+    total = decided.sum(axis=1)
+    values = np.where(total > 0, estimator(episodes, decided), 0) if len(episodes.reward) else 0
+    return np.asarray((total * values + others @ undecided) / counts.sum(axis=1))
 
 
 def _weighted_means(values: Floats, weights: Floats, counts: Floats) -> Floats:

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from wardround.arrays import Floats
-from wardround.files.errors import WardroundError, listed, warn
+from wardround.files.errors import WardroundError, listed, recall, recorded_warnings, warn
 from wardround.files.progress import progress_bar
-from wardround.sepsis.evaluation.agreement import agreed_splits, agreed_treatments
+from wardround.sepsis.evaluation.agreement import agreed_splits, agreed_treatments, require_same_kind_of_treatment
 from wardround.sepsis.evaluation.answers import answers, visible
 from wardround.sepsis.evaluation.behaviour import calibration, log_losses
 from wardround.sepsis.evaluation.candidates import CLINICIANS, CONTROL, Candidate
@@ -24,6 +24,7 @@ from wardround.sepsis.evaluation.scores import Score, scale_of
 from wardround.sepsis.evaluation.settings import EvaluationSettings
 from wardround.sepsis.evaluation.trade_off import trade_offs
 from wardround.sepsis.evaluation.verdicts import Scale, judge
+from wardround.sepsis.networks.model import Model
 from wardround.sepsis.predictor import Predictor
 from wardround.sepsis.trajectories.table import Trajectories
 from wardround.sepsis.trajectories.treatments import Doses, Numbered
@@ -55,10 +56,11 @@ class Evaluation:
     """One row."""
     trade_off: pd.DataFrame = field(default_factory=pd.DataFrame)
     """By guided policy and guidance: overlap with the clinicians, effective sample and estimated gain."""
+    warnings: tuple[str, ...] = field(default_factory=recorded_warnings)
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        return {part.name: getattr(self, part.name) for part in fields(self)}
+        return {part.name: getattr(self, part.name) for part in fields(self) if part.name != "warnings"}
 
     @property
     def facts(self) -> dict[Any, Any]:
@@ -78,8 +80,15 @@ def evaluate(
     table: Trajectories, candidates: Sequence[Candidate], predictor: Predictor | None, settings: EvaluationSettings
 ) -> Evaluation:
     fit, chances = prepare(table, candidates, settings, predictor=predictor)
+    for name, model in _models(candidates, predictor).items():
+        recall(name, model.warnings)
     rollouts = _rollouts(fit, candidates, predictor) if predictor else pd.DataFrame()
     return conclude(fit, {each.name: each for each in candidates}, chances, rollouts)
+
+
+def _models(candidates: Sequence[Candidate], predictor: Predictor | None) -> dict[str, Model]:
+    models: dict[str, Model] = {each.name: each.model for each in candidates if each.model}
+    return models | ({"the predictor": predictor} if predictor else {})
 
 
 def prepare(
@@ -90,10 +99,13 @@ def prepare(
     predictor: Predictor | None = None,
 ) -> tuple[CrossFit, dict[str, Floats]]:
     """The fits, and each policy's chances. Whatever can be refused is refused before the fitting."""
-    cards = {each.name: each.model.card for each in candidates if each.model}
-    cards |= {"the predictor": predictor.card} if predictor else {}
-    splits = agreed_splits(table, cards, settings)
+    table, models = table.judged, _models(candidates, predictor)
+    cards = {name: each.card for name, each in models.items()}
+    require_same_kind_of_treatment(table, cards)
+    splits = agreed_splits(table, models, settings)
     treatments = agreed_treatments(table, splits, cards, settings)
+    for card in cards.values():
+        card.check(table)
     if predictor and (absent := [name for name in predictor.columns if name not in table.rows]):
         raise WardroundError(f"{table.name} lacks what the predictor was trained on: {listed(absent)}.")
     chances = {each.name: answers(each, table, splits, scored) for each in candidates}
@@ -103,7 +115,7 @@ def prepare(
     elif odd := [name for name, width in widths.items() if width != Doses.count]:
         raise WardroundError(f"{odd[0]} has {widths[odd[0]]} actions, but doses make {Doses.count}: p_0 to p_24.")
     logs = Logs.of(table, treatments, splits == "train")
-    fit = CrossFit(logs, splits[logs.rows[logs.stays.first]] == scored, settings.seed)
+    fit = CrossFit(logs, splits == scored, settings.seed)
     for name, width in widths.items():
         chances[name] = np.pad(chances[name], ((0, 0), (0, treatments.count - width)))
     return fit, chances
@@ -125,7 +137,7 @@ def conclude(
     if distrust := _distrust(scores, scale):
         warn(distrust)
     summary = {
-        "stays": len(fit.stays),
+        "stays": len(fit.first_rows),
         "people": fit.first_rows["patient_id"].nunique(),
         "decisions": len(fit.rows),
         "is_synthetic": bool(logs.table.cohort.get("synthetic")),

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from wardround.arrays import Flags, Floats, Indices
 from wardround.learning.batching import Windows
-from wardround.sepsis.trajectories.returns import decisions, rewards
+from wardround.sepsis.trajectories.returns import decisions, returns_to_go, rewards
 from wardround.sepsis.trajectories.scaling import Column, scale
 from wardround.sepsis.trajectories.table import Trajectories
 from wardround.sepsis.trajectories.treatments import Doses, Numbered
@@ -59,6 +59,15 @@ class Logs:
     def first_rows(self) -> pd.DataFrame:
         """One for each stay."""
         return self.table.rows.iloc[self.rows[self.stays.first]]
+
+    @cached_property
+    def undecided(self) -> Indices:
+        """The one row of each stay that ended in its first step."""
+        return np.setdiff1d(self.table.stays.first, self.rows)
+
+    def returns_of(self, first_rows: Indices) -> Floats:
+        returns = returns_to_go(self.table)[first_rows]
+        return returns.clip(min=0) if self.is_survival else returns
 
     @cached_property
     def is_last(self) -> Flags:

@@ -10,7 +10,7 @@ from wardround.arrays import Flags, Floats
 from wardround.learning.split import FEWEST_TO_REPORT
 from wardround.sepsis.evaluation.bootstrap import Interval, resample
 from wardround.sepsis.evaluation.cross_fitting import CrossFit
-from wardround.sepsis.evaluation.estimators import ESTIMATORS, Episodes, effective_size, observed
+from wardround.sepsis.evaluation.estimators import ESTIMATORS, effective_size, observed, of_all_stays
 from wardround.sepsis.evaluation.verdicts import RARE, Scale, Support
 
 FEWEST_FOR_AN_INTERVAL = 10
@@ -19,7 +19,7 @@ _OLD_AGE = 65
 
 
 def scale_of(fit: CrossFit) -> Scale:
-    returns = fit.logs.to_go[fit.logs.stays.first]
+    returns = fit.logs.returns_of(fit.logs.table.stays.first)
     return Scale(True, 0, 1) if fit.logs.is_survival else Scale(False, returns.min(), returns.max())
 
 
@@ -41,7 +41,7 @@ class Score:
     @cached_property
     def estimates(self) -> dict[str, tuple[Interval, Interval]]:
         """By estimator: the value, and the gain over the clinicians' observed mean."""
-        return self._estimates(np.ones(len(self._fit.stays), bool), list(ESTIMATORS))
+        return self._estimates(np.ones(len(self._fit.first_rows), bool), list(ESTIMATORS))
 
     def subgroups(self) -> Iterator[dict[str, object]]:
         """WDR by age and by sex."""
@@ -51,14 +51,21 @@ class Score:
                 "group": group,
                 "stays": is_in.sum(),
                 "observed": estimates["observed"][0].value,
-                "ess": effective_size(self.episodes.weights[is_in, -1]),
+                "ess": effective_size(self.episodes.weights[is_in[: len(self._fit.stays)], -1]),
                 **dict(zip(("gain", "gain_low", "gain_high"), estimates["wdr"][1], strict=True)),
             }
 
     def _estimates(self, is_in: Flags, names: list[str]) -> dict[str, tuple[Interval, Interval]]:
-        episodes, lowest, highest = self.episodes[is_in], self._scale.lowest, self._scale.highest
+        decided, undecided = np.split(is_in, [len(self._fit.stays)])
+        episodes, lowest, highest = self.episodes[decided], self._scale.lowest, self._scale.highest
         people = pd.factorize(self._fit.first_rows["patient_id"][is_in])[0]
-        samples = resample(episodes, people, self._fit.seed, {"observed": observed} | {n: ESTIMATORS[n] for n in names})
+        samples = resample(
+            episodes,
+            self._fit.undecided_returns[undecided],
+            people,
+            self._fit.seed,
+            {"observed": observed} | {n: ESTIMATORS[n] for n in names},
+        )
         usual, estimates = samples["observed"], {}
         for name, drawn in samples.items():
             value, gain = (Interval.of(drawn.clip(lowest, highest) - less) for less in (0, usual))
@@ -73,9 +80,10 @@ class Score:
         return estimates
 
 
-def point_estimates(episodes: Episodes, scale: Scale) -> dict[str, float]:
-    once = np.ones((1, len(episodes.reward)))
-    return {name: each(episodes, once).clip(scale.lowest, scale.highest)[0] for name, each in ESTIMATORS.items()}
+def point_estimates(fit: CrossFit, chances: Floats) -> dict[str, float]:
+    episodes, scale, once = fit.episodes(chances), scale_of(fit), np.ones((1, len(fit.first_rows)))
+    values = {name: of_all_stays(each, episodes, fit.undecided_returns, once) for name, each in ESTIMATORS.items()}
+    return {name: each.clip(scale.lowest, scale.highest)[0] for name, each in values.items()}
 
 
 def _groups(stays: pd.DataFrame) -> Iterator[tuple[str, Flags]]:

@@ -1,13 +1,13 @@
 """The tables that explain one recommendation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from wardround.arrays import Floats
 from wardround.clinical.variables import STATE, label_of
-from wardround.files.errors import WardroundError
+from wardround.files.errors import WardroundError, recorded_warnings
 from wardround.sepsis.cohort.settings import OUTCOME_WORDS
 from wardround.sepsis.explanations.attention import token_relevance
 from wardround.sepsis.explanations.decision import Decision, Input, Variable
@@ -34,6 +34,7 @@ class Explanation:
     variables: pd.DataFrame
     """variable, label, reading, value, typical, shift, effect; the most important first"""
     is_guided: bool = False
+    warnings: tuple[str, ...] = field(default_factory=recorded_warnings)
 
 
 def explain(policy: Policy, stay: Trajectories, step: float | None, goals: Goals) -> Explanation:
@@ -64,7 +65,7 @@ def explain(policy: Policy, stay: Trajectories, step: float | None, goals: Goals
 
 def _about(card: Card) -> str:
     text = f"Model: {card.model}"
-    if card.cohort:
+    if "synthetic" in card.cohort:
         text += ", trained on synthetic patients" if card.cohort["synthetic"] else ", trained on a cohort"
     if "outcome" in card.cohort:
         hindsight = ", chosen retrospectively" if card.cohort["window"] == "paper" else ""

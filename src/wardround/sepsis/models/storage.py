@@ -9,7 +9,8 @@ from wardround.arrays import Floats
 from wardround.files.errors import WardroundError
 from wardround.files.folders import Draft
 from wardround.learning.devices import choose_device
-from wardround.learning.folders import SEPSIS_MODEL, read_model, write_model
+from wardround.learning.folders import SEPSIS_MODEL, read_model, training_warnings, write_model
+from wardround.learning.roster import Roster
 from wardround.learning.training import seeded
 from wardround.sepsis.networks.model import Card, Model
 from wardround.sepsis.networks.settings import Q_LEARNERS
@@ -32,7 +33,10 @@ def new_model(card: Card, donors: Floats | None, device: torch.device) -> Policy
 
 def save(model: Model, history: pd.DataFrame, draft: Draft) -> None:
     donors = {} if model.donors is None else {_DONORS: torch.tensor(model.donors)}
-    write_model(draft, model.card.model_dump(mode="json"), model.network.state_dict() | donors, history)
+    roster = model.roster.arrays() if model.roster else {}
+    write_model(
+        draft, model.card.model_dump(mode="json"), model.network.state_dict() | donors | roster, history, model.warnings
+    )
 
 
 def load(folder: Path, device: str) -> Policy | Predictor:
@@ -40,7 +44,9 @@ def load(folder: Path, device: str) -> Policy | Predictor:
     with read_model(folder, SEPSIS_MODEL) as (stored, arrays), seeded(0, chosen):
         card = Card.model_validate(stored)
         model = new_model(card, arrays.pop(_DONORS).numpy() if card.holds_patient_rows else None, chosen)
+        model.roster = Roster.taken_from(arrays)
         model.network.load_state_dict(arrays)
+    model.warnings = training_warnings(folder)
     return model
 
 

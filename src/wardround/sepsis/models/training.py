@@ -23,7 +23,7 @@ from wardround.sepsis.trajectories.imputation import choose_donors
 from wardround.sepsis.trajectories.scaling import scale
 from wardround.sepsis.trajectories.table import Trajectories
 
-_COHORT_FACTS = ("outcome", "window", "step_hours", "synthetic")
+_COHORT_FACTS = ("database", "outcome", "window", "synthetic")
 
 
 def train(everyone: Trajectories, kind: ModelKind, out: Path, settings: TrainingSettings, device_name: str) -> Training:
@@ -39,11 +39,12 @@ def train(everyone: Trajectories, kind: ModelKind, out: Path, settings: Training
         donors = None
         if card.holds_patient_rows:
             donors = choose_donors(scale(card.encoding.state, training.values(card.encoding.state_names)))
-            warn(f"{out} will hold {len(donors):,} rows of training patients, to impute from. Guard it like the data.")
+            warn(f"The model's folder holds {len(donors):,} rows of training patients. Guard it like the data.")
         model = new_model(card, donors, device)
 
         if settings.training_share < 1:
             known, is_training = _share_of(known, is_training, settings.training_share)
+        model.roster, model.warnings = model.roster_of(known), everyone.warnings
         stays, loss = model.lessons(known)
         taught, checked = (stays[(stays.length > 0) & (is_training[stays.first] == side)] for side in (True, False))
         if not len(taught):
@@ -61,12 +62,15 @@ def train(everyone: Trajectories, kind: ModelKind, out: Path, settings: Training
 
         remark = model.prepare(known, taught, checked)
         checks = list(model.scoring_batches(checked.cut(settings.context)))
-        checkpoint = Checkpoint(draft.checkpoint, card.model_dump_json(), known.fingerprint, device.type)
+        checkpoint = Checkpoint(draft.checkpoint, __name__, card.model_dump_json(), known.fingerprint, device.type)
         history = fit(f"Training {kind}", model.learner, loss, epoch, checks, settings, checkpoint)
+        kept, baseline = settings.kept_loss(history), model.baseline(training, validation)
+        if baseline and kept >= baseline[1]:
+            warn(f"The {kind} model does no better than '{baseline[0]}'.")
         save(model, history, draft)
 
-    kept, description = settings.kept_loss(history), f"{kind}, trained on {len(taught):,} stays."
-    if not (baseline := model.baseline(training, validation)):
+    description = f"{kind}, trained on {len(taught):,} stays."
+    if not baseline:
         return Training(out, f"{description} Only 'sepsis evaluate' can say how good it is.", history, kept, None)
     measure = "squared error" if kind == "predictor" else "log loss"
     hindsight = ", told the true outcome" + (" and next scores" if card.encoding.organs else "")
@@ -74,8 +78,6 @@ def train(everyone: Trajectories, kind: ModelKind, out: Path, settings: Training
         f" On {len(checked):,} {judged_on} stays{hindsight if card.encoding.returns else ''}, "
         f"its {measure} is {kept:.3f}; '{baseline[0]}' gives {baseline[1]:.3f}."
     )
-    if kept >= baseline[1]:
-        warn(f"The {kind} model does no better than '{baseline[0]}'.")
     return Training(out, f"{description} {remark}".strip(), history, kept, baseline[1])
 
 
@@ -92,7 +94,8 @@ def _card(training: Trajectories, kind: ModelKind, settings: TrainingSettings) -
         model=kind,
         settings=settings,
         split=Split(seed=seed, training_people=checksum(training.rows["patient_id"])),
-        cohort={name: value for name, value in training.cohort.items() if name in _COHORT_FACTS},
+        cohort={name: value for name, value in training.cohort.items() if name in _COHORT_FACTS}
+        | ({"step_hours": training.step_hours} if training.step_hours else {}),
         holds_patient_rows=settings.imputation == "neighbours",
         encoding=Encoding.fit(training, kind, settings),
     )

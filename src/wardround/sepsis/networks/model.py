@@ -10,9 +10,12 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from wardround.arrays import Floats, Indices
-from wardround.files.errors import warn
+from wardround.files.errors import recall, warn
+from wardround.files.findings import act_on
 from wardround.files.frames import TableLike
+from wardround.files.tables import Table
 from wardround.learning.batching import Windows
+from wardround.learning.roster import Roster
 from wardround.learning.training import Loss
 from wardround.sepsis.networks.action_values import ActionValues
 from wardround.sepsis.networks.encoding import Encoding, Steps, tensors
@@ -20,10 +23,13 @@ from wardround.sepsis.networks.guided import Guided
 from wardround.sepsis.networks.layouts import LAYOUTS
 from wardround.sepsis.networks.network import Network
 from wardround.sepsis.networks.settings import Q_LEARNERS, ModelKind, TrainingSettings
+from wardround.sepsis.trajectories.checks import unit_findings
 from wardround.sepsis.trajectories.reading import read_for_model
+from wardround.sepsis.trajectories.scaling import scale
+from wardround.sepsis.trajectories.shift import compare_with_training
 from wardround.sepsis.trajectories.table import Trajectories
 
-_TOKENS_PER_BATCH = 8192
+_TOKENS_PER_BATCH, _SAME_STEP = 8192, 0.2
 
 
 class Split(BaseModel, frozen=True):
@@ -40,14 +46,22 @@ class Card(BaseModel, frozen=True):
     settings: TrainingSettings
     split: Split
     cohort: dict[str, Any]
-    """If it learnt from a cohort: that cohort's outcome, window and step length, and whether it is synthetic."""
+    """If it learnt from a cohort: its database, outcome, window and step length, and whether it is synthetic."""
     holds_patient_rows: bool
     encoding: Encoding
 
-    def check_steps(self, trajectories: Trajectories) -> None:
-        ours, theirs = self.cohort.get("step_hours"), trajectories.cohort.get("step_hours")
-        if ours and theirs and ours != theirs:
-            warn(f"The model learnt steps of {ours:g} hours, but {trajectories.name} has steps of {theirs:g}.")
+    def check(self, table: Trajectories) -> None:
+        """Warn where the table is unlike the one that it learnt from."""
+        ours, theirs = self.cohort.get("step_hours"), table.step_hours
+        if ours and theirs and abs(theirs / ours - 1) > _SAME_STEP:
+            warn(f"The model learnt steps of {ours:g} hours, but {table.name} has steps of {theirs:g}.")
+        columns = {
+            each.name: each for each in (*self.encoding.state, *(organ.column for organ in self.encoding.organs))
+        }
+        compare_with_training(table, [each for each in columns.values() if each.name in table.rows])
+        count = self.encoding.treatments.count
+        if "action" in table.rows and (unseen := (table.rows["action"] >= count).sum()):
+            warn(f"{table.name}: {unseen:,} rows have an action beyond the model's {count}. It reads those as unknown.")
 
 
 def _network(card: Card) -> Network:
@@ -62,6 +76,9 @@ class Model:
     def __init__(self, card: Card, donors: Floats | None, device: torch.device) -> None:
         self.card, self.encoding, self.donors, self.device = card, card.encoding, donors, device
         self.network = _network(card).to(device).eval()
+        self.roster: Roster | None = None
+        self.warnings: tuple[str, ...] = ()
+        """Those of its training."""
 
     @property
     def learner(self) -> nn.Module:
@@ -88,11 +105,28 @@ class Model:
         """The table columns that it reads, treatments aside."""
         return list(dict.fromkeys([*self.encoding.state_names, *self.encoding.acuity_names]))
 
-    def read(self, table: TableLike, also: list[str] | None = None) -> Trajectories:
-        columns = list(dict.fromkeys([*self.columns, *(also or [])]))
-        trajectories = read_for_model(table, columns, self.encoding.treatments.columns)
-        self.card.check_steps(trajectories)
+    def read(self, table: TableLike | Table, also: list[str] | None = None) -> Trajectories:
+        """A user's table, with all that the user should know of it and of this model."""
+        self.check(trajectories := self.read_unchecked(table, also))
+        recall(self.card.model, self.warnings)
         return trajectories
+
+    def check(self, table: Trajectories) -> None:
+        act_on(table.name, unit_findings(table))
+        self.card.check(table)
+
+    def read_unchecked(self, table: TableLike | Table, also: list[str] | None = None) -> Trajectories:
+        columns = list(dict.fromkeys([*self.columns, *(also or [])]))
+        return read_for_model(table, columns, self.encoding.treatments.columns)
+
+    def roster_of(self, table: Trajectories) -> Roster:
+        """The table's stays, as this model knows a stay: by the first row of its own inputs."""
+        first = table.take(table.stays.first)
+        state = first.values(self.encoding.state_names)
+        # As float32, which a table keeps however it is saved.
+        contents = (row.tobytes() for row in np.nan_to_num(state.astype("<f4") + 0, nan=np.inf))
+        summary = np.nan_to_num(scale(self.encoding.state, state))
+        return Roster.of(first.rows["patient_id"], first.rows["stay_id"], contents, summary.sum(axis=1))
 
     def steps(self, trajectories: Trajectories) -> Steps:
         """Each row as logged, with the next row's scores as its goal and the best outcome asked for."""

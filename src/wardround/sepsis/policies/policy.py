@@ -26,10 +26,12 @@ class Policy(Model):
         `goals` fix the next score of some organs, as in {"cardiovascular": 0}. The others follow `goal_rule`,
         or the rule that the model was saved with.
         """
-        return self.probabilities_under(self.goals(goals, goal_rule), table)
+        wishes, trajectories = self.goals(goals, goal_rule), self.read(table)
+        return self.chances_under(wishes, trajectories)[trajectories.source_order()]
 
     def probabilities_under(self, goals: Goals, table: TableLike) -> Floats:
-        trajectories = self.read(table)
+        """For a table that is checked already, or simulated."""
+        trajectories = self.read_unchecked(table)
         return self.chances_under(goals, trajectories)[trajectories.source_order()]
 
     def chances_under(self, goals: Goals, trajectories: Trajectories) -> Floats:

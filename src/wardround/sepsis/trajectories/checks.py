@@ -1,17 +1,15 @@
-"""What a readable trajectory table may still have wrong: gaps, one outcome, other units, or the future."""
+"""What a readable trajectory table may still have wrong: gaps, one outcome, other units, slips, or the future."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
 
-from wardround.arrays import Flags, Floats
 from wardround.clinical.variables import NORMAL, STATE
 from wardround.files.findings import Finding
-from wardround.learning.batching import Windows
-from wardround.sepsis.trajectories.returns import returns_to_go
-from wardround.sepsis.trajectories.table import DOSES, Trajectories
-from wardround.sepsis.trajectories.treatments import LEVELS, Doses
+from wardround.sepsis.trajectories.leaks import leaks
+from wardround.sepsis.trajectories.returns import decisions, returns_to_go
+from wardround.sepsis.trajectories.scaling import is_outlier
+from wardround.sepsis.trajectories.table import Trajectories
 
 _RANGES = {name: (each.low, each.high, each.unit) for name, each in STATE.items()} | {
     "age": (0, 125, "years"),
@@ -19,26 +17,55 @@ _RANGES = {name: (each.low, each.high, each.unit) for name, each in STATE.items(
     "vasopressor": (0, 10, "mcg/kg/min"),
 }
 _USUAL_DOSES = {"fluid_ml": (10, 10_000), "vasopressor": (0.002, 2)}
-_FAR_FROM_NORMAL = 5
-_OF_THE_END = re.compile(
-    r"mort(?:a|$|_)|death|died|dead|surviv|expire|discharg|outcome|length_of_stay|(?:^|_)los(?:$|_)"
-)
-_MOST_STAYS, _FEWEST = 2000, 10
-_TELLS_THE_OUTCOME, _TELLS_THE_DOSE = 0.95, 0.9
-_LEAVE_OUT = "If it was not known at the decision, leave it out with --ignore."
+_FAR_FROM_NORMAL, _SHORTENED = 5, 0.75
+_FEWEST = 10
 
 
 def findings(table: Trajectories, *, needs_outcomes: bool = True) -> Iterator[Finding]:
     yield from _gaps(table)
-    returns = returns_to_go(table)[table.stays.first]
-    if len(returns) > 1 and np.ptp(returns) == 0:
-        problem = "every stay has the same outcome, so no treatment can look better. Add stays with another."
-        yield Finding("died" if "died" in table.rows else "reward", (), problem, stops=needs_outcomes)
-    yield from _units(table)
-    some = table.take(table.stays[np.arange(0, len(table.stays), -(-len(table.stays) // _MOST_STAYS))].rows)
+    for name in table.rows.columns.intersection(["died", "reward"]):
+        returns = returns_to_go(table.judged if name == "died" else table)[table.stays.first]
+        if len(returns) > 1 and np.ptp(returns) == 0:
+            problem = "every stay has the same outcome, so no treatment can look better. Add stays with another."
+            yield Finding(name, (), problem, stops=needs_outcomes)
+    yield from (odd := list(unit_findings(table)))
+    yield from _outliers(table, {each.column for each in odd})
+    yield from _last_steps(table)
+    yield from leaks(table)
+
+
+def _outliers(table: Trajectories, named: set[str]) -> Iterator[Finding]:
     for name in (*table.features, *table.acuities):
-        if problem := _about_the_end(some, name) or _about_the_dose(some, name):
-            yield Finding(name, (), problem)
+        values = table.values([name])[:, 0]
+        if name not in named and (is_far := is_outlier(values)).any():
+            problem = f"{values[is_far][0]:g} is far beyond the rest, and is read as an extreme value. Is it a slip?"
+            yield Finding(name, table.numbered(is_far), problem)
+    if "reward" in table.rows:
+        # A large reward at each stay's end is usual, so whole stays are compared.
+        returns = np.repeat(returns_to_go(table)[table.stays.first], table.stays.length)
+        is_far = np.repeat(is_outlier(returns[table.stays.first]), table.stays.length)
+        if is_far.any():
+            problem = f"a return of {returns[is_far][0]:g} is far beyond the rest, and outweighs them. Is it a slip?"
+            yield Finding("reward", table.numbered(is_far), problem)
+
+
+def _last_steps(table: Trajectories) -> Iterator[Finding]:
+    """A last step that the stay's end cut short holds about half the fluid of the one before."""
+    if "fluid_ml" not in table.rows or table.cohort:
+        return
+    stays, fluid = decisions(table), table.values(["fluid_ml"])[:, 0]
+    last = stays.rows[stays.ends[stays.length > 2]]
+    if len(last) < _FEWEST:
+        return
+    fall = fluid[last - 1] * _SHORTENED - fluid[last]
+    if fall.mean() > 2 * fall.std() / np.sqrt(len(last)):
+        problem = (
+            f"a stay's last dose averages {fluid[last].mean():,.0f} mL, and the one before "
+            f"{fluid[last - 1].mean():,.0f}. "
+            "If death or discharge cut that step short, its dose gives away the stay's end, and can make a useless "
+            "treatment look better. Leave the treatment of such a step empty."
+        )
+        yield Finding("fluid_ml", (), problem)
 
 
 def _gaps(table: Trajectories) -> Iterator[Finding]:
@@ -48,7 +75,9 @@ def _gaps(table: Trajectories) -> Iterator[Finding]:
         yield Finding("step", table.numbered(is_gap.to_numpy()), problem)
 
 
-def _units(table: Trajectories) -> Iterator[Finding]:
+def unit_findings(table: Trajectories) -> Iterator[Finding]:
+    if table.cohort:
+        return
     for name in table.rows.columns.intersection(list(_RANGES)):
         values, (low, high, unit) = table.values([name])[:, 0], _RANGES[name]
         is_outside, given = (values < low) | (values > high), values[values > 0]
@@ -59,62 +88,3 @@ def _units(table: Trajectories) -> Iterator[Finding]:
             yield Finding(name, table.numbered(is_outside), f"{problem}. Is it in another unit, or a slip?")
         elif len(given) >= _FEWEST and not least <= np.median(given) <= most:
             yield Finding(name, (), f"its median of {np.median(given):g} is unlikely in {unit}. Is it in another unit?")
-
-
-def _about_the_end(table: Trajectories, name: str) -> str:
-    values, returns, stays = table.values([name])[:, 0], returns_to_go(table), table.stays
-    outcomes = np.unique(returns[stays.first], return_counts=True)[1]
-    if len(outcomes) > 1 and len(stays) - outcomes.max() >= _FEWEST:
-        for told, how in ((values, "it alone"), (np.isnan(values) * 1.0, "whether it is filled in")):
-            for rows, where in ((stays.rows, ""), (stays.ends, ", in a stay's last row")):
-                if _separation(told[rows], returns[rows]) >= _TELLS_THE_OUTCOME:
-                    return f"{how} gives away the outcome{where}. {_LEAVE_OUT}"
-    lengths = np.repeat(stays.length, stays.length).astype(float)
-    positions = stays.positions.astype(float)
-    steps_left = _agreement(values, lengths - positions)
-    if max(steps_left, _agreement(values, lengths)) >= _TELLS_THE_OUTCOME > _agreement(values, positions):
-        return f"it gives away when the stay will end. {_LEAVE_OUT}"
-    return f"its name suggests the outcome or the end of the stay. {_LEAVE_OUT}" if _OF_THE_END.search(name) else ""
-
-
-def _about_the_dose(table: Trajectories, name: str) -> str:
-    values = table.values([name])[:, 0]
-    if "action" in table.rows:
-        action = table.values(["action"])[:, 0]
-        doses = [action, *(np.divmod(action, LEVELS) if LEVELS < np.nanmax(action, initial=0) < Doses.count else ())]
-    else:
-        doses = list(table.values(DOSES).T)
-    for told, how in ((values, "it"), (values - _before(values, table.stays), "its rise since the row before")):
-        for dose in doses:
-            agreement = _agreement(told, dose)
-            # A dose that is kept up agrees with the next one too, and that is no leak.
-            if agreement >= _TELLS_THE_DOSE and agreement >= _agreement(told, _before(dose, table.stays)) + 0.01:
-                return f"{how} gives away the treatment in its own row. Move it one step later, or use --ignore."
-    return ""
-
-
-def _before(values: Floats, stays: Windows) -> Floats:
-    return np.where(stays.positions > 0, np.roll(values, 1), np.nan)
-
-
-def _known_ranks(first: Floats, second: Floats) -> Floats | None:
-    is_known: Flags = ~np.isnan(first + second)
-    ranks = []
-    for values in (first[is_known], second[is_known]):
-        _, places, ties = np.unique(values, return_inverse=True, return_counts=True)
-        if len(values) - ties.max(initial=0) < _FEWEST:
-            return None
-        ranks.append((ties.cumsum() - ties / 2)[places])
-    return np.array(ranks)
-
-
-def _agreement(first: Floats, second: Floats) -> float:
-    """The size of the rank correlation."""
-    return 0 if (ranks := _known_ranks(first, second)) is None else abs(np.asarray(np.corrcoef(ranks))[0, 1])
-
-
-def _separation(values: Floats, outcomes: Floats) -> float:
-    """As `_agreement`, over the most that these outcomes' ties allow. With two outcomes, it is 2 x AUROC - 1."""
-    if (ranks := _known_ranks(values, outcomes)) is None:
-        return 0
-    return float(abs(np.cov(ranks)[0, 1]) / ranks[1].var(ddof=1))

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from wardround.arrays import Floats, Indices
 from wardround.files.errors import WardroundError, listed, require_one_of, warn
 from wardround.files.tables import plain_name
-from wardround.sepsis.trajectories.scaling import Column
+from wardround.sepsis.trajectories.scaling import Column, is_outlier
 from wardround.sepsis.trajectories.table import Trajectories
 
 GoalRule = Literal["hold", "improve", "ramp", "none"]
@@ -29,7 +29,7 @@ class Organ(BaseModel, frozen=True):
     @classmethod
     def fit(cls, training: Trajectories, name: str) -> Self:
         values = training.values([name])[:, 0]
-        known = values[~np.isnan(values)]
+        known = values[~np.isnan(values) & ~is_outlier(values)]
         levels = np.unique(known)
         is_listed = 0 < len(levels) <= _MOST_LEVELS
         notch = 1.0 if (levels % 1 == 0).all() else float(known.std()) / 4

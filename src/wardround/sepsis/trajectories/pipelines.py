@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from wardround.files.errors import listed, warn
+from wardround.files.people import person_column
 from wardround.files.tables import Table
 
 _SAME_NAMES = (
@@ -90,7 +91,9 @@ def from_ai_clinician(table: Table) -> Table:
 
 
 def _rows(table: Table, stay: str, step: str) -> pd.DataFrame:
-    return table.cells.filter(["patient_id", "split"]).assign(stay_id=table.identifiers(stay), step=table.numbers(step))
+    return table.cells.filter([person_column(table), "split"]).assign(
+        stay_id=table.identifiers(stay), step=table.numbers(step)
+    )
 
 
 def _of_the_next_step(table: Table, rows: pd.DataFrame, column: str) -> "pd.Series[float]":

@@ -7,50 +7,46 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wardround.files.errors import WardroundError, listed, warn
-from wardround.files.folders import read_manifest, stored_kind
+from wardround.files.errors import WardroundError, listed, note, recording_warnings, warn
+from wardround.files.findings import act_on
+from wardround.files.folders import read_manifest, stored_kind, stored_warnings
 from wardround.files.frames import TableLike, at_path, path_of
+from wardround.files.people import read_people
 from wardround.files.reading import Form, read_table
 from wardround.files.tables import Table
-from wardround.sepsis.split import SHARES
+from wardround.sepsis.trajectories.checks import findings
+from wardround.sepsis.trajectories.columns import state_columns, step_hours, with_sex_as_a_number, with_steps_from_times
 from wardround.sepsis.trajectories.pipelines import PIPELINES
 from wardround.sepsis.trajectories.scoring import SCORE_INPUTS, SCORES, score_rows
 from wardround.sepsis.trajectories.table import DOSES, MOST_ACTIONS, Trajectories
 
 COHORT, WORLD_LOGS = "sepsis cohort", "world's log"
-FORM = Form(("stay_id", "step"), PIPELINES)
-_NEVER_STATE = {
-    "stay_id",
-    "step",
-    "patient_id",
-    "split",
-    "time",
-    *DOSES,
-    "action",
-    "died",
-    "reward",
-    "saps2",
-    "end_reason",
-}
+FORM = Form(("stay_id", "step"), PIPELINES | {("stay_id", "time"): with_steps_from_times})
+_OUTCOMES = ("died", "reward")
 
 
-def read_for_training(source: TableLike | Table) -> Trajectories:
+def read_for_training(source: TableLike | Table, *, needs_outcomes: bool = True) -> Trajectories:
+    """Read and checked. Whatever trains, evaluates or exports comes this way."""
+    with recording_warnings() as said:
+        trajectories = read_unchecked(source)
+        act_on(trajectories.name, findings(trajectories, needs_outcomes=needs_outcomes))
+    return replace(trajectories, warnings=tuple(said))
+
+
+def read_unchecked(source: TableLike | Table) -> Trajectories:
     table, cohort = _open(source)
+    _recall(source)
     treatments = _treatment_columns(table)
-    outcome = next((name for name in ("died", "reward") if name in table.cells), None)
     if not treatments:
         raise WardroundError(f"{table.name} needs the columns fluid_ml and vasopressor, or action, to train on.")
-    if outcome is None:
+    if not any(name in table.cells for name in _OUTCOMES):
         raise WardroundError(f"{table.name} needs the column died or reward to train on.")
-    others = [name for name in table.cells.columns if name not in _NEVER_STATE and not name.startswith("measured_")]
-    acuities = sorted(name for name in others if name.startswith("acuity_"))
-    features = sorted(name for name in others if name not in acuities and table.is_numeric(name))
-    if text := [name for name in others if name not in (*features, *acuities) and not cohort]:
-        warn(f"{table.name}: these columns hold no numbers, so they are not part of the state: {listed(text)}.")
+    features, acuities, ids = state_columns(table, is_ours=bool(cohort))
     if not acuities and set(SCORE_INPUTS) <= set(features):
         acuities = list(SCORES)
-
-    trajectories = _ordered(table, cohort, features, acuities, treatments, _training_columns(table, outcome))
+    # Ids are no state, but a model of format 1 or a user's policy may read them.
+    more = _training_columns(table) | {name: table.parse(name)[0] for name in ids}
+    trajectories = _ordered(table, cohort, features, acuities, treatments, more)
     _check_for_training(table, trajectories, treatments)
     return trajectories
 
@@ -87,13 +83,27 @@ def measured_flags(source: TableLike | Table) -> pd.DataFrame:
 
 def _open(source: TableLike | Table) -> tuple[Table, Mapping[str, Any]]:
     if isinstance(source, Table):
-        return source, {}
+        return with_sex_as_a_number(source), {}
     if (opened := path_of(source)) and opened.is_dir():
         remedy = "Give a trajectory table, or a folder that 'sepsis cohort' or 'world logs' wrote."
         manifest = read_manifest(opened, WORLD_LOGS if stored_kind(opened) == WORLD_LOGS else COHORT, remedy)
         cohort = {**manifest["settings"], "synthetic": manifest["synthetic"]}
+        cohort |= {"database": manifest["database"]} if "database" in manifest and not manifest["synthetic"] else {}
         return read_table(at_path(source, opened / "steps.parquet"), FORM), cohort
-    return read_table(source, FORM), {}
+    return with_sex_as_a_number(read_table(source, FORM)), {}
+
+
+def _recall(source: TableLike | Table) -> None:
+    """What was said when a cohort was built bears on all that is made from it."""
+    if isinstance(source, Table) or not (folder := path_of(source)) or stored_kind(folder) != COHORT:
+        return
+    for message in stored_warnings(folder):
+        note(message)
+    if read_manifest(folder, COHORT, "")["format_version"] == 1:
+        warn(
+            "This cohort was built by a release that gave a stay's last, shortened step a dose. That dose gives away "
+            "the stay's end, and can make a useless treatment look better. Build the cohort again."
+        )
 
 
 def _treatment_columns(table: Table) -> tuple[str, ...]:
@@ -104,16 +114,21 @@ def _treatment_columns(table: Table) -> tuple[str, ...]:
     return ("action",) if "action" in table.cells else ()
 
 
-def _training_columns(table: Table, outcome: str) -> dict[str, Any]:
-    columns: dict[str, Any] = {outcome: table.deaths() if outcome == "died" else table.numbers(outcome)}
-    if outcome == "died":
+def _training_columns(table: Table) -> dict[str, Any]:
+    columns: dict[str, Any] = {}
+    if "died" in table.cells:
+        columns["died"] = table.deaths()
         table.refuse(
             ~np.isin(columns["died"], (0, 1)), "died", "is neither 0 nor 1. Every row needs its stay's outcome."
         )
-    columns["patient_id"] = table.identifiers("patient_id" if "patient_id" in table.cells else "stay_id").array
-    if "split" in table.cells:
-        columns["split"] = table.choices("split", SHARES).array
-    return columns
+    if "reward" in table.cells:
+        columns["reward"] = table.numbers("reward")
+    if len(columns) == len(_OUTCOMES):
+        warn(
+            f"{table.name} has both died and reward, so policies learn from the reward and are judged on survival. "
+            "To use one for both, leave the other out with --ignore."
+        )
+    return columns | {str(name): each.array for name, each in read_people(table, "stay_id").items()}
 
 
 def _ordered(
@@ -128,7 +143,7 @@ def _ordered(
     to_score = [name for name in acuities if name not in table.cells]
     total = ["saps2"] if "saps2" in table.cells else []
     wanted = ("step", *treatments, *features, *acuities, *total, *(SCORE_INPUTS if to_score else ()))
-    numbers = {name: table.numbers(name) for name in wanted if name not in to_score}
+    numbers = {name: table.numbers(name, is_measurement=name in features) for name in wanted if name not in to_score}
     rows = pd.DataFrame({"stay_id": ids.array, **numbers, **more})
     table.refuse(np.isnan(numbers["step"]), "step", "is not a step. Number each stay's rows in order.")
     if (wrong := rows.duplicated(["stay_id", "step"]).to_numpy()).any():
@@ -143,7 +158,10 @@ def _ordered(
     steps = rows["step"].astype(int) if (rows["step"] % 1 == 0).all() else rows["step"]
     as_given = table.cells["stay_id"] if pd.api.types.is_integer_dtype(table.cells["stay_id"]) else ids
     labels = pd.DataFrame({"stay_id": as_given.array.take(rows.index.to_numpy()), "step": steps})
-    trajectories = Trajectories(table.name, rows, labels, tuple(features), tuple(acuities), cohort, table.cells.index)
+    hours = cohort.get("step_hours") or step_hours(table)
+    trajectories = Trajectories(
+        table.name, rows, labels, tuple(features), tuple(acuities), cohort, table.cells.index, hours
+    )
     if not to_score:
         return trajectories
     scores = score_rows(rows, trajectories.stays.positions)
@@ -172,5 +190,3 @@ def _check_for_training(table: Table, trajectories: Trajectories, treatments: Se
     for name in rows.columns.intersection(list(remedies)):
         differs = rows[name] != rows.groupby("stay_id")[name].transform("first")
         table.refuse(differs, name, f"differs from the stay's first row. {remedies[name]}")
-    if "split" in rows:
-        table.require_one_split_each(rows)

@@ -20,7 +20,7 @@ def decisions(trajectories: Trajectories) -> Windows:
 def rewards(trajectories: Trajectories, death: float) -> Floats:
     """What each of `decisions` earned. The last earns 1 for survival or `death`, or the closing row's reward too."""
     stays, to_go = decisions(trajectories), returns_to_go(trajectories)
-    if "died" in trajectories.rows:
+    if "reward" not in trajectories.rows:
         earned, to_go = np.zeros(len(stays.rows)), np.where(to_go > 0, 1.0, death)
     else:
         earned = trajectories.values(["reward"])[stays.rows, 0]
@@ -36,9 +36,9 @@ def rewards_by_row(trajectories: Trajectories) -> Floats:
 
 
 def returns_to_go(trajectories: Trajectories) -> Floats:
-    """+1 for survival and -1 for death, or the sum of the stay's rewards from each row on."""
+    """The sum of the stay's rewards from each row on; or else +1 for survival and -1 for death."""
     rows = trajectories.rows
-    if "died" in rows:
+    if "reward" not in rows:
         return np.where(rows["died"] == 1, -1.0, 1.0)
     backwards = rows.iloc[::-1]
     return backwards["reward"].fillna(0).groupby(backwards["stay_id"]).cumsum().to_numpy(dtype=float)[::-1]
@@ -46,7 +46,7 @@ def returns_to_go(trajectories: Trajectories) -> Floats:
 
 def ended_badly(trajectories: Trajectories) -> Flags:
     """For each row: whether its stay ended in death or, with rewards, among the worst tenth of returns."""
-    returns = returns_to_go(trajectories)[trajectories.stays.first]
+    returns = returns_to_go(trajectories.judged)[trajectories.stays.first]
     worst_tenth = (returns <= np.quantile(returns, 0.1)) & (returns < returns.max())
     return np.repeat(returns < 0 if "died" in trajectories.rows else worst_tenth, trajectories.stays.length)
 
@@ -60,7 +60,7 @@ class Returns(BaseModel, frozen=True):
 
     @classmethod
     def fit(cls, training: Trajectories, quantile: float, steps: int) -> Self:
-        if "died" in training.rows:
+        if "reward" not in training.rows:
             return cls(is_survival=True, asked=(1.0,), centre=0.0, spread=1.0)
         # By step, because less is left to earn later on, and logged rewards may not be read when recommending.
         returns, position = returns_to_go(training), np.minimum(training.stays.positions, steps - 1)

@@ -6,11 +6,23 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel
 
-from wardround.arrays import Floats
+from wardround.arrays import Flags, Floats
 from wardround.sepsis.trajectories.table import Trajectories
 
 _FARTHEST = 8.0
 _SKEWED = 1.5
+_OUTLYING, _MOST_OUTLIERS, _FEWEST_VALUES = 10, 0.1, 10
+
+
+def is_outlier(values: Floats) -> Flags:
+    """The few values, if any, that are over ten times as far from the median as all the rest. A long tail has none."""
+    if not len(known := values[~np.isnan(values)]):
+        return np.zeros(len(values), bool)
+    distance = np.abs(values - np.median(known))
+    steps, counts = np.unique(distance[distance > 0], return_counts=True)
+    beyond = counts[::-1].cumsum()[::-1][1:]
+    is_gap = (steps[1:] > _OUTLYING * steps[:-1]) & (beyond <= max(1, _MOST_OUTLIERS * counts.sum()))
+    return distance > (steps[is_gap.argmax()] if is_gap.any() and len(known) >= _FEWEST_VALUES else np.inf)
 
 
 class Column(BaseModel, frozen=True):
@@ -26,11 +38,14 @@ class Column(BaseModel, frozen=True):
     is_binary: bool
     is_fixed: bool
     """Whether it never changes within a stay."""
+    known_at_first: float | None = None
+    """The share of stays that have it in their first row. Format 1 did not keep it."""
 
     @classmethod
     def fit(cls, training: Trajectories, name: str) -> Self:
         values = training.values([name])[:, 0]
         known = values[~np.isnan(values)] if np.isfinite(values).any() else np.zeros(1)
+        known = known[~is_outlier(known)]
         is_binary = bool(np.isin(known, (0, 1)).all())
         skew = np.mean((known - known.mean()) ** 3) / (known.var() ** 1.5 or 1)
         is_squeezed = skew > _SKEWED and known.min() >= 0 and known.max() > known.min() and not is_binary
@@ -47,11 +62,14 @@ class Column(BaseModel, frozen=True):
             is_ever_unknown=bool(np.isnan(values).any()),
             is_binary=is_binary,
             is_fixed=not (np.abs(training.following(values) - values) > 0).any(),
+            known_at_first=np.isfinite(values[training.stays.first]).mean(),
         )
 
+    def z_scores(self, values: Floats) -> Floats:
+        return np.asarray(((np.arcsinh(values / self.knee) if self.knee else values) - self.centre) / self.spread)
+
     def scale(self, values: Floats) -> Floats:
-        squeezed = np.arcsinh(values / self.knee) if self.knee else values
-        scaled: Floats = np.clip((squeezed - self.centre) / self.spread, -_FARTHEST, _FARTHEST)
+        scaled: Floats = np.clip(self.z_scores(values), -_FARTHEST, _FARTHEST)
         # What never varied in training was never learnt from.
         return scaled if self.high > self.low else scaled * 0
 

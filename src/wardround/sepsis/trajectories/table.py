@@ -33,11 +33,18 @@ class Trajectories:
     """The settings of the cohort that it came from, if it did."""
     row_numbers: "pd.Index[int] | None" = None
     """As the source has them."""
+    step_hours: float | None = None
+    warnings: tuple[str, ...] = ()
+    """What reading and checking it gave."""
 
     @cached_property
     def fingerprint(self) -> str:
         """Of what the table says, however it was saved."""
-        digest = hashlib.sha256(json.dumps([list(self.rows.columns), dict(self.cohort)], sort_keys=True).encode())
+        digest = hashlib.sha256(
+            json.dumps(
+                [list(self.rows.columns), dict(self.cohort), self.features, self.step_hours], sort_keys=True
+            ).encode()
+        )
         digest.update(pd.util.hash_pandas_object(self.rows, index=False).to_numpy().tobytes())
         return digest.hexdigest()
 
@@ -46,7 +53,14 @@ class Trajectories:
         first = np.flatnonzero(~self.rows["stay_id"].duplicated())
         return Windows(first, np.diff(first, append=len(self.rows)))
 
+    @property
+    def judged(self) -> Self:
+        """With the one outcome that policies are judged on: survival, where it is known."""
+        return replace(self, rows=self.rows.drop(columns="reward", errors="ignore")) if "died" in self.rows else self
+
     def values(self, columns: Sequence[str]) -> Floats:
+        if len(columns) == 1:  # many times faster than picking from the frame
+            return self.rows[columns[0]].to_numpy(dtype=float)[:, None]
         return self.rows[list(columns)].to_numpy(dtype=float)
 
     def following(self, values: Floats) -> Floats:

@@ -8,17 +8,19 @@ create macro fraction(value) as case when value >= 20 then value / 100 else valu
 
 create table chart_rows as
 with converted as (
-    select c.stay_id, c.itemid, c.charttime, c.error, i.signal,
+    select c.stay_id, c.itemid, c.charttime, c.error, i.signal, low, high,
         case
             when i.signal = 'temperature' then celsius(c.valuenum)
             when i.signal = 'fio2' then fraction(c.valuenum)
             when i.signal = 'gcs_verbal' and trim(c.value) in ('No Response-ETT', '1.0 ET/Trach') then intubated()
             when i.signal = 'breathing' and named.itemid is not null then named.level
             when i.signal = 'breathing' and c.value is not null then any_text.level
-            when i.signal != 'breathing' then c.valuenum * i.scale
+            when i.signal != 'breathing' and c.valuenum is not null then c.valuenum * i.scale
+            when i.signal != 'breathing' then within(limit_of(c.value) * i.scale, low, high)
         end::double as value
-    from chartevents c
+    from timed_chartevents c
     join chart_items i using (itemid)
+    left join limits using (signal)
     left join breathing_items named on named.itemid = c.itemid and lower(named.text) = lower(trim(c.value))
     left join breathing_items any_text on any_text.itemid = c.itemid and any_text.text = '*'
 )
@@ -34,4 +36,4 @@ select *,
             or signal = 'gcs_verbal' and value not between 0 and 5 then 'implausible value'
         else 'kept'
     end as fate
-from converted left join limits using (signal);
+from converted;

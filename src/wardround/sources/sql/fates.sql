@@ -3,7 +3,10 @@
 create view fates as
 with judged as (
     select 'chartevents' as source, itemid, fate from chart_rows
-    union all by name select 'labevents' as source, itemid, fate from lab_rows
+    union all by name
+    select 'labevents' as source, itemid, unknown_unit as unit,
+        if(fate = 'kept' and at_limit is not null, 'kept, at the limit of its assay', fate) as fate
+    from lab_rows
     union all by name select 'outputevents' as source, itemid, fate from urine_rows
     union all by name select source, itemid, unit, fate from fluid_rows
     union all by name select source, itemid, unit, fate from vasoactive_rows

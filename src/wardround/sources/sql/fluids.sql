@@ -1,25 +1,37 @@
 -- Intravenous fluids as saline-equivalent mL. Plain dextrose, water, starch and feeds are not read.
--- A MetaVision amount with a rate is spread over its interval. Any other amount is given at one moment.
+-- A MetaVision amount with a rate is spread over its interval, and one without is given at its start.
+-- A CareVue amount is charted once it is in. It ran since its order's last amount, or else for an hour.
 
-create view input_rows as
+create table input_rows as
+with metavision as (select *, row_number() over (partition by i) as copy from inputevents i),
+carevue as (select *, row_number() over (partition by i) as copy from inputevents_cv i)
 select 'inputevents' as source, stay_id, itemid, starttime, endtime, amount, amountuom, rate, rateuom,
-    patientweight, false as stops,
+    patientweight, false as stops, null::timestamp as last_amount,
     case
+        when copy > 1 then 'repeats another row'
         when trim(statusdescription) = 'Rewritten' or cancelreason != 0 then 'rewritten or cancelled'
         when not has_stay(stay_id) then 'no ICU stay'
         when starttime is null or endtime is null then 'no time'
         when endtime < starttime then 'ends before it starts'
     end as fault
-from inputevents
+from metavision
 union all
 select 'inputevents_cv', stay_id, itemid, charttime, null, amount, amountuom, rate, rateuom,
     null, coalesce(trim(stopped) = 'Stopped' or trim(stopped) like 'D/C%', false),
-    case when not has_stay(stay_id) then 'no ICU stay' when charttime is null then 'no time' end
-from inputevents_cv;
+    max(if(amount is null, null, charttime)) over (
+        partition by stay_id, itemid, linkorderid order by charttime
+        range between interval 4 hours preceding and interval 1 second preceding
+    ),
+    case
+        when copy > 1 then 'repeats another row'
+        when not has_stay(stay_id) then 'no ICU stay'
+        when charttime is null then 'no time'
+    end
+from carevue;
 
 create view fluid_rows as
-select source, stay_id, itemid, amountuom as unit, bedside,
-    epoch(starttime) as start,
+select source, stay_id, itemid, amountuom as unit, bedside, source = 'inputevents_cv' as charted_after,
+    epoch(if(charted_after, coalesce(last_amount, starttime - interval 1 hour), starttime)) as start,
     epoch(if(rate is null, starttime, coalesce(endtime, starttime))) as stop,
     amount * saline_ml as ml,
     case
@@ -33,4 +45,4 @@ from input_rows
 join fluids_items i using (itemid)
 left join fluid_units u on u.fluid = i.fluid and u.unit = lower(trim(amountuom));
 
-create table fluids as select stay_id, start, stop, ml, bedside from fluid_rows where fate = 'kept';
+create table fluids as select stay_id, start, stop, ml, bedside, charted_after from fluid_rows where fate = 'kept';

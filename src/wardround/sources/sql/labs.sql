@@ -7,15 +7,19 @@ select stay_id, subject_id, hadm_id, intime - interval 7 days as earliest, outti
 from icustays;
 
 create table lab_rows as
-with named as (select * from labevents join labs_items using (itemid)),
-arterial as (
+with named as (
+    select *, if(valuenum is null, within(limit_of(value_or_comment(value, comments)), low, high), null) as at_limit
+    from labevents join labs_items using (itemid) left join limits using (signal)
+), arterial as (
     select subject_id, charttime, specimen_id, max(storetime) as storetime
     from named
-    where signal = 'specimen' and trim(value) in ('ART', 'ART.')
+    where signal = 'specimen' and first_sentence(value_or_comment(value, comments)) = 'art'
     group by all
 ), converted as (
-    select l.subject_id, l.hadm_id, l.specimen_id, l.itemid, l.signal, l.charttime,
-        case when l.signal = 'fio2' then fraction(l.valuenum) else l.valuenum end as value,
+    select l.subject_id, l.hadm_id, l.specimen_id, l.itemid, l.signal, l.charttime, l.low, l.high, l.at_limit,
+        if(l.signal = 'fio2', fraction(l.valuenum), coalesce(l.valuenum, l.at_limit)) as value,
+        if(l.units != '' and lower(replace(l.valueuom, ' ', '')) not in string_split(l.units || '|', '|'), l.valueuom, null)
+            as unknown_unit,
         l.signal in ('ph', 'pao2', 'paco2', 'base_excess') as is_gas,
         a.subject_id is not null as is_arterial,
         greatest(l.charttime, l.storetime, case when is_gas then a.storetime end) as reported
@@ -24,7 +28,7 @@ arterial as (
         on a.subject_id = l.subject_id and a.charttime = l.charttime
         and a.specimen_id is not distinct from l.specimen_id
 )
-select subject_id, hadm_id, specimen_id, itemid, signal, charttime, reported, value,
+select subject_id, hadm_id, specimen_id, itemid, signal, charttime, reported, value, at_limit, unknown_unit,
     case
         when charttime is null then 'no time'
         when not exists (
@@ -32,11 +36,12 @@ select subject_id, hadm_id, specimen_id, itemid, signal, charttime, reported, va
         ) then 'not near an ICU stay'
         when signal = 'specimen' then 'kept'
         when value is null or not isfinite(value) then 'no usable value'
+        when unknown_unit is not null then 'unknown unit'
         when is_gas and not is_arterial then 'not known to be arterial'
         when value not between low and high then 'implausible value'
         else 'kept'
     end as fate
-from converted c left join limits using (signal);
+from converted c;
 
 -- PaO2 over the specimen's own FiO2, or else the last one charted in the 4 hours before.
 create view oxygenation as

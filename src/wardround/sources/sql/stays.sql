@@ -31,7 +31,16 @@ select
         when died_in_hospital then epoch(coalesce(deathtime, dischtime, dod))
         -- A date of death is stamped at midnight, which can lie before a living patient's discharge.
         when dod is not null then epoch(greatest(dod, dischtime))
-    end as death_time
+    end as death_time,
+    -- A discharge is often stamped at midnight, and the ICU's own times lag, so each has a day or two of grace.
+    coalesce(
+        outtime < intime or years < 0
+        or deathtime < intime or dod < date_trunc('day', intime) - interval 1 day
+        or intime > dischtime + interval 2 days or outtime < admittime - interval 2 days
+        or deathtime > dischtime + interval 2 days or (deathtime is not null and hospital_expire_flag = 0)
+        or (not died_in_hospital and dod < date_trunc('day', dischtime) - interval 1 day),
+        false
+    ) as has_contradiction
 from described;
 
 create macro has_stay(id) as coalesce(id in (select stay_id from icustays), false);

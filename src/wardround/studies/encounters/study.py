@@ -1,6 +1,6 @@
 """From raw files or an encounter table to the report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from wardround.encounters.settings import ATTENDING
 from wardround.encounters.statistics import statistics
 from wardround.encounters.table import KINDS, Encounters
 from wardround.encounters.vocabulary import LAB, Vocabulary
+from wardround.files.errors import recorded_warnings, recording_warnings, warn
 from wardround.files.folders import claim_folder, stored_folder
 from wardround.files.frames import TableLike
 from wardround.report.encounter_cases import Attention, write_cases
@@ -41,10 +42,11 @@ class EncounterStudy:
     """By question and by kind: the folder of the first fold's model."""
     ran: tuple[str, ...]
     reused: tuple[str, ...]
+    warnings: tuple[str, ...] = field(default_factory=recorded_warnings)
 
 
 def run_study(source: TableLike, out: Path, plan: Plan, device: str, workers: Workers) -> EncounterStudy:
-    with claim_folder(out, KIND):
+    with claim_folder(out, KIND), recording_warnings():
         return _run(source, out, plan, device, workers)
 
 
@@ -52,6 +54,8 @@ def _run(source: TableLike, out: Path, plan: Plan, device: str, workers: Workers
     jobs = Jobs(out, workers.threads)
     inputs = open_inputs(source, plan, jobs)
     table, folds = inputs.table, plan.fold_count(inputs.table)
+    if folds > 1 and table.has_own_split:
+        warn(f"{table.name} has its own split, which the {folds} folds that were asked for replace.")
     divided = list(plan.folds(table, folds))
     works = {each.title: Work(each, divided, plan, jobs, device) for each in inputs.questions}
     workers.finish(jobs, "Training", [task for work in works.values() for task in work.trainings()])
@@ -126,7 +130,11 @@ def _about(inputs: Inputs, plan: Plan, folds: int) -> dict[str, Any]:
         "The quick preset trains small networks briefly, so it understates them.": plan.study.preset == "quick",
     }
     return {
-        "caveats": [*(caveat for caveat, holds in caveats.items() if holds), *inputs.omissions],
+        "caveats": [
+            *(caveat for caveat, holds in caveats.items() if holds),
+            *inputs.omissions,
+            *sorted(recorded_warnings()),
+        ],
         "over": {each.title: len(table) - len(each.table) for each in inputs.questions},
         "plan": plan.study,
         "folds": folds,

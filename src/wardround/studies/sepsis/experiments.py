@@ -29,7 +29,7 @@ def habits(policy: Policy | None, treatments: Doses | Numbered, test: Trajectori
     """How often a policy, or the clinicians, take each action; and their mean dose by acuity."""
     decided, every_action = decisions(test).rows, treatments.describe(np.arange(treatments.count))
     chances = (
-        policy.probabilities(visible(test))[decided]
+        policy.probabilities_under(policy.goals(), visible(test))[decided]
         if policy
         else np.eye(treatments.count)[treatments.actions(test)[decided]]
     )

@@ -8,10 +8,8 @@ import numpy as np
 
 from wardround.arrays import Splits
 from wardround.files.errors import WardroundError, listed
-from wardround.files.findings import act_on
 from wardround.files.folders import read_manifest, stored_kind
 from wardround.files.frames import TableLike, at_path, path_of
-from wardround.sepsis.trajectories.checks import findings
 from wardround.sepsis.trajectories.reading import COHORT, WORLD_LOGS, read_for_training
 from wardround.sepsis.trajectories.returns import decisions
 from wardround.sepsis.trajectories.table import Trajectories
@@ -31,14 +29,17 @@ class Inputs:
     was_raw: bool
 
     def stays_of(self, split: str) -> Trajectories:
-        """Those with a decision."""
-        table = self.table
-        has_decision = np.repeat(np.isin(table.stays.first, decisions(table).first), table.stays.length)
-        return table.take(np.flatnonzero((self.splits == split) & has_decision))
+        """With the outcome that they are judged on."""
+        return self.table.judged.take(np.flatnonzero(self.splits == split))
+
+    def decided(self, split: str) -> Trajectories:
+        """The stays with a decision."""
+        stays = self.stays_of(split)
+        return stays.take(stays.stays[np.isin(stays.stays.first, decisions(stays).first)].rows)
 
     @cached_property
     def test(self) -> Trajectories:
-        return self.stays_of("test")
+        return self.decided("test")
 
     @property
     def description(self) -> str:
@@ -58,7 +59,6 @@ def open_inputs(source: TableLike, plan: Plan, jobs: Jobs) -> Inputs:
     elif unused := sorted(plan.cohort.model_fields_set - {"split_seed"}):
         raise WardroundError(f"The setting {listed(unused)} shapes a cohort. Give a raw folder, or leave it out.")
     table = read_for_training(source)
-    act_on(table.name, findings(table))
     if not is_raw:
         checksums = of_table(path, "steps.parquet", table.fingerprint)
     splits = table.splits(plan.overrides.given_split_seed)

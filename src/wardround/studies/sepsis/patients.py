@@ -25,11 +25,11 @@ def flow(inputs: Inputs) -> pd.DataFrame:
     """stage, label, stays"""
     sizes = {split: len(inputs.stays_of(split).stays) for split in SHARES}
     start = ("start", "stays in the table", len(inputs.table.stays))
-    removed = [("with no decision", len(inputs.table.stays) - sum(sizes.values()))]
+    removed = []
     if inputs.cohort_folder:
         attrition = pd.read_csv(inputs.cohort_folder / "attrition.csv")
         start = ("start", "ICU stays", attrition["remaining"].iloc[0])
-        removed = [*zip(attrition["rule"], attrition["removed"], strict=True), *removed]
+        removed = list(zip(attrition["rule"], attrition["removed"], strict=True))
     rows = [
         start,
         *(("removed", rule, stays) for rule, stays in removed if stays),
@@ -58,7 +58,10 @@ def _describe(stays: Trajectories, is_binary: dict[str, bool]) -> Iterator[tuple
         yield "Died", _count(first["died"])
     else:
         yield "Return", _quartiles(pd.Series(returns_to_go(stays)[stays.stays.first]))
-    yield "Decisions in a stay", _quartiles(pd.Series(decisions(stays).length))
+    yield (
+        "Decisions in a stay",
+        _quartiles(pd.Series(np.pad(lengths := decisions(stays).length, (0, len(first) - len(lengths))))),
+    )
     if stays.acuities:
         yield acuity_name(stays), _quartiles(pd.Series(total_acuity(first)))
     for name, is_count in is_binary.items():

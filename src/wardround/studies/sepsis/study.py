@@ -1,12 +1,13 @@
 """From raw files or a table to the report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from wardround.files.errors import recorded_warnings, recording_warnings
 from wardround.files.folders import claim_folder, stored_folder
 from wardround.files.frames import TableLike
 from wardround.report.study_pages import write_cases, write_report
@@ -15,7 +16,6 @@ from wardround.sepsis.evaluation.cross_fitting import require_people
 from wardround.sepsis.evaluation.evaluate import Evaluation
 from wardround.sepsis.evaluation.illustration import STEPS
 from wardround.sepsis.networks.settings import Q_LEARNERS
-from wardround.sepsis.split import FEWEST_STAYS
 from wardround.studies.jobs import Jobs, Tables, versions
 from wardround.studies.sepsis import experiments, patients, summaries
 from wardround.studies.sepsis.inputs import Inputs, open_inputs
@@ -39,10 +39,11 @@ class Study:
     ran: tuple[str, ...]
     reused: tuple[str, ...]
     """The jobs that this call ran, and those that it found finished."""
+    warnings: tuple[str, ...] = field(default_factory=recorded_warnings)
 
 
 def run_study(source: TableLike, out: Path, plan: Plan, device: str, workers: Workers) -> Study:
-    with claim_folder(out, KIND):
+    with claim_folder(out, KIND), recording_warnings():
         return _run(source, out, plan, device, workers)
 
 
@@ -63,7 +64,7 @@ def _run(source: TableLike, out: Path, plan: Plan, device: str, workers: Workers
     tasks += [*work.experiments(), *(work.truths(world).values() if world else ())]
     workers.finish(jobs, "Evaluating", [*tasks, *(partial(work.relevance, run) for run in explained)])
     each_seed, judged = work.each_seed(), work.evaluation(chosen)
-    runs, evaluation = judged.pop("runs"), Evaluation(**judged)
+    runs, evaluation = judged.pop("runs"), Evaluation(**judged, warnings=())
     tables: Tables = {} if choice is None else {"seed_choice": choice}
     if world:
         outcomes = {name: truth() for name, truth in work.truths(world).items()}
@@ -86,6 +87,8 @@ def _run(source: TableLike, out: Path, plan: Plan, device: str, workers: Workers
         about["pair"] = list(courses["policy"].unique()[:2])
         cases, about["comparison"] = summaries.extremes(courses, *about["pair"])
 
+    # Sorted, since jobs end in any order.
+    evaluation = replace(evaluation, warnings=tuple(sorted(recorded_warnings())))
     models = {str(run.kind): work.model(run).path for run in (*chosen, Run("predictor", plan.study.seed))}
     with stored_folder(out, KIND) as draft:
         write_report(draft.path, evaluation, tables, about)
@@ -94,7 +97,7 @@ def _run(source: TableLike, out: Path, plan: Plan, device: str, workers: Workers
         draft.manifest = {
             "models": {name: path.relative_to(out).as_posix() for name, path in models.items()},
             "description": inputs.description,
-            "caveats": about["caveats"],
+            "caveats": [*about["caveats"], *(each for each in evaluation.warnings if each != evaluation.distrust)],
             "distrust": evaluation.distrust,
         }
     return Study(out, inputs.description, evaluation, tables.get("truth"), models, (*jobs.ran,), (*jobs.reused,))
@@ -124,9 +127,8 @@ def _aggregates(inputs: Inputs, each_seed: Tables, runs: pd.DataFrame) -> Tables
 
 
 def _about(inputs: Inputs, plan: Plan, work: Work, choice: pd.DataFrame | None) -> dict[str, Any]:
-    training, cap = len(inputs.stays_of("train").stays), plan.overrides.max_updates
+    cap = plan.overrides.max_updates
     caveats = {
-        f"Only {training} training stays: too few to learn a policy from.": training < FEWEST_STAYS,
         f"Training was stopped after {cap} updates, so the models may be undertrained.": cap,
         "MeDT is left out: the table has no acuity scores to set goals for.": len(work.policies)
         < len(set(plan.study.models)),

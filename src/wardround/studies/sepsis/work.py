@@ -23,10 +23,7 @@ from wardround.studies.sepsis.browsing import for_the_console
 from wardround.studies.sepsis.inputs import Inputs
 from wardround.studies.sepsis.plan import Plan, Run
 from wardround.studies.workers import Task
-from wardround.worlds.catalogue import World
-
-# Far from any seed that a user would make logs with, so that the simulated patients are new.
-_FRESH_PATIENTS = 2**40
+from wardround.worlds.catalogue import FRESH_PATIENTS, World
 
 
 class Work:
@@ -74,7 +71,7 @@ class Work:
 
     def seed_choice(self) -> pd.DataFrame | None:
         """None where there is nothing to choose between, or nobody to choose on."""
-        validating = self._inputs.stays_of("validation").rows["patient_id"].nunique()
+        validating = self._inputs.decided("validation").rows["patient_id"].nunique()
         if len(self._plan.seeds) == 1 or validating < FEWEST_PEOPLE:
             return None
         whole, seed = [run for run in self._runs if run.share == 1], self._plan.study.seed
@@ -112,7 +109,7 @@ class Work:
         return {name: partial(self._truth, world, name, each) for name, each in everyone.items()}
 
     def _truth(self, world: World, name: str, policy: Run | Candidate | None) -> Floats:
-        stays, seed = self._plan.true_stays, _FRESH_PATIENTS + self._plan.study.seed
+        stays, seed = self._plan.true_stays, FRESH_PATIENTS + self._plan.study.seed
         doses = self._treatments if isinstance(self._treatments, Doses) else None
 
         def simulate() -> Tables:

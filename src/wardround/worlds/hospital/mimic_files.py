@@ -131,7 +131,9 @@ def _inputs(ward: Ward, records: Records) -> Tables:
     rows["patientweight"] = rows["stay_id"].map(pd.Series(ward.patients.weight, ward.stay_ids))
     milligrams = rows["rate"] * rows["patientweight"] * (rows["stop"] - rows["start"]) / 60_000
     rows = rows.assign(amount=rows["amount"].fillna(milligrams), statusdescription="FinishedRunning")
-    rows = rows.rename(columns={"start": "starttime", "stop": "endtime"}).drop(columns=["ml", "bedside", "drug"])
+    rows = rows.rename(columns={"start": "starttime", "stop": "endtime"}).drop(
+        columns=["ml", "bedside", "charted_after", "drug"]
+    )
     return {"icu/inputevents": rows}
 
 

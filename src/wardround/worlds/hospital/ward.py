@@ -20,7 +20,7 @@ class Ward:
     """Starts at each patient's first decision, 4 hours after arrival, when a septic patient's antibiotic is ordered."""
 
     def __init__(self, stays: int, seed: int, *, septic_only: bool = False) -> None:
-        body, self._chart_luck, self._clinician_luck, arrivals = np.random.default_rng(seed).spawn(4)
+        body, self._chart_luck, self._clinician_luck, arrivals, self._exit_luck = np.random.default_rng(seed).spawn(5)
         self.patients = Patients(stays, body, septic_only=septic_only)
         self.stay_ids = 30_000_001 + np.arange(stays)
         # First stays fall early in the year, and returns late.
@@ -35,21 +35,26 @@ class Ward:
         self._steps_done = 0
         self._live(arrivals.choice([0.0, 250.0, 500.0], stays), np.zeros(stays))
 
-    def clinicians_doses(self) -> tuple[Floats, Floats]:
+    def clinicians_doses(self, luck: np.random.Generator | None = None) -> tuple[Floats, Floats]:
         charted = self._last_step
         return clinicians.prescribe(
-            charted["mean_bp"], charted["heart_rate"], self.patients.vasopressor, self._clinician_luck
+            charted["mean_bp"], charted["heart_rate"], self.patients.vasopressor, luck or self._clinician_luck
         )
 
     def treat(self, fluid_ml: Floats, vasopressor: Floats) -> None:
-        """Four hours pass. After the last decision everyone leaves, and their state then settles their fate."""
+        """Four hours pass. After the last decision everyone leaves, and their state then settles their fate.
+
+        A stay ends some way into the next step, whose treatment is begun and comes too late to matter.
+        """
         self._live(fluid_ml, vasopressor)
         dies = self.in_icu & self.patients.die_in_icu()
         recovers = self.in_icu & ~dies & self.patients.are_discharged()
         outlasts = self.in_icu & ~dies & ~recovers & (self._steps_done > DECISIONS)
         dies_later = (recovers | outlasts) & self.patients.die_later()
-        self.left = np.select([dies | recovers, outlasts], [self.now, self.now + HOUR], self.left)
-        self.death_time = np.select([dies, dies_later], [self.now, self.now + 3 * DAY], self.death_time)
+        end = self.now + MINUTE * self._exit_luck.integers(1, STEP // MINUTE, len(dies))
+        self._give(*self.clinicians_doses(self._exit_luck), dies | recovers | outlasts, end)
+        self.left = np.where(dies | recovers | outlasts, end, self.left)
+        self.death_time = np.select([dies, dies_later], [end, end + 3 * DAY], self.death_time)
         self.died |= dies | dies_later
         self.in_icu &= ~(dies | recovers | outlasts)
 
@@ -72,6 +77,7 @@ class Ward:
             "readmission": 0.0,
             "died_in_hospital": self.died.astype(float),
             "death_time": self.death_time,
+            "has_contradiction": False,
         }
         septic = pd.DataFrame({"stay_id": self.stay_ids, "date_only": False})[patients.is_septic]
         return Records(
@@ -81,17 +87,16 @@ class Ward:
             **{name: pd.concat(parts, ignore_index=True) for name, parts in self._events.items()},
         )
 
+    def _give(self, fluid_ml: Floats, vasopressor: Floats, who: Flags, until: Floats) -> None:
+        """Both run steadily through the step, or until the stay ends."""
+        fluid = {"stop": until, "ml": fluid_ml * (until - self.now) / STEP, "bedside": True, "charted_after": False}
+        drip = {"drug": "norepinephrine", "stop": until, "rate": vasopressor}
+        self._note("fluids", who & (fluid_ml > 0), start=self.now, **fluid)
+        self._note("vasoactives", who & (vasopressor > 0), start=self.now, **drip)
+
     def _live(self, fluid_ml: Floats, vasopressor: Floats) -> None:
         patients, now = self.patients, self.now
-        self._note("fluids", fluid_ml > 0, start=now, stop=now + HOUR, ml=fluid_ml, bedside=True)
-        self._note(
-            "vasoactives",
-            vasopressor > 0,
-            drug="norepinephrine",
-            start=now,
-            stop=now + STEP,
-            rate=vasopressor,
-        )
+        self._give(fluid_ml, vasopressor, self.in_icu, now + STEP)
         patients.treat(fluid_ml, vasopressor)
         self._chart()
         present = {

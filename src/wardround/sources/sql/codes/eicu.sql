@@ -1,5 +1,5 @@
 -- eICU: an encounter is a unit stay, and its outcome is death in the unit. Offsets are minutes from its start.
--- A drug is its HICL ingredient where that is given, since one has up to 81 spellings and many rows have no name.
+-- A drug is its HICL ingredient, since one has up to 81 spellings and many rows have no name.
 
 create table encounters as
 with scored as (
@@ -14,12 +14,29 @@ select
     case lower(trim(unitdischargestatus)) when 'expired' then 1 when 'alive' then 0 end::tinyint as died,
     if(age like '%>%', very_old(), try_cast(age as double)) as age,
     sex_of(gender) as sex,
-    hospitalid as site, apache, null::varchar as split
+    hospitalid as site, apache, null::varchar as split, null::varchar as fault
 from patient left join scored using (patientunitstayid);
 
 -- 'cardiovascular|shock / hypotension|sepsis' reads as 'shock / hypotension: sepsis'.
 create macro leaf(path) as
     concat_ws(': ', nullif(string_split(path, '|')[-2], string_split(path, '|')[-1]), string_split(path, '|')[-1]);
+
+-- A name with no HICL takes the one that it has most often. For the first day, only that day's orders count.
+create table orders as
+with spelled as (
+    select *, lower(tidy(drugname)) as name, nullif(drughiclseqno, 0) as own_hicl,
+        greatest(drugorderoffset, drugstartoffset) / 60 as hours
+    from medication
+), counted as (
+    select name, own_hicl, count(*) as uses, count(*) filter (hours <= 24) as early_uses
+    from spelled where own_hicl is not null group by all
+), usual as (
+    select name, first(own_hicl order by uses desc, own_hicl) as usual_hicl,
+        first(own_hicl order by early_uses desc, own_hicl) filter (early_uses > 0) as early_hicl
+    from counted group by all
+)
+select *, coalesce(own_hicl, early_hicl, if(hours > 24, usual_hicl, null)) as hicl
+from spelled left join usual using (name);
 
 create view events as
 with every_row as (
@@ -34,16 +51,16 @@ with every_row as (
 
     union all by name
     select 'medication' as source, patientunitstayid, 'medication' as kind,
-        if(drughiclseqno is null, 'name', 'HICL') as system,
-        coalesce(drughiclseqno::varchar, lower(tidy(drugname))) as code, lower(tidy(drugname)) as description,
-        greatest(drugorderoffset, drugstartoffset) / 60 as hours,
+        if(hicl is null, 'name', 'HICL') as system, coalesce(hicl::varchar, name) as code, name as description, hours,
         if(lower(trim(drugordercancelled)) = 'yes', 'cancelled', null) as problem
-    from medication
+    from orders
 
     union all by name
     select 'lab' as source, patientunitstayid, 'lab' as kind, 'eICU' as system, tidy(labname) as code,
-        coalesce(labresult, try_cast(labresulttext as double)) as value,
-        tidy(labresulttext) as result, labmeasurenamesystem as unit,
+        coalesce(labresult, try_cast(rtrim(labresulttext, '% ') as double)) as value, tidy(labresulttext) as result,
+        -- The text is as the hospital sent it, in the hospital's own unit.
+        case when labresult is not null then labmeasurenamesystem when labresulttext like '%\%' escape '\' then '%'
+            else labmeasurenameinterface end as unit,
         greatest(labresultoffset, labresultrevisedoffset) / 60 as hours
     from lab
 )

@@ -11,7 +11,7 @@ from labels asof left join (
 ) on subject_id = patient_id and prediction_time >= started;
 
 create table encounters as
-select labelled.* exclude (admission), null::varchar as site, null::double as apache, split
+select labelled.* exclude (admission), null::varchar as site, null::double as apache, split, null::varchar as fault
 from labelled left join own_splits on subject_id = patient_id;
 
 create view events as

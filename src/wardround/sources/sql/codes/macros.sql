@@ -1,5 +1,5 @@
 -- Each database's script makes two tables, which numbering.sql and selection.sql read. Hours count from the encounter's start.
---   encounters: encounter_id, patient_id, stay_hours, died, age, sex, site, apache, split
+--   encounters: encounter_id, patient_id, stay_hours, died, age, sex, site, apache, split, fault (why it is left out)
 --   events: source, encounter_id, kind, system, code, value, result, unit, description, hours (when known), problem
 
 create type fate as enum (

@@ -8,14 +8,16 @@ longest as (
     from (select distinct code from data) join prefixes on starts_with(code, prefix)
     group by all
 )
-select code, role, coalesce(description, tidy(replace(substr(code, skipped + 1), '//', ' '))) as description
+select code, role, regexp_full_match(lower(trim(substr(code, skipped + 1), '/')), no_code()) and role not in ('start', 'end')
+    and length(code) > skipped as is_placeholder,
+    coalesce(description, tidy(replace(substr(code, skipped + 1), '//', ' '))) as description
 from longest left join known using (code);
 
 create view rows_with_roles as from data left join roles using (code);
 
 create table own_splits as
-select subject_id, min(replace(replace(split, 'tuning', 'validation'), 'held_out', 'test')) as split
-from subject_splits group by all;
+select distinct subject_id, s.split
+from subject_splits join split_spellings s on spelling = lower(trim(subject_splits.split));
 
 create table admissions as
 with starts as (
@@ -50,7 +52,11 @@ select
     hours_between(started, if(is_dead, greatest(death, ended), ended)) as stay_hours,
     is_dead::tinyint as died,
     floor(hours_between(born, started) / 24 / 365.25) as age,
-    sex, null::varchar as site, null::double as apache, split
+    sex, null::varchar as site, null::double as apache, split,
+    case
+        when born > started or death::date < started::date then contradictory()
+        when not keeps_newborns() and hours_between(born, started) < 28 * 24 then 'newborn'
+    end as fault
 from outcomes;
 
 create view admission_events as
@@ -64,12 +70,13 @@ with placed as (
     left join admissions named on r.subject_id = named.patient_id and r.hadm_id = named.hadm_id
 )
 select 'data' as source, encounter_id, role as kind, 'MEDS' as system, code, description,
-    if(role = 'lab', numeric_value, null) as value, nullif(tidy(text_value), '___') as result, null::varchar as unit,
+    if(role = 'lab', numeric_value, null) as value, tidy(text_value) as result, null::varchar as unit,
     -- MIMIC's conversion stamps billed procedures with their day, but they are coded after discharge.
     if(code like '%//ICD//%', if(stay_hours < 0, 0, stay_hours), hours_between(started, time)) as hours,
     case
         when role in ('start', 'end', 'sex') or code in ('MEDS_BIRTH', 'MEDS_DEATH') then 'describes the encounter'
         when role is null then 'code has no listed prefix'
+        when is_placeholder then 'no code'
         when role = 'lab' and icustay_id is not null then 'bedside charting'
     end as problem
 from placed left join (select encounter_id, started, stay_hours from admissions) using (encounter_id);

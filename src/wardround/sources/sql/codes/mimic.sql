@@ -15,7 +15,13 @@ select
     (hospital_expire_flag = 1 or deathtime is not null)::tinyint as died,
     if(years > 150, very_old(), years) as age,
     sex_of(gender) as sex,
-    null::varchar as site, null::double as apache, null::varchar as split
+    null::varchar as site, null::double as apache, null::varchar as split,
+    case
+        when years < 0 or deathtime > dischtime + interval 2 days or (deathtime is not null and hospital_expire_flag = 0)
+            or dod < date_trunc('day', if(died = 1, admittime, dischtime)) - interval 1 day then contradictory()
+        when not keeps_newborns() and (upper(trim(admission_type)) = 'NEWBORN' or hours_between(dob, admittime) < 28 * 24)
+            then 'newborn'
+    end as fault
 from aged;
 
 create view events as

@@ -6,15 +6,17 @@ from dictionary d where e.kind = d.kind and e.system = d.system and e.code = d.c
 
 -- Labs are most of its events. They are numbered as in numbering.sql, but by their item ids, which is faster.
 create view results as
-select *, coalesce(isfinite(valuenum), false) as has_value, if(has_value, null, value) as words from labevents;
+select *, coalesce(isfinite(valuenum), false) as has_value,
+    if(has_value, null, value_or_comment(value, comments)) as words
+from labevents;
 
 create table lab_entries as
-select (select count(*) from entries) + row_number() over () as entry, *
+select (select count(*) from entries) + row_number() over () as entry, *, limit_of(words) as at_limit
 from (select distinct itemid, has_value, words, valueuom from results);
 
 insert into entries by name
-select entry, 'labevents' as source, 'lab' as kind, 'MIMIC item' as system, itemid::varchar as code, has_value,
-    nullif(tidy(words), '___') as result, valueuom as unit, title as description
+select entry, 'labevents' as source, 'lab' as kind, 'MIMIC item' as system, itemid::varchar as code,
+    has_value or at_limit is not null as has_value, tidy(words) as result, valueuom as unit, title as description
 from lab_entries left join tests using (itemid);
 
 -- Results from the emergency room have no admission id, and join the latest admission, if they were drawn during it.
@@ -23,7 +25,7 @@ with spans as (
     select *, lead(started, 1, 'infinity') over (partition by patient_id order by started, encounter_id) as next_started
     from encounters where started is not null
 )
-select entry, e.encounter_id, if(r.has_value, valuenum, null), hours_between(e.started, greatest(charttime, storetime))
+select entry, e.encounter_id, if(r.has_value, valuenum, at_limit), hours_between(e.started, greatest(charttime, storetime))
 from results r
 join lab_entries l
     on r.itemid is not distinct from l.itemid and r.has_value = l.has_value

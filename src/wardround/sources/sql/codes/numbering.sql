@@ -1,9 +1,11 @@
 -- Millions of events say a few thousand things. Each thing gets a number, so that no later step handles text by the row.
 
 create view worded as
-select * replace (if(isfinite(value), value, null) as value, if(isfinite(value), null, result) as result),
-    coalesce(isfinite(value), false) as has_value
-from events;
+with read as (
+    select * replace (case when isfinite(value) then value when kind = 'lab' then limit_of(result) end as value)
+    from events
+)
+select * replace (if(value is null, result, null) as result), value is not null as has_value from read;
 
 create table entries as
 select row_number() over () as entry, *

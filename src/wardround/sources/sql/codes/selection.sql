@@ -7,6 +7,8 @@ select *, row_number() over (order by encounter_id) - 1 as place,
         when patient_id is null then 'no patient id'
         when stay_hours is null then 'no start or no end'
         when stay_hours < 0 then 'ends before it starts'
+        when fault is not null then fault
+        when split is null and keeps_own_split() then unsplit()
         when stay_hours <= cut_off() then 'over by the cut-off'
     end as reason
 from encounters;
@@ -21,12 +23,17 @@ from (values (-1, 'age', 'years', 'Age'), (-2, 'female', null, 'Sex: female'), (
 create table meanings as
 with named as (
     select entry, source, kind, system, kind = 'lab' and not has_value as is_worded,
-        if(is_worded, code || ' = ' || lower(result), code) as code,
-        if(is_worded, null, tidy(unit)) as unit,
-        if(is_worded, description || ' = ' || lower(result), description) as description,
-        coalesce(problem, case when code is null then 'no code' when is_worded and result is null then 'no result' end)
-            as problem
-    from entries
+        if(is_worded, code || ' = ' || words, code) as code,
+        if(is_worded, null, nullif(standard_unit, '')) as unit,
+        if(is_worded, description || ' = ' || words, description) as description,
+        case
+            when problem is not null then problem
+            when code is null or regexp_full_match(lower(code), no_code()) then 'no code'
+            -- A long sentence is a remark.
+            when is_worded and (words is null or length(words) > 40 or regexp_full_match(words, no_result()))
+                then 'no result'
+        end as problem
+    from (select *, regexp_replace(first_sentence(result), '^(neg|pos)(ative|itive)$', '\1') as words from entries) left join standard_units using (unit)
 )
 select *,
     dense_rank() over (order by kind, system, code) as concept,

@@ -1,0 +1,35 @@
+"""Codes that differ only in spelling: A41.9 and A419, Cefepime and cefepime, M and male, mm Hg and MM HG."""
+
+import re
+
+import pandas as pd
+
+from wardround.clinical.results import standard_unit
+
+_SEXES = {"f": "female", "m": "male"}
+_RESULTS = {"negative": "neg", "positive": "pos"}
+
+
+def spelling_free(codes: pd.DataFrame) -> list[tuple[str, str, str, str]]:
+    """For each row of kind, system, code and unit: a key that its other spellings share."""
+    keys = codes[["kind", "system", "code", "unit"]].itertuples(index=False)
+    return [
+        (kind, re.sub(r"[\W_]|(?<=\d)-?(?:cm|pcs)$", "", system.casefold()), _code(kind, code), _unit(unit))
+        for kind, system, code, unit in keys
+    ]
+
+
+def _unit(unit: str) -> str:
+    return standard_unit(unit).replace("IU", "U")
+
+
+def _code(kind: str, code: str) -> str:
+    plain = " ".join(code.casefold().split())
+    if kind in ("diagnosis", "procedure"):
+        return plain.replace(".", "")
+    if kind == "demographic" and (
+        sex := re.fullmatch(r"(?:(?:sex|gender)[\W_]*)?(?:(f)(?:emale)?|(m)(?:ale)?)", plain)
+    ):
+        return _SEXES[sex[1] or sex[2]]
+    test, equals, result = plain.rstrip(".*").partition(" = ")
+    return test + equals + _RESULTS.get(result, result)

@@ -1,0 +1,101 @@
+"""Whom a model learnt from, so that it is never scored on them. It holds hashes, and no patient's values."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import NamedTuple, Self
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+import torch
+from torch import Tensor
+
+from wardround.arrays import Flags, Floats
+from wardround.files.errors import warn
+
+Digests = npt.NDArray[np.int64]
+_PREFIX = "roster."
+_FEWEST_TO_COMPARE, _UNRELATED = 30, 0.35
+_BEYOND_CHANCE = 4  # standard deviations
+
+
+def digests(items: Iterable[str | bytes]) -> Digests:
+    parts = (each.encode() if isinstance(each, str) else each for each in items)
+    return np.frombuffer(b"".join(hashlib.sha256(each).digest()[:8] for each in parts), "<i8").copy()
+
+
+class Overlap(NamedTuple):
+    surely: Flags
+    perhaps: Flags
+    """Also those with a known id, where nothing shows whether they are the same people or only numbered alike."""
+
+
+@dataclass(frozen=True)
+class Roster:
+    """An entry for each record, which is a stay or an encounter."""
+
+    person: Digests
+    record: Digests
+    content: Digests
+    """It finds a record again under another id."""
+    is_high: Flags
+    """One bit of its values. Over many records, it tells the same patients from others who are numbered alike."""
+
+    @classmethod
+    def of(cls, people: Iterable[str], records: Iterable[str], contents: Iterable[bytes], summary: Floats) -> Self:
+        """`summary` is any figure for each record that other units or settings would change little."""
+        return cls(digests(people), digests(records), digests(contents), summary > summary.sum() / max(len(summary), 1))
+
+    @classmethod
+    def taken_from(cls, arrays: dict[str, Tensor]) -> Self | None:
+        """Out of a model's stored arrays. One of format 1 has none."""
+        if f"{_PREFIX}person" not in arrays:
+            return None
+        return cls(*(arrays.pop(_PREFIX + part.name).numpy() for part in fields(cls)))
+
+    def arrays(self) -> dict[str, Tensor]:
+        order = np.lexsort((self.content, self.record))
+        return {_PREFIX + name: torch.tensor(array[order]) for name, array in vars(self).items()}
+
+    def __add__(self, other: Self) -> Self:
+        both = pd.concat([pd.DataFrame(vars(each)) for each in (self, other)]).drop_duplicates(["record", "content"])
+        return type(self)(*(both[part.name].to_numpy() for part in fields(self)))
+
+    def overlap(self, table: Self) -> Overlap:
+        """For each of the table's records: whether the model learnt from it, or from any record of its person."""
+        is_copy = self._copies(table)
+        has_its_id = np.isin(table.record, self.record) | np.isin(table.person, self.person)
+        pairs = pd.DataFrame(vars(table))[~is_copy].merge(pd.DataFrame(vars(self)), on="record")
+        are_same = bool((is_copy & has_its_id).any())
+        if len(pairs) >= _FEWEST_TO_COMPARE and pairs[["is_high_x", "is_high_y"]].nunique().min() == 2:
+            correlation = pairs["is_high_x"].corr(pairs["is_high_y"])
+            has_its_id &= correlation >= _UNRELATED
+            are_same |= correlation * len(pairs) ** 0.5 > _BEYOND_CHANCE
+        surely, perhaps = (is_copy | has_its_id & are_same), is_copy | has_its_id
+        return Overlap(*(np.isin(table.person, table.person[each]) for each in (surely, perhaps)))
+
+    def _copies(self, table: Self) -> Flags:
+        """Where states are few, different patients have equal records, so only more matches than chance count."""
+        is_copy, counts = np.isin(table.content, self.content), pd.Series(self.content).value_counts()
+        expected = len(table.content) * (counts[counts > 1].sum() + 1) / (len(self.content) + 1)
+        if is_copy.sum() > expected + _BEYOND_CHANCE * (expected + 1) ** 0.5 and expected < len(is_copy) / 10:
+            return is_copy
+        has_both = np.isin(table.content ^ table.record, self.content ^ self.record)
+        shares = counts.reindex(table.content[np.isin(table.record, self.record)], fill_value=0) / len(self.content)
+        expected = shares.sum()
+        return has_both & bool(has_both.sum() > expected + _BEYOND_CHANCE * expected**0.5)
+
+
+def warn_of_doubtful_overlap(model: str, table: str, overlap: Overlap | None) -> None:
+    """Where those in doubt are scored. A model of format 1 has no roster, and so no overlap to give."""
+    if overlap is None:
+        warn(
+            f"{model} was stored without a list of whom it learnt from, so nothing shows that it never met the people "
+            f"who are scored in {table}. Train it again to have that checked."
+        )
+    elif (overlap.perhaps & ~overlap.surely).any():
+        warn(
+            f"{table} has ids of those whom {model} learnt from, with other values. If they are the same people, "
+            "the scores flatter it: drop --external."
+        )
