@@ -14,6 +14,7 @@ SAVED_AS = {
     "with units": "stay_id,step,dose\n,,mg/kg\n007,0,1.5\n007,1,\n",
     "with a total": "stay_id,step,dose\n007,0,1.5\n007,1,\nTotal,,1.5\n",
     "with a footnote": "stay_id,step,dose\n007,0,1.5\n007,1,\n\nExported on 5 May\n",
+    "with a minus sign": "stay_id,step,dose\n007,\N{MINUS SIGN}0,1.5\n007,1,\n",
     "with an index": ",stay_id,step,dose\n0,007,0,1.5\n1,007,1,\n",
 }
 

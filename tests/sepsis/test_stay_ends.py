@@ -9,6 +9,7 @@ from tests.sepsis.cohort.handmade import Database
 from tests.tables import two_steps
 from wardround.sepsis.cohort.settings import CohortSettings
 from wardround.sepsis.cohort.steps import cohort_tables
+from wardround.worlds.hospital import clinicians
 from wardround.worlds.hospital.physiology import Patients
 from wardround.worlds.hospital.ward import Ward
 
@@ -39,11 +40,12 @@ def test_stays_that_end_in_their_first_step_count_under_every_policy():
 
 @pytest.fixture(scope="module")
 def placebo():
-    """The synthetic hospital, where fluid is charted and does nothing, and death is common."""
+    """The synthetic hospital, where a coin decides on fluid, which does nothing, and death is common."""
     treat = Patients.treat
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Patients, "treat", lambda self, fluid, drug: treat(self, 0 * fluid + 150, 0 * drug))
         patch.setattr(Patients, "die_in_icu", lambda self: self._happens(self.shock - 2.5))
+        patch.setattr(clinicians, "prescribe", lambda bp, _, __, rng: (1000.0 * rng.integers(2, size=len(bp)), 0 * bp))
         ward = Ward(2500, 0, septic_only=True)
         ward.run_by_clinicians()
     return ward.records()
@@ -57,9 +59,9 @@ def test_the_hospitals_stays_end_in_mid_step(placebo):
 def test_a_fluid_that_does_nothing_gains_nothing(placebo):
     steps = cohort_tables(placebo, CohortSettings(max_steps=3))[0]
     table = steps[["stay_id", "step", "mean_bp", "heart_rate", "lactate", "age", "died"]]
-    table = table.assign(action=(steps["fluid_ml"] >= 500).mask(steps["fluid_ml"].isna()).astype(float))
+    table = table.assign(action=(steps["fluid_ml"] >= 900).mask(steps["fluid_ml"].isna()).astype(float))
     table["split"] = np.where(table["stay_id"] % 2, "train", "test")
-    more = {"more": lambda rows: np.where(rows[["mean_bp"]] < 65, [0.1, 0.9], [0.45, 0.55])}
+    more = {"more": lambda rows: np.where(rows[["mean_bp"]] < 65, [0.1, 0.9], [0.5, 0.5])}
     verdict = wardround.sepsis_evaluate(table, more).verdicts.iloc[0]
     assert not verdict["is_withheld"]
     assert verdict["gain_low"] < 0 < verdict["gain_high"]

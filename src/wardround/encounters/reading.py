@@ -108,6 +108,8 @@ def _coded_rows(table: Table) -> pd.DataFrame:
     written = table.as_written("code").set_axis(rows.index)
     rows["code"] = rows["code"].mask((rows["kind"] == "lab") & (written.str.lower() == "na"), written)
     table.refuse((rows["kind"] == "") & (rows["code"] != ""), "kind", f"is not one of {listed(KINDS)}.")
+    if uncoded := ((rows["kind"] != "") & (rows["code"] == "")).sum():
+        warn(f"{table.name}: {uncoded:,} rows have a kind and no code, and are left out.")
     if "value" in table.cells:
         values, filled = table.parse("value", is_measurement=True)
         is_result = rows["kind"].isin(["lab", "demographic"]) & (rows["code"] != "")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Collection, Sequence
 from itertools import islice
@@ -21,10 +22,10 @@ TOTAL = r"(?:grand |sub-?)?(?:totals?|sum|mean|average)(?: .*|:)?"
 
 
 def text_rows(path: PurePath, content: bytes, names: Collection[str]) -> list[list[str]]:
-    # A table has too few letters to tell more encodings apart, and looks too much like noise for any threshold.
-    if (decoded := from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best()) is None:
+    # A table has too few letters to rank encodings by, so the first that can read it is taken.
+    if not (readings := from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)):
         raise WardroundError(f"{path} is not UTF-8, UTF-16 or Western European text. Save it as 'CSV UTF-8'.")
-    text = io.StringIO(str(decoded), newline="")
+    text = io.StringIO(str(min(readings, key=lambda each: _ENCODINGS.index(each.encoding))), newline="")
     top = list(islice(text, _HEADER_WITHIN_ROWS))
     separator = max(",;\t|", key=lambda mark: _best_header(list(csv.reader(top, delimiter=mark)), names))
     text.seek(0)
