@@ -42,7 +42,7 @@ def test_a_measurement_beyond_a_limit_is_read_as_it():
 def test_a_word_for_nothing_is_nothing_in_any_column(nothing):
     codes = ward(30).assign(system=np.nan, unit=np.nan, site=np.nan, description=np.nan).replace({"sodium": "NA"})
     codes.loc[codes["kind"] == "procedure", "code"] = np.nan
-    read = read_encounters(codes.astype(object).fillna(nothing))
+    read = read_encounters(codes.astype(object).mask(codes.isna(), nothing))
     assert read.fingerprint == read_encounters(codes).fingerprint
     assert "NA" in set(read.codes.query("kind == 'lab'")["code"])
 

@@ -1,5 +1,7 @@
 """A dose does not depend on how the stay ended."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -40,13 +42,14 @@ def test_stays_that_end_in_their_first_step_count_under_every_policy():
 
 @pytest.fixture(scope="module")
 def placebo():
-    """The synthetic hospital, where a coin decides on fluid, which does nothing, and death is common."""
-    treat = Patients.treat
+    """The synthetic hospital, where a coin decides on fluid, which does nothing, and a fifth die in each early step."""
+    treat, step = Patients.treat, itertools.count()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Patients, "treat", lambda self, fluid, drug: treat(self, 0 * fluid + 150, 0 * drug))
-        patch.setattr(Patients, "die_in_icu", lambda self: self._happens(self.shock - 2.5))
+        patch.setattr(Patients, "die_in_icu", lambda self: self._happens(-1.4 if next(step) < 2 else -np.inf))
+        patch.setattr(Patients, "die_later", lambda self: self._happens(-np.inf))
         patch.setattr(clinicians, "prescribe", lambda bp, _, __, rng: (1000.0 * rng.integers(2, size=len(bp)), 0 * bp))
-        ward = Ward(2500, 0, septic_only=True)
+        ward = Ward(2000, 0, septic_only=True)
         ward.run_by_clinicians()
     return ward.records()
 
