@@ -15,13 +15,12 @@ import numpy as np
 import pandas as pd
 
 from wardround.clinical import saps2, sofa
-from wardround.sepsis.cohort.coma_scale import coma_scale
-from wardround.sepsis.cohort.organ_failure import breathing_support
-from wardround.sepsis.cohort.sepsis3 import hourly_sofa, sepsis3
-from wardround.sepsis.cohort.series import Series
-from wardround.sepsis.cohort.timeline import Timeline, floats
-from wardround.sources.mimic import read_records
-from wardround.sources.mimic_layout import recognise
+from wardround.cohorts.coma_scale import coma_scale
+from wardround.cohorts.organ_failure import breathing_support
+from wardround.cohorts.sepsis3 import hourly_sofa, sepsis3
+from wardround.cohorts.series import Series
+from wardround.cohorts.timeline import Timeline, floats
+from wardround.sources.reader import open_reader
 from wardround.sources.records import DAY, HOUR, SUPPORT
 from wardround.sources.resources import Resources
 
@@ -57,8 +56,9 @@ class Demo:
         self.is_iv = name == "mimic-iv-demo"
         self._keys = data / "answer-keys" / name
         with tempfile.TemporaryDirectory() as scratch:
-            source, resources = recognise(data / name), Resources(cache="none")
-            (self.timeline,), _ = read_records(source, Path(scratch) / "records", resources, "Reading", Timeline)
+            (self.timeline,), _ = open_reader(data / name).map(
+                Timeline, Path(scratch) / "records", Resources(cache="none")
+            )
         entered = floats(self.timeline.stays["entered"])
         offsets = entered - self.timeline.clock(entered).astype("datetime64[s]").astype(float)
         self._offsets = pd.Series(offsets, self.timeline.stays["stay_id"])

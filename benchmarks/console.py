@@ -63,10 +63,10 @@ def open_list(browser, address):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
-    study, random, times = make_study(parser.parse_args().out), np.random.default_rng(0), {}
+    study, rng, times = make_study(parser.parse_args().out), np.random.default_rng(0), {}
     stays = pd.read_parquet(study / "results/console/stays.parquet")
     questions = [
-        {"stay": stay, "step": int(random.integers(steps)), "goals": {"cardiovascular": int(random.choice([0, 2, 5]))}}
+        {"stay": stay, "step": int(rng.integers(steps)), "goals": {"cardiovascular": int(rng.choice([0, 2, 5]))}}
         for stay, steps in stays.sample(QUESTIONS, random_state=0)[["stay_id", "steps"]].to_numpy()
     ]
     with console(study) as address, httpx.Client(base_url=address, timeout=60, trust_env=False) as client:

@@ -15,8 +15,8 @@ import pandas as pd
 
 import wardround
 from benchmarks import fixed_policies
+from wardround.simulators.catalogue import Simulator
 from wardround.studies.jobs import Jobs
-from wardround.worlds.catalogue import World
 
 PAPER_STAYS, SMALL_STAYS = 19_633, 3000
 ESTIMATORS = ["fqe", "wdr", "wis", "pdwis"]
@@ -25,7 +25,7 @@ ICU, SIMULATOR = "icu-sepsis", "oberst-sontag"
 
 def measure(name, skill, stays, seed, policies, hide=False):
     """Logs of the paper's size are split as usual, so 15% are scored. Small ones are scored whole."""
-    world = World(world=name).tabular
+    world = Simulator(world=name).tabular
     episodes, usual = world.episodes(world.clinicians(skill), stays, seed), world.exact_value(world.clinicians(skill))
     logs = world.table(episodes).drop(columns=list(world.confounders) if hide else [])
     tables = {
@@ -46,7 +46,7 @@ def judged(evaluation, names):
 
 
 def gather(jobs, title, name, skill, stays, seeds, make_policies, hide=False):
-    policies = cache(lambda: make_policies(World(world=name).tabular))
+    policies = cache(lambda: make_policies(Simulator(world=name).tabular))
     inputs = {"world": name, "skill": skill, "stays": stays, "hide": hide}
     works = {seed: partial(measure, name, skill, stays, seed, policies, hide) for seed in seeds}
     return pd.concat(jobs.tables(f"{title}-{seed}", inputs, work)["runs"] for seed, work in works.items())

@@ -19,8 +19,8 @@ from pathlib import Path
 
 from isal import igzip
 
-from wardround.sources.code_layout import recognise_codes
-from wardround.sources.mimic_layout import recognise
+from wardround.sources.codes.recognising import recognise_codes
+from wardround.sources.mimic.layout import recognise
 
 ROWS = {"mimic-iii-demo": (330e6, None), "mimic-iv-demo": (433e6, 158e6)}
 """Chart rows, and lab rows where more people were in the hospital than in its ICUs."""

@@ -19,24 +19,24 @@ import pandas as pd
 
 import wardround
 from benchmarks.peers import theirs
-from wardround.sepsis.evaluation.candidates import Candidate
+from wardround.evaluation.targets.target_policy import TargetPolicy
+from wardround.simulators.catalogue import Simulator
 from wardround.studies.jobs import Jobs
-from wardround.worlds.catalogue import World
 
 PAPER_STAYS, NOISE, GUIDANCES = 13_743, 0.25, (0, 0.25, 0.5, 0.75)
 TRUE_STAYS, TRUE_SEED = {"hospital": 2000, "oberst-sontag": 1000, "icu-sepsis": 500}, 2**41
 SMALL_WORLDS = {
-    "poor": World(world="oberst-sontag", skill=0),
-    "middling": World(world="oberst-sontag", skill=0.5),
-    "near-optimal": World(world="oberst-sontag"),
-    "hospital": World(world="hospital"),
+    "poor": Simulator(world="oberst-sontag", skill=0),
+    "middling": Simulator(world="oberst-sontag", skill=0.5),
+    "near-optimal": Simulator(world="oberst-sontag"),
+    "hospital": Simulator(world="hospital"),
 }
-ICU = World(world="icu-sepsis")
+ICU = Simulator(world="icu-sepsis")
 OTHERS = ("bc", "dt", "medt", "bcq", "cql", "ddqn", "nfqi")
 
 
-def true_value(world, candidate):
-    return world.outcomes(candidate, TRUE_STAYS[world.world], TRUE_SEED).mean()
+def true_value(world, target):
+    return world.outcomes(target, TRUE_STAYS[world.world], TRUE_SEED).mean()
 
 
 def values_of(world, logs, model, seed, guidances=(), seen=lambda table: table):
@@ -51,9 +51,9 @@ def values_of(world, logs, model, seed, guidances=(), seen=lambda table: table):
     variants |= {"greedy bc": (policy, True)} if model == "bc" else {}
     rows = []
     for name, (each, greedy) in variants.items():
-        candidate = Candidate.of_model(name, each, greedy=greedy)
-        candidate = replace(candidate, probabilities=lambda table, each=each: each.probabilities(seen(table)))
-        rows.append((name, true_value(world, candidate), seconds))
+        target = TargetPolicy.of_model(name, each, greedy=greedy)
+        target = replace(target, probabilities=lambda table, each=each: each.probabilities(seen(table)))
+        rows.append((name, true_value(world, target), seconds))
     return pd.DataFrame(rows, columns=["policy", "value", "seconds"])
 
 
@@ -64,8 +64,8 @@ def icu_logs(stays, seed):
 
 def noisy(seed):
     """Fresh noise on every value that is read, so that no two rows are equal."""
-    random, spread = np.random.default_rng(seed), NOISE * ICU.tabular.chart.std()
-    return lambda table: table.assign(**table[spread.index] + random.normal(0, spread, (len(table), len(spread))))
+    rng, spread = np.random.default_rng(seed), NOISE * ICU.tabular.chart.std()
+    return lambda table: table.assign(**table[spread.index] + rng.normal(0, spread, (len(table), len(spread))))
 
 
 def d3rlpy_value(python, model, seed):

@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 
 import wardround
-from wardround.sepsis.explanations.decision import Decision, Input, Variable
-from wardround.sepsis.explanations.explanation import explain
-from wardround.sepsis.trajectories.scaling import scale
-from wardround.worlds.hospital.mimic_files import write_hospital
-from wardround.worlds.hospital.truth import treat
+from wardround.policies.explanations.decision import Decision, Input, Variable
+from wardround.policies.explanations.explanation import explain
+from wardround.simulators.hospital.mimic_files import write_hospital
+from wardround.simulators.hospital.truth import treat
+from wardround.trajectories.scaling import scale
 
 WELL, UNWELL = {"cardiovascular": 0}, {"cardiovascular": 9}
 REMOVED = 3
@@ -37,11 +37,11 @@ def prediction_errors(predictor, patients: pd.DataFrame) -> dict[str, float]:
 
 def steered_doses(policy, patients: pd.DataFrame) -> dict[str, float]:
     """Expected doses for patients with a mean pressure under 65 mmHg, by the cardiovascular goal."""
-    doses = policy.encoding.treatments.describe(np.arange(25))[["typical_fluid_ml", "typical_vasopressor"]]
+    doses = policy.action_space.describe(np.arange(25))[["typical_fluid_ml", "typical_vasopressor"]]
     figures = {}
     for goal in (WELL, UNWELL):
-        chances = policy.probabilities(patients, goals=goal)[patients["mean_bp"] < 65]
-        fluid, vasopressor = chances.mean(axis=0) @ doses.to_numpy()
+        probabilities = policy.probabilities(patients, goals=goal)[patients["mean_bp"] < 65]
+        fluid, vasopressor = probabilities.mean(axis=0) @ doses.to_numpy()
         figures |= {
             f"fluid, goal {goal['cardiovascular']}": fluid,
             f"vasopressor, goal {goal['cardiovascular']}": vasopressor,
@@ -53,7 +53,7 @@ def steered_outcomes(policy, stays: int, seed: int) -> dict[str, float]:
     """What the simulator makes of those doses, on the same fresh patients."""
     figures = {}
     for goal in (WELL, UNWELL):
-        ward, table = treat(partial(policy.probabilities, goals=goal), policy.encoding.treatments, stays, seed)
+        ward, table = treat(partial(policy.probabilities, goals=goal), policy.action_space, stays, seed)
         figures[f"score reached, goal {goal['cardiovascular']}"] = table.query("step > 0")[
             "acuity_cardiovascular"
         ].mean()
@@ -63,7 +63,7 @@ def steered_outcomes(policy, stays: int, seed: int) -> dict[str, float]:
 
 def deletion_shifts(policy, patients: pd.DataFrame, decisions: int) -> dict[str, float]:
     """The probability that moves when the top three inputs or variables are removed, or three random ones."""
-    random, goals, shifts = np.random.default_rng(0), policy.goals(), []
+    rng, goals, shifts = np.random.default_rng(0), policy.goals(), []
     for stay, step in patients.query("step >= 4").sample(decisions, random_state=0)[["stay_id", "step"]].to_numpy():
         so_far = policy.read(patients[(patients["stay_id"] == stay) & (patients["step"] <= step)])
         why, decision = explain(policy, so_far, None, goals), Decision(policy, so_far, goals)
@@ -75,8 +75,8 @@ def deletion_shifts(policy, patients: pd.DataFrame, decisions: int) -> dict[str,
         }
         row = {}
         for kind, each in ranked.items():
-            by_chance = [[each[place] for place in random.permutation(len(each))[:REMOVED]] for _ in range(10)]
-            moved = decision.shift(decision.without([each[:REMOVED], *by_chance]))
+            by_probability = [[each[place] for place in rng.permutation(len(each))[:REMOVED]] for _ in range(10)]
+            moved = decision.shift(decision.without([each[:REMOVED], *by_probability]))
             row |= {f"top {kind}": moved[0], f"random {kind}": moved[1:].mean()}
         shifts.append(row)
     return pd.DataFrame(shifts).mean().to_dict()

@@ -15,7 +15,7 @@ import pandas as pd
 
 import wardround
 from benchmarks.true_graph import TrueGraph
-from wardround.encounters.models.model import Popularity
+from wardround.encounters.models.model import PrevalenceBaseline
 from wardround.encounters.models.training import Job, learn
 from wardround.encounters.reading import read_encounters
 from wardround.encounters.scoring.true_links import compare_links
@@ -53,19 +53,19 @@ def ceiling(table):
         if name == "true graph":
             model.network.body = TrueGraph(model, table)
         bags = model.vocabulary.encode(table)
-        scored = model.asker.for_scoring(bags, table)
+        scored = model.examples.for_scoring(bags, table)
 
-        def epoch(random, model=model, bags=bags):
-            questions = model.asker.for_training(bags, table, random)
-            batches = questions.bags.windows[SPLITS == "train"].shuffled(model.card.settings.batch_size, random)
+        def epoch(rng, model=model, bags=bags):
+            questions = model.examples.for_training(bags, table, rng)
+            batches = questions.bags.windows[SPLITS == "train"].shuffled(model.card.settings.batch_size, rng)
             return ((questions, chosen) for chosen in batches)
 
         checks = [(scored, chosen) for chosen in model.batches(scored.bags, np.flatnonzero(SPLITS == "validation"))]
         schedule = model.card.settings.model_copy(update={"max_updates": None, "epochs": CEILING_EPOCHS})
         with seeded(0, model.device):
             fit(name, model.network, model.loss, epoch, checks, schedule)
-        for title, each in ((name, model), ("popularity", Popularity(model.card, {}))):
-            batches = each.chances(scored.bags, np.flatnonzero(SPLITS == "test"))
+        for title, each in ((name, model), ("popularity", PrevalenceBaseline(model.card, {}))):
+            batches = each.probabilities(scored.bags, np.flatnonzero(SPLITS == "test"))
             accuracy[title] = np.concatenate([scored.answers[which, rows.argmax(1)] for which, rows in batches]).mean()
     return pd.Series(accuracy, name="accuracy")
 

@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 
 import wardround
+from wardround.simulators.catalogue import Simulator
 from wardround.studies.jobs import Jobs
-from wardround.worlds.catalogue import World
 
 STAYS, TRAINING_STAYS, SKILL = 5000, 4000, 0.5
 
@@ -53,7 +53,7 @@ def theirs(python, world, logs, model, seed, scratch=None):
 
 
 def measure(name, learn, model, seed):
-    world, logs = World(world=name).tabular, wardround.world_logs(name, stays=STAYS, skill=SKILL, seed=400)
+    world, logs = Simulator(world=name).tabular, wardround.world_logs(name, stays=STAYS, skill=SKILL, seed=400)
     logs["split"] = np.where(logs["stay_id"] <= TRAINING_STAYS, "train", "validation")
     with tempfile.TemporaryDirectory() as scratch:
         actions = learn(world, logs, model, seed, Path(scratch))

@@ -19,11 +19,11 @@ from torch import nn
 
 import wardround
 from benchmarks.peers import ask_peer
-from wardround.sepsis.networks import layouts
-from wardround.sepsis.policies.policy import softmax
-from wardround.sepsis.trajectories.reading import read_for_training
-from wardround.sepsis.trajectories.returns import decisions, rewards
-from wardround.worlds.hospital import truth
+from wardround.policies import transformer as layouts
+from wardround.policies.policy import softmax
+from wardround.simulators.hospital import truth
+from wardround.trajectories.reading import read_for_training
+from wardround.trajectories.returns import decisions, rewards
 
 SIZE = {"layers": 6, "width": 128, "heads": 8, "batch_size": 64}
 STAYS, EPOCHS, TRUE_STAYS, CONTEXT = 2000, {"dt": 4, "medt": 2, "q-learners": 30, "encounters": 2}, 2000, 20
@@ -87,7 +87,7 @@ def survival(policy):
             logits[batch.rows] = policy.network(steps.take(batch.rows), batch)
         return softmax(logits)[read.source_order()]
 
-    return truth.survival(latest, policy.encoding.treatments, TRUE_STAYS, seed=2**42)
+    return truth.survival(latest, policy.action_space, TRUE_STAYS, seed=2**42)
 
 
 def medt(arguments, scratch):

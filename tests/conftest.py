@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import wardround
-from wardround.worlds.hospital.mimic_files import write_hospital
+from wardround.simulators.hospital.mimic_files import write_hospital
 
 SLOW = {"test_manual", "test_cli", "console", "studies"}
 

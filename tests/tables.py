@@ -21,10 +21,10 @@ def two_steps(stays, seed=0, treated=(0.5, 0.5)):
     `treated` is how often the clinicians first treat the hale and the frail. The second state does not show the
     first action, so only history does.
     """
-    random = np.random.default_rng(seed)
-    frail = random.integers(0, 2, stays)
-    first, second = random.random(stays) < np.take(treated, frail), random.random(stays) < 0.5
-    died = random.random(stays) > 0.4 + 0.2 * first * frail + 0.3 * (first == second)
+    rng = np.random.default_rng(seed)
+    frail = rng.integers(0, 2, stays)
+    first, second = rng.random(stays) < np.take(treated, frail), rng.random(stays) < 0.5
+    died = rng.random(stays) > 0.4 + 0.2 * first * frail + 0.3 * (first == second)
     return pd.DataFrame(
         {
             "stay_id": np.repeat(np.arange(stays), 2),
@@ -38,18 +38,18 @@ def two_steps(stays, seed=0, treated=(0.5, 0.5)):
 
 def own_table(stays=40, longest=6, seed=0):
     """Nothing like a cohort: text ids, three numbered actions, rewards, and its own features and score."""
-    random = np.random.default_rng(seed)
-    lengths = random.integers(1, longest + 1, stays)
+    rng = np.random.default_rng(seed)
+    lengths = rng.integers(1, longest + 1, stays)
     rows = lengths.sum()
     return pd.DataFrame(
         {
             "stay_id": np.repeat([f"case {number}" for number in range(stays)], lengths),
             "step": np.concatenate([np.arange(length) for length in lengths]),
-            "sugar": random.normal(7, 2, rows).round(2),
-            "ketones": np.where(random.random(rows) < 0.3, np.nan, random.lognormal(0, 1, rows).round(2)),
-            "acuity_pain": random.integers(0, 4, rows),
-            "action": random.integers(0, 3, rows),
-            "reward": random.normal(0, 1, rows).round(2),
+            "sugar": rng.normal(7, 2, rows).round(2),
+            "ketones": np.where(rng.random(rows) < 0.3, np.nan, rng.lognormal(0, 1, rows).round(2)),
+            "acuity_pain": rng.integers(0, 4, rows),
+            "action": rng.integers(0, 3, rows),
+            "reward": rng.normal(0, 1, rows).round(2),
         }
     )
 

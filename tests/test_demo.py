@@ -7,15 +7,18 @@ import pytest
 
 import wardround
 from benchmarks import hospital
-from wardround.studies.encounters.plan import Plan as EncounterPlan
+from wardround.studies.encounters.plan import EncounterPlan
+from wardround.studies.sepsis.plan import SepsisPlan
 
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    """Large enough for its models to learn something. The other encounter networks are in the studies' tests."""
-    gather = EncounterPlan.gather
+    """Large enough for its models to learn something. The other algorithms are in the studies' tests."""
+    gather, gather_sepsis = EncounterPlan.gather, SepsisPlan.gather
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(EncounterPlan, "gather", lambda given: gather(given | {"models": ["transformer"]}))
+        fewer = {"models": ["medt", "bc", "guided"], "true_stays": 200}
+        patch.setattr(SepsisPlan, "gather", lambda given: gather_sepsis(given | fewer))
         return wardround.demo(tmp_path_factory.mktemp("demo"), stays=2000, seed=11)
 
 
@@ -36,7 +39,7 @@ def test_the_report_holds_every_experiment_and_names_no_patient(demo, patients, 
     page = visit(folder / "report.html")
     assert page.locator("h2").first.inner_text() == "Verdicts"
     assert "These patients are synthetic" in page.inner_text("body")
-    assert page.locator("#verdicts tbody tr").count() == 8
+    assert page.locator("#verdicts tbody tr").count() == 3
     assert page.locator("#controls tbody tr").count() == 5
     for table, column in (("subgroups", "Female"), ("by-severity", "High"), ("by-outcome", "Died")):
         assert column in page.inner_text(f"#{table} thead")
@@ -65,7 +68,7 @@ def test_the_encounter_models_learn_the_hospitals_codes(demo, visit):
     assert "split 8:1:1" in text
 
 
-def test_the_truth_ranks_the_absurd_last_and_cloning_beside_the_clinicians(demo):
+def test_the_truth_ranks_the_negative_controls_last_and_cloning_beside_the_clinicians(demo):
     gain = demo.sepsis.truth.set_index("policy")["gain"]
     assert abs(gain["bc"]) < 0.05
     assert max(gain["control: no drug"], gain["control: highest dose"]) < -0.2

@@ -27,6 +27,8 @@ def blocks(page, language=""):
 def briefly(gather):
     def brief(cls, given, *rest, **named):
         cut = {name: value for name, value in BRIEF.items() if name in cls.model_fields}
+        if "fold" in cls.model_fields:
+            del cut["folds"]
         if "models" in cls.model_fields:
             cut["models"] = cls.model_fields["models"].default[:1]
         return gather(cls, {**given, **cut}, *rest, **named)

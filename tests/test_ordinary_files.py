@@ -9,8 +9,8 @@ from tests.encounters.made_up import ward
 from tests.tables import own_table, said, train_tiny
 from wardround import WardroundError
 from wardround.encounters.reading import read_encounters
-from wardround.sepsis.trajectories.reading import read_for_training
-from wardround.sepsis.trajectories.scaling import Column, is_outlier
+from wardround.trajectories.reading import read_for_training
+from wardround.trajectories.scaling import Column, is_outlier
 
 TABLE = own_table(80)
 
@@ -24,10 +24,8 @@ def test_one_wild_cell_flattens_no_column(slip):
 
 
 def test_a_long_tail_has_no_outlier():
-    random = np.random.default_rng(0)
-    assert not any(
-        is_outlier(random.lognormal(0, 1.5, 2000) * (random.random(2000) < share)).any() for share in (0.05, 1)
-    )
+    rng = np.random.default_rng(0)
+    assert not any(is_outlier(rng.lognormal(0, 1.5, 2000) * (rng.random(2000) < share)).any() for share in (0.05, 1))
 
 
 def test_a_measurement_beyond_a_limit_is_read_as_it():

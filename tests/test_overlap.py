@@ -11,7 +11,7 @@ from tests.encounters.made_up import TINY, ward
 from tests.tables import own_table, said, train_tiny, two_steps
 from wardround import OwnTable, WardroundError
 from wardround.encounters.reading import read_encounters
-from wardround.sepsis.trajectories.reading import read_for_training
+from wardround.trajectories.reading import read_for_training
 
 STAYS = own_table(200).assign(patient_id=lambda table: "p" + (pd.factorize(table["stay_id"])[0] // 2).astype(str))
 CODES = ward(300)

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 import wardround
-from tests.encounters.made_up import TINY, chances, ward
+from tests.encounters.made_up import TINY, probabilities, ward
 from tests.tables import own_table, said, train_tiny, two_steps
 from wardround import OwnTable
 from wardround.encounters.reading import read_encounters
-from wardround.sepsis.trajectories.reading import read_for_training
+from wardround.trajectories.reading import read_for_training
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +113,7 @@ def test_codes_match_however_they_are_spelt(early):
         {"code": {"A419": "a41.9", "cefepime": "Cefepime", "male": "M"}, "unit": {"mEq/L": "MEQ / L"}}
     )
     risks, words = said(wardround.encounters_predict, early, spelt)
-    pd.testing.assert_series_equal(chances(risks), chances(wardround.encounters_predict(early, CODES)))
+    pd.testing.assert_series_equal(probabilities(risks), probabilities(wardround.encounters_predict(early, CODES)))
     assert words == ""
     mixed = read_encounters(pd.concat([CODES[CODES["encounter_id"] <= 200], spelt[spelt["encounter_id"] > 200]]))
     assert mixed.fingerprint == read_encounters(CODES).fingerprint

@@ -25,7 +25,7 @@ from wardround.api.sepsis import (
     sepsis_study,
     sepsis_train,
 )
-from wardround.api.worlds import world_logs, world_value
+from wardround.api.simulators import world_logs, world_value
 from wardround.files.errors import WardroundError, WardroundWarning
 from wardround.files.frames import OwnTable
 

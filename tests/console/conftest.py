@@ -11,7 +11,7 @@ import wardround
 from tests.encounters.made_up import TINY, ward
 from wardround.console.guard import Access
 from wardround.console.server import make_app
-from wardround.worlds.hospital.mimic_files import write_hospital
+from wardround.simulators.hospital.mimic_files import write_hospital
 
 MARKUP = "<img src=x onerror=alert(1)>"
 

@@ -33,13 +33,13 @@ def ask(client, path, stay, **question):
     return reply.json()
 
 
-def test_courses_and_reasons_are_the_command_lines(client, folder, stay):
+def test_rollouts_and_reasons_are_the_command_lines(client, folder, stay):
     medt, predictor = (folder / f"sepsis/models/{name}-seed0" for name in ("medt", "predictor"))
-    course = ask(client, "what-if", stay, step=3, goals=GOALS)
+    rollout = ask(client, "what-if", stay, step=3, goals=GOALS)
     theirs = wardround.sepsis_rollout(medt, predictor, stay, history=4, goals=GOALS, greedy=True)
-    assert course["actions"] == theirs["action"].dropna().tolist()
-    assert course["values"]["mean_bp"] == pytest.approx(theirs["mean_bp"].tolist())
-    assert (np.subtract(course["high"]["mean_bp"], course["low"]["mean_bp"])[1:] > 0).all()
+    assert rollout["actions"] == theirs["action"].dropna().tolist()
+    assert rollout["values"]["mean_bp"] == pytest.approx(theirs["mean_bp"].tolist())
+    assert (np.subtract(rollout["high"]["mean_bp"], rollout["low"]["mean_bp"])[1:] > 0).all()
     assert ask(client, "what-if", stay, step=3, actions=[7, 2], steps=3)["actions"] == [7, 2, 2]
     why = wardround.sepsis_explain(medt, stay, stay=stay["stay_id"][0], step=3, goals=GOALS)
     found = ask(client, "why", stay, step=3, goals=GOALS)
@@ -75,8 +75,8 @@ def test_what_training_cannot_support_is_warned_of(client, folder, stay):
     training = (
         pd.read_parquet(folder / "sepsis/cohort/steps.parquet").query("split == 'train'").dropna(subset="fluid_ml")
     )
-    treatments = wardround.load(folder / "sepsis/models/bc-seed0").encoding.treatments
-    usual = np.bincount(treatments.actions_in(training), minlength=25)
+    treatments = wardround.load(folder / "sepsis/models/bc-seed0").encoding.action_space
+    usual = np.bincount(treatments.actions(training), minlength=25)
     assert "Clinicians gave this dose" in doubts("what-if", step=3, actions=[int(np.argmin(usual))])
     assert not doubts("what-if", step=3, actions=[int(np.argmax(usual))])
 

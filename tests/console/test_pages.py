@@ -32,7 +32,7 @@ def percent(share):
     return "<1%" if share < 0.005 else f"{int(100 * share + 0.5)}%"
 
 
-def advice(folder, stay, step, **goals):
+def recommendation(folder, stay, step, **goals):
     rows = wardround.sepsis_recommend(folder / "sepsis/models/medt-seed0", stay, goals=goals)
     return rows[rows["step"] == step].iloc[0]
 
@@ -100,15 +100,15 @@ def test_a_stay_hides_what_came_after_until_asked(page, stay):
 
 def test_steering_by_keyboard_gives_the_command_lines_doses_and_a_link_keeps_them(page, folder, stay):
     page.goto(f"/#/stay?id={stay['stay_id'][0]}&step=3")
-    expect_grid(page, advice(folder, stay, 3))
+    expect_grid(page, recommendation(folder, stay, 3))
     expect(page.locator("#opinions tbody tr")).to_have_count(4)
-    taken = wardround.load(folder / "sepsis/models/medt-seed0").encoding.treatments.actions_in(stay)[3]
+    taken = wardround.load(folder / "sepsis/models/medt-seed0").encoding.action_space.actions(stay)[3]
     expect(page.locator("#grid td:has(.mark)")).to_have_attribute("data-action", str(taken))
     page.locator("#goal-cardiovascular").press("End")
-    steered = advice(folder, stay, 3, cardiovascular=float(page.url.rpartition("=")[2]))
-    assert steered["p_0"] != advice(folder, stay, 3)["p_0"]
+    steered = recommendation(folder, stay, 3, cardiovascular=float(page.url.rpartition("=")[2]))
+    assert steered["p_0"] != recommendation(folder, stay, 3)["p_0"]
     expect_grid(page, steered)
-    expect(page.locator("#warnings .doubt").first).to_contain_text("is a guess")
+    expect(page.locator("#warnings .warning").first).to_contain_text("is a guess")
     page.reload()
     expect_grid(page, steered)
     expect(page.locator("#verdict")).to_contain_text("its own goals, not yours")
@@ -119,17 +119,17 @@ def test_steering_by_keyboard_gives_the_command_lines_doses_and_a_link_keeps_the
 def test_what_if_and_why_keep_the_verdict_in_view(page, folder, stay):
     page.set_viewport_size({"width": 820, "height": 1100})
     page.goto(f"/#/stay?id={stay['stay_id'][0]}&step=3&tab=whatif")
-    expect(page.locator("#course")).to_contain_text("need not be their effect")
+    expect(page.locator("#rollout")).to_contain_text("need not be their effect")
     expect(page.locator("[data-variable=mean_bp] .band")).to_have_count(1)
     page.select_option("#follow", "mine")
-    page.select_option("#fluid", "20")
-    expect(page.locator("#course")).to_contain_text("mL or more, norepinephrine none.")
+    page.select_option("#dose-fluid", "20")
+    expect(page.locator("#rollout")).to_contain_text("mL or more, norepinephrine none.")
     expect(page.locator("[data-variable=fluid_ml] .planned")).to_have_count(10)
     page.click("#tab-why")
     why = wardround.sepsis_explain(folder / "sepsis/models/medt-seed0", stay, stay=stay["stay_id"][0], step=3)
     expect(page.locator("#variables tbody td:first-child")).to_have_text(why.variables["label"].head(7).tolist())
     expect(page.locator("#when > div")).to_have_count(4)
-    expect(page.locator("#wishes")).to_contain_text("Cardiovascular")
+    expect(page.locator("#goal-relevance")).to_contain_text("Cardiovascular")
     page.locator("#group-other").scroll_into_view_if_needed()
     expect(page.locator("#verdict")).to_be_in_viewport()
     expect(page.locator("#verdict")).to_contain_text("cannot tell")
@@ -174,7 +174,7 @@ def test_a_new_patient_gets_the_same_views_and_is_not_kept(page, folder, stay, t
     page.get_by_role("link", name="New patient").click()
     page.set_input_files("#stay-file", tmp_path / "new.xlsx")
     page.get_by_role("link", name=MARKUP).click()
-    expect_grid(page, advice(folder, stay, 3))
+    expect_grid(page, recommendation(folder, stay, 3))
     expect(page.locator("#answer")).to_contain_text("No dose is recorded yet")
     expect(page.locator("h1")).to_have_text(f"Stay {MARKUP}")
     page.reload()
@@ -193,7 +193,7 @@ def test_an_overruled_goal_is_shown(page, folder, stay):
     row = rows[rows["action"] != rows["unguided_action"]].iloc[0]
     address = f"/#/stay?id={row['stay_id']}&step={row['step']}&goal.cardiovascular=0"
     page.goto(f"{address}&policy=guided")
-    alone = wardround.load(folder / "sepsis/models/guided-seed0").encoding.treatments.words(row["unguided_action"])
+    alone = wardround.load(folder / "sepsis/models/guided-seed0").encoding.action_space.words(row["unguided_action"])
     expect(page.locator("#overruled")).to_contain_text("The critic overruled your goal.")
     expect(page.locator("#overruled")).to_contain_text(alone.partition(";")[0])
     expect(page.locator(".dose strong").first).to_have_text(row["fluid"])

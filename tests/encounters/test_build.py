@@ -8,7 +8,7 @@ import pytest
 import wardround
 from wardround import WardroundError
 from wardround.encounters.reading import read_encounters
-from wardround.sources.code_layout import recognise_codes
+from wardround.sources.codes.recognising import recognise_codes
 
 FEATURES = ["encounter_id", "kind", "system", "code", "value", "unit", "hours"]
 DEMOS = {
@@ -39,17 +39,20 @@ def test_every_encounter_death_and_raw_row_is_counted(data, built, name):
     assert table.groupby("patient_id")["split"].nunique().max() == 1
     assert "retrospective" in built[name].description
     assert table["description"].notna().equals(table["code"].notna())
-    fates, raw = built[name].rows, {}
+    dispositions, raw = built[name].rows, {}
     for source, file in recognise_codes(data / name).files:
-        if source in set(fates["source"]):
+        if source in set(dispositions["source"]):
             read = (
                 pd.read_parquet(file.path, columns=["code"])
                 if source == "data"
                 else pd.read_csv(file.path, usecols=[0])
             )
             raw[source] = raw.get(source, 0) + len(read)
-    assert fates.groupby("source")["rows"].sum().to_dict() == raw
-    assert fates.query("fate == 'kept'")["rows"].sum() == (table["kind"].fillna("demographic") != "demographic").sum()
+    assert dispositions.groupby("source")["rows"].sum().to_dict() == raw
+    assert (
+        dispositions.query("fate == 'kept'")["rows"].sum()
+        == (table["kind"].fillna("demographic") != "demographic").sum()
+    )
 
 
 def test_codes_keep_their_zeros_and_their_system(data, built):

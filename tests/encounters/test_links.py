@@ -4,7 +4,7 @@ import pytest
 
 import wardround
 from tests.encounters.made_up import TINY, ward
-from wardround.worlds.linked import linked_encounters
+from wardround.simulators.linked import linked_encounters
 
 KEY = ["encounter_id", "source_kind", "source", "target_kind", "target"]
 TABLE, NEW = (

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wardround
-from tests.encounters.made_up import TINY, chances, ward
+from tests.encounters.made_up import TINY, probabilities, ward
 
 NETWORKS = ("transformer", "shallow", "deep", "gct")
 CASES = [(task, kind) for task in ("mortality", "medications", "diagnosis") for kind in (*NETWORKS, "linear")]
@@ -22,7 +22,7 @@ def model(request, tmp_path_factory):
 
 
 def same(a, b):
-    pd.testing.assert_series_equal(chances(a), chances(b), rtol=1e-4, atol=1e-6)
+    pd.testing.assert_series_equal(probabilities(a), probabilities(b), rtol=1e-4, atol=1e-6)
 
 
 def test_it_answers_with_probabilities_that_depend_on_the_codes(model):
@@ -61,7 +61,7 @@ def test_empty_unseen_and_large_encounters_work_and_lose_nothing(model):
         without, with_last = model.predict(table), model.predict(pd.concat([table, last]))
     assert set(without["encounter_id"]) == {"large", "empty"}
     assert np.isfinite(without["probability"]).all()
-    assert not chances(without)[["large"]].equals(chances(with_last)[["large"]])
+    assert not probabilities(without)[["large"]].equals(probabilities(with_last)[["large"]])
 
 
 def test_a_network_gives_one_vector_for_each_encounter(model):

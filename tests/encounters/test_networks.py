@@ -91,8 +91,8 @@ def test_a_hidden_diagnosis_leaves_no_trace_in_the_input_or_the_prior(tmp_path, 
     model, rest = train(tmp_path, "diagnosis", kind), [("medication", "drug 1"), ("procedure", "p2")]
     rows = [(n, *each) for n in range(8) for each in (("diagnosis", f"0{n}"), *rest)]
     table = read_encounters(pd.DataFrame(rows, columns=["encounter_id", "kind", "code"]))
-    questions = model.asker.for_scoring(model.vocabulary.encode(table), table)
-    ((_, chances),) = model.chances(questions.bags)
+    questions = model.examples.for_scoring(model.vocabulary.encode(table), table)
+    ((_, probabilities),) = model.probabilities(questions.bags)
     assert len(set(questions.answers.indices)) == 8
     assert len(np.unique(questions.bags.token.reshape(8, -1), axis=0)) == 1
-    assert np.allclose(chances, chances[0], atol=1e-6)
+    assert np.allclose(probabilities, probabilities[0], atol=1e-6)

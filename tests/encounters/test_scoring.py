@@ -7,8 +7,8 @@ import wardround
 from tests.encounters.made_up import TINY, ward
 from wardround import WardroundError
 from wardround.encounters.reading import read_encounters
-from wardround.encounters.scoring.answers import of_risks
 from wardround.encounters.scoring.comparison import compare
+from wardround.encounters.scoring.predictions import of_risks
 from wardround.encounters.split import by_person
 
 TABLE = ward(500)
@@ -68,10 +68,10 @@ def test_intervals_resample_people_and_hold_the_truth():
         scores = compare("q", table, {"m": of_risks(pd.Series(risk), table.encounters["died"])}, 0)["scores"]
         return scores.query("metric == 'auroc'")[["low", "high"]].iloc[0].to_numpy()
 
-    random, held = np.random.default_rng(0), []
+    rng, held = np.random.default_rng(0), []
     for _ in range(30):
-        died = random.integers(2, size=150)
-        risk = (random.normal(died) + 10) / 20
+        died = rng.integers(2, size=150)
+        risk = (rng.normal(died) + 10) / 20
         low, high = interval(risk, died, range(150))
         held.append(low < 0.7602 < high)
     assert np.mean(held) >= 0.85

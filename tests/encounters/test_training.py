@@ -6,9 +6,9 @@ from scipy.special import expit
 from sklearn.ensemble import GradientBoostingClassifier
 
 import wardround
-from tests.encounters.made_up import TINY, chances, ward
+from tests.encounters.made_up import TINY, probabilities, ward
 from wardround import WardroundError
-from wardround.encounters.models import plain
+from wardround.encounters.models import baselines
 from wardround.encounters.models.model import presence
 from wardround.encounters.reading import read_encounters
 from wardround.encounters.split import by_person, cross_validation
@@ -75,12 +75,14 @@ def test_buckets_are_training_quantiles_and_tied_edges_merge(tmp_path):
 def test_the_stored_trees_are_scikit_learns(tmp_path, monkeypatch):
     fits = []
     monkeypatch.setattr(
-        plain, "GradientBoostingClassifier", lambda **given: fits.append(GradientBoostingClassifier(**given)) or fits[0]
+        baselines,
+        "GradientBoostingClassifier",
+        lambda **given: fits.append(GradientBoostingClassifier(**given)) or fits[0],
     )
     model = wardround.load(train(TABLE, tmp_path, kind="trees"))
     codes = presence(model.vocabulary.encode(read_encounters(TABLE)), len(model.vocabulary.kinds))
     theirs = list(fits[0].staged_decision_function(codes))[len(model.counted["trees.roots"]) - 1]
-    assert np.allclose(chances(model.predict(TABLE)), expit(theirs.ravel()))
+    assert np.allclose(probabilities(model.predict(TABLE)), expit(theirs.ravel()))
 
 
 @pytest.mark.parametrize("kind", ["transformer", "gct"])

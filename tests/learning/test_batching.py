@@ -5,16 +5,16 @@ from hypothesis import strategies as st
 
 from wardround.learning.batching import Windows
 from wardround.learning.split import split_of
-from wardround.sepsis.split import SHARES
+from wardround.trajectories.splits import SHARES
 
 
 @settings(derandomize=True, database=None, deadline=None)
 @given(st.lists(st.integers(1, 50), min_size=1, max_size=30), st.integers(1, 25), st.integers(1, 9))
 def test_an_epoch_holds_every_row_once_and_no_window_crosses_stays(lengths, context, batch_size):
-    random, stay_of = np.random.default_rng(0), np.repeat(range(len(lengths)), lengths)
+    rng, stay_of = np.random.default_rng(0), np.repeat(range(len(lengths)), lengths)
     stays = Windows(np.cumsum(lengths) - lengths, np.array(lengths))
     for batches in (
-        list(stays.cut(context, random).shuffled(batch_size, random)),
+        list(stays.cut(context, rng).shuffled(batch_size, rng)),
         list(stays.cut(context).in_order(40)),
     ):
         assert sorted(np.concatenate([batch.rows for batch in batches])) == list(range(sum(lengths)))

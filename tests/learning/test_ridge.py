@@ -22,8 +22,8 @@ def test_a_group_is_shrunk_toward_the_shared_mean():
 
 @pytest.mark.parametrize(("signal", "least", "most"), [(0, 0, 0.01), (1, 0.9, 1.1)])
 def test_noise_is_shrunk_away_and_signal_is_kept(signal, least, most):
-    random = np.random.default_rng(0)
-    features = random.normal(size=(200, 20))
-    targets = signal * features.sum(axis=1) + random.normal(size=200)
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(200, 20))
+    targets = signal * features.sum(axis=1) + rng.normal(size=200)
     weights, _ = fitted(features, np.zeros(200), targets, [Stage(slice(None), True, (1, 1e4))])
     assert least <= np.abs(weights).mean() < most

@@ -45,8 +45,7 @@ def of_evaluation(folder):
     table = own_table(120)
     wardround.sepsis_train(table, "dt", folder / "own", **TINY)
     evaluation = wardround.sepsis_evaluate(table, folder / "own")
-    for estimator, rows in evaluation.estimates.groupby("estimator"):
-        yield estimator, rows
+    yield from evaluation.estimates.groupby("estimator")
     yield "support", evaluation.support
     yield "truth", wardround.world_value("oberst-sontag", lambda rows: np.full((len(rows), 8), 1 / 8), stays=20)
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import wardround
-from wardround.sources import cache, scratch
+from wardround.sources.raw import cache, scratch
 
 
 @pytest.fixture

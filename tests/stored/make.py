@@ -8,7 +8,7 @@ import numpy as np
 
 import wardround
 from wardround.files.folders import FORMAT_VERSION
-from wardround.worlds.hospital.mimic_files import write_hospital
+from wardround.simulators.hospital.mimic_files import write_hospital
 
 TINY = {"preset": "quick", "width": 4, "max_updates": 2}
 

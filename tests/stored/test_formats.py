@@ -53,15 +53,15 @@ def test_a_job_depends_on_the_code_and_the_item_lists_that_make_it_and_on_no_oth
     def checksums(edited=None):
         if edited:
             (package / edited).write_text((package / edited).read_text() + "\n")
-        modules = "'wardround.sepsis.cohort.build', 'wardround.sepsis.models.training'"
+        modules = "'wardround.cohorts.build', 'wardround.policies.training'"
         code = f"from wardround.files.code import code_checksum; print(*map(code_checksum, ({modules})))"
         return np.array(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path).split())
 
     before = checksums()
     for edited, changed in (
         ("console/server.py", [False, False]),
-        ("sources/items/fluids.csv", [True, False]),
-        ("sources/sql/labs.sql", [True, False]),
+        ("sources/mimic/items/fluids.csv", [True, False]),
+        ("sources/mimic/sql/labs.sql", [True, False]),
         ("learning/transformer.py", [False, True]),
         ("clinical/bands.py", [True, True]),
     ):

@@ -6,8 +6,8 @@ import pytest
 
 import wardround
 from tests.tables import TINY, own_table
-from wardround.sepsis.trajectories.reading import read_for_training
-from wardround.studies.sepsis import judging, summaries
+from wardround.studies.sepsis import evaluating, summaries
+from wardround.trajectories.reading import read_for_training
 
 SMALL = TINY | {"models": ["dt", "cql"], "seeds": 2, "true_stays": 20}
 PLAIN = TINY | {"models": ["bc", "cql"], "seeds": 1}
@@ -68,7 +68,7 @@ def test_it_resumes_and_notices_what_changed(tmp_path, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(judging, "judged", interrupt)
+        patch.setattr(evaluating, "evaluated", interrupt)
         with pytest.raises(KeyboardInterrupt):
             wardround.sepsis_study(TABLE, tmp_path, **PLAIN)
     assert not (tmp_path / "report.html").exists()
@@ -95,12 +95,12 @@ def test_an_action_that_only_test_patients_got(tmp_path):
 def test_final_acuity_worked_by_hand():
     ids = np.arange(33)
     stays = read_for_training(pd.DataFrame({"stay_id": ids, "step": 0, "acuity_x": ids, "action": 0, "died": ids < 2}))
-    courses = pd.concat(
+    rollouts = pd.concat(
         pd.DataFrame({"policy": "p", "seed": seed, "training_share": 1, "stay_id": ids.astype(str), "acuity": acuity})
         for seed in (0, 1)
         for acuity in (99, ids + 2 * seed)
     )
-    table = summaries.final_acuity(courses, stays, stays)
+    table = summaries.final_acuity(rollouts, stays, stays)
     # Two deaths are too few to show, and the survivors' mean would give theirs away.
     assert table["group"].tolist() == ["Overall", "Low, up to 10", "Middle", "High, over 21"]
     assert table["acuity"].tolist() == [17, 6, 17, 28]

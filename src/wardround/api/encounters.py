@@ -150,7 +150,7 @@ def encounters_links(
     network = attending(load(Path(model), device))
     table = network.read(data).only(encounter)
     if page:
-        from wardround.report.encounter_cases import Attention, write_attention
+        from wardround.report.encounters.cases import Attention, write_attention
 
         rows, title = links(network, table, "attention"), f"{network.card.model} for {network.card.task}"
         weights = links(network, table, "network" if chosen == "network" else "best")
@@ -200,7 +200,7 @@ def encounters_evaluate(
     opened, table = open_models(models, device), read_encounters(data)
     if out is None:
         return evaluate(table, opened, external, seed, device)
-    from wardround.report.encounter_pages import write_evaluation
+    from wardround.report.encounters.pages import write_evaluation
 
     with stored_folder(Path(out), "scoring of encounters") as draft:
         scores = evaluate(table, opened, external, seed, device)
@@ -225,9 +225,9 @@ def encounters_study(
     `settings` are the study's own, and those of `encounters_build` and `encounters_train`. They override `config`.
     `jobs`, `threads` and `cluster` are as for `sepsis_study`.
     """
-    from wardround.studies.encounters.plan import Plan
+    from wardround.studies.encounters.plan import EncounterPlan
     from wardround.studies.encounters.study import run_study
     from wardround.studies.workers import Workers
 
-    plan = Plan.gather(settings, config)
+    plan = EncounterPlan.gather(settings, config)
     return run_study(source, Path(out), plan, device, Workers.choose(jobs, threads, cluster, device))

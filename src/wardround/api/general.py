@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 from wardround.api.results import Location
 
 if TYPE_CHECKING:
+    from collections.abc import Collection
+
     import pandas as pd
 
     from wardround.encounters.models.model import Model
     from wardround.files.frames import TableLike
-    from wardround.sepsis.policies.policy import Policy
-    from wardround.sepsis.predictor import Predictor
+    from wardround.policies.policy import Policy
+    from wardround.policies.predictor import Predictor
     from wardround.studies.demo import Demo
 
 
@@ -26,16 +28,17 @@ def load(path: Location, *, device: str = "auto") -> Policy | Predictor | Model:
         from wardround.encounters.models.storage import load as load_encounter_model
 
         return load_encounter_model(Path(path), device)
-    from wardround.sepsis.models import storage
+    from wardround.policies import storage
 
     return storage.load(Path(path), device)
 
 
-def check(data: TableLike) -> pd.DataFrame:
+def check(data: TableLike, *, treatments: Collection[str] = ()) -> pd.DataFrame:
     """What is wrong or suspicious in a table: each `finding`, with its `level` of note, warning or error."""
     from wardround.studies.checking import check as run
+    from wardround.trajectories.actions import ActionSettings
 
-    return run(data)
+    return run(data, ActionSettings.gather({"treatments": treatments}).treatments)
 
 
 def fetch(name: str, folder: Location, *, mirror: str | None = None) -> Path:

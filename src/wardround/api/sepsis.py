@@ -6,20 +6,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wardround.api.results import Location, check_result_file, saved
-from wardround.files.errors import recall, recording_warnings, require_one_of
+from wardround.files.errors import recall, recording_warnings
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
     import pandas as pd
 
+    from wardround.cohorts.build import Cohort
+    from wardround.evaluation.evaluate import Evaluation
+    from wardround.evaluation.targets.target_policy import PolicyLike
     from wardround.files.frames import TableLike
     from wardround.learning.training import Training
-    from wardround.sepsis.cohort.build import Cohort
-    from wardround.sepsis.evaluation.candidates import PolicyLike
-    from wardround.sepsis.evaluation.evaluate import Evaluation
-    from wardround.sepsis.explanations.explanation import Explanation
-    from wardround.sepsis.export import Arrays
+    from wardround.policies.explanations.explanation import Explanation
+    from wardround.studies.sepsis.export import Arrays
     from wardround.studies.sepsis.study import Study
 
 
@@ -37,8 +37,8 @@ def sepsis_cohort(
 
     `memory`, such as "2GB", caps DuckDB. The raw rows are kept for the next time in the folder `cache`, unless "none".
     """
-    from wardround.sepsis.cohort.build import build_cohort
-    from wardround.sepsis.cohort.settings import CohortSettings
+    from wardround.cohorts.build import build_cohort
+    from wardround.cohorts.settings import CohortSettings
     from wardround.sources.resources import Resources
 
     resources = Resources.gather({"memory": memory, "cache": cache})
@@ -48,7 +48,7 @@ def sepsis_cohort(
 @recording_warnings()
 def sepsis_train(
     data: TableLike,
-    model: str,
+    model: Location,
     out: Location,
     *,
     preset: str = "default",
@@ -56,16 +56,14 @@ def sepsis_train(
     config: Location | None = None,
     **settings: Any,
 ) -> Training:
-    """Train a policy or the predictor. `settings` override the TOML file `config`, which overrides the preset."""
-    from wardround.sepsis.models.training import train
-    from wardround.sepsis.networks.settings import MODEL_KINDS, TrainingSettings, preset_settings
-    from wardround.sepsis.trajectories.reading import read_for_training
+    """Train a policy, the predictor, or a learner's file. `settings` override `config`, which overrides the preset."""
+    from wardround.policies.registry import find_learner, training_settings
+    from wardround.policies.training import train
+    from wardround.trajectories.reading import read_for_training
 
-    kind = require_one_of("model", model, MODEL_KINDS)
-    defaults = preset_settings(preset, kind)
-    chosen = TrainingSettings.gather(settings, config, defaults)
-    table = read_for_training(data, needs_outcomes=kind not in ("bc", "predictor"))
-    return train(table, kind, Path(out), chosen, device)
+    chosen = training_settings(learner := find_learner(model), preset, settings, config)
+    table = read_for_training(data, chosen.treatments, needs_outcomes=learner.needs_outcomes)
+    return train(table, learner, Path(out), chosen, device)[1]
 
 
 @recording_warnings()
@@ -80,13 +78,13 @@ def sepsis_recommend(
     device: str = "auto",
 ) -> pd.DataFrame:
     """For every row: the most likely action, its doses, the goals asked for and each action's probability."""
-    from wardround.sepsis.models.storage import load_policy
-    from wardround.sepsis.policies.recommendation import recommend
+    from wardround.policies.recommendation import recommend
+    from wardround.policies.storage import load_policy
 
     check_result_file(out, data)
     policy = load_policy(Path(model), device)
-    wishes = policy.goals(goals, goal_rule)
-    return saved(recommend(policy, policy.read(data).only(stay), wishes), out)
+    chosen_goals = policy.goals(goals, goal_rule)
+    return saved(recommend(policy, policy.read(data).only(stay), chosen_goals), out)
 
 
 @recording_warnings()
@@ -102,9 +100,9 @@ def sepsis_explain(
     device: str = "auto",
 ) -> Explanation:
     """Explain the recommendation at one step of a stay, by default its last."""
-    from wardround.report.explanation_page import write_explanation
-    from wardround.sepsis.explanations.explanation import explain
-    from wardround.sepsis.models.storage import load_policy
+    from wardround.policies.explanations.explanation import explain
+    from wardround.policies.storage import load_policy
+    from wardround.report.explanation.page import write_explanation
 
     policy = load_policy(Path(model), device)
     explanation = explain(policy, policy.read(data).only(stay), step, policy.goals(goals, goal_rule))
@@ -129,16 +127,19 @@ def sepsis_rollout(
     seed: int = 0,
     device: str = "auto",
 ) -> pd.DataFrame:
-    """Each stay's predicted course, if the policy took over at the last of its first `history` rows."""
-    from wardround.sepsis.models.storage import load_policy, load_predictor
-    from wardround.sepsis.rollouts import roll_out
+    """Each stay's predicted states, if the policy took over at the last of its first `history` rows."""
+    from wardround.policies.rollouts.rollout import roll_out
+    from wardround.policies.storage import load_policy, load_predictor
 
     check_result_file(out, data)
-    policy, foreseer = load_policy(Path(model), device), load_predictor(Path(predictor), device)
-    stays, wishes = policy.read(data, also=foreseer.columns).only(stay), policy.goals(goals, goal_rule)
-    foreseer.card.check(stays)
-    recall(foreseer.card.model, foreseer.warnings)
-    return saved(roll_out(policy, foreseer, stays, wishes, steps=steps, history=history, greedy=greedy, seed=seed), out)
+    policy, predictor_model = load_policy(Path(model), device), load_predictor(Path(predictor), device)
+    stays, chosen_goals = policy.read(data, also=predictor_model.columns).only(stay), policy.goals(goals, goal_rule)
+    predictor_model.card.check(stays)
+    recall(predictor_model.card.model, predictor_model.warnings)
+    return saved(
+        roll_out(policy, predictor_model, stays, chosen_goals, steps=steps, history=history, greedy=greedy, seed=seed),
+        out,
+    )
 
 
 @recording_warnings()
@@ -150,29 +151,34 @@ def sepsis_evaluate(
     goals: Mapping[str, float] | None = None,
     goal_rule: str | None = None,
     greedy: bool = False,
+    propensity_model: Any = None,
+    outcome_model: Any = None,
     device: str = "auto",
     **settings: Any,
 ) -> Evaluation:
     """Estimate from the logs whether each policy would do better than the clinicians did.
 
     A policy is a model, a table of probabilities, a Python file, or a function from a trajectory table to
-    probabilities. A state predictor among them adds rollouts.
+    probabilities. A state predictor among them adds rollouts. `propensity_model` and `outcome_model` are
+    scikit-learn estimators to use in place of ours.
     """
+    from wardround.evaluation.evaluate import evaluate
+    from wardround.evaluation.nuisance.choice import NuisanceModels
+    from wardround.evaluation.settings import EvaluationSettings
+    from wardround.evaluation.targets.target_policy import named_treatments, open_targets
     from wardround.files.folders import stored_folder
-    from wardround.sepsis.evaluation.candidates import open_candidates
-    from wardround.sepsis.evaluation.evaluate import evaluate
-    from wardround.sepsis.evaluation.settings import EvaluationSettings
-    from wardround.sepsis.trajectories.reading import read_for_training
+    from wardround.trajectories.reading import read_for_training
 
     chosen = EvaluationSettings.gather(settings)
-    table = read_for_training(data, needs_outcomes=False)
-    candidates, predictor = open_candidates(models, goals, goal_rule, greedy, device)
+    nuisance = NuisanceModels.gather({"propensity_model": propensity_model, "outcome_model": outcome_model})
+    targets, predictor = open_targets(models, goals, goal_rule, greedy, device)
+    table = read_for_training(data, chosen.treatments or named_treatments(targets), needs_outcomes=False)
     if out is None:
-        return evaluate(table, candidates, predictor, chosen)
-    from wardround.report.evaluation_page import write_evaluation
+        return evaluate(table, targets, predictor, chosen, nuisance)
+    from wardround.report.evaluation.page import write_evaluation
 
     with stored_folder(Path(out), "sepsis evaluation") as draft:
-        evaluation = evaluate(table, candidates, predictor, chosen)
+        evaluation = evaluate(table, targets, predictor, chosen, nuisance)
         write_evaluation(evaluation, draft.path)
         draft.manifest = {"settings": chosen.model_dump(mode="json") | {"greedy": greedy}}
     return evaluation
@@ -181,12 +187,14 @@ def sepsis_evaluate(
 @recording_warnings()
 def sepsis_export(data: TableLike, out: Location | None = None, **settings: Any) -> dict[str, Arrays]:
     """For each split, the arguments of d3rlpy's MDPDataset. `settings` are those of `sepsis_train`."""
-    from wardround.sepsis.export import export
-    from wardround.sepsis.networks.settings import TrainingSettings
-    from wardround.sepsis.trajectories.reading import read_for_training
+    from wardround.policies.registry import TrainingSettings
+    from wardround.studies.sepsis.export import export
+    from wardround.trajectories.reading import read_for_training
 
     chosen = TrainingSettings.gather(settings)
-    return export(read_for_training(data, needs_outcomes=False), None if out is None else Path(out), chosen)
+    return export(
+        read_for_training(data, chosen.treatments, needs_outcomes=False), None if out is None else Path(out), chosen
+    )
 
 
 def sepsis_study(
@@ -205,9 +213,9 @@ def sepsis_study(
     `settings` are the study's own, and those of `sepsis_cohort` and `sepsis_train`. They override `config`.
     `jobs` run at once, each with `threads`; or they run on `cluster`, a Dask scheduler's address or a client.
     """
-    from wardround.studies.sepsis.plan import Plan
+    from wardround.studies.sepsis.plan import SepsisPlan
     from wardround.studies.sepsis.study import run_study
     from wardround.studies.workers import Workers
 
-    plan = Plan.gather(settings, config)
+    plan = SepsisPlan.gather(settings, config)
     return run_study(source, Path(out), plan, device, Workers.choose(jobs, threads, cluster, device))

@@ -10,13 +10,13 @@ from typing import Annotated
 import typer
 
 import wardround
-from wardround.cli import display, display_encounters, display_sepsis, encounters, sepsis, world
-from wardround.cli.options import Columns, Device, Ignore, Seed, own
+from wardround.cli import display, display_encounters, display_sepsis, encounters, sepsis, simulators
+from wardround.cli.options import Columns, Device, Ignore, Seed, Treatments, own, parse_treatments
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(sepsis.app, name="sepsis")
 app.add_typer(encounters.app, name="encounters")
-app.add_typer(world.app, name="world")
+app.add_typer(simulators.app, name="world")
 
 
 def _show_version(wanted: bool) -> None:
@@ -62,11 +62,12 @@ def fetch(
 @app.command()
 def check(
     data: Annotated[Path, typer.Argument(help="A trajectory table or an encounter table, or a folder of one.")],
+    treatment: Treatments = None,
     column: Columns = None,
     ignore: Ignore = None,
 ) -> None:
     """Say what is wrong or suspicious in a table."""
-    display.findings(found := wardround.check(own(data, column, ignore)))
+    display.findings(found := wardround.check(own(data, column, ignore), treatments=parse_treatments(treatment) or ()))
     if (found["level"] == "error").any():
         raise typer.Exit(2)
 

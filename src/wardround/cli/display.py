@@ -47,7 +47,7 @@ def logs(table: pd.DataFrame, out: Path) -> None:
     print(f"Wrote {table.iloc[:, 0].nunique():,} synthetic stays, in {len(table):,} rows, to {out}.")
 
 
-def true_values(world: str, values: pd.DataFrame) -> None:
+def true_values(simulator: str, values: pd.DataFrame) -> None:
     def spread(sign: str, *ends: float) -> str:
         value, low, high = (f"{each:{sign}.4f}" for each in ends)
         return value if low == high else f"{value} ({low} to {high})"
@@ -56,4 +56,4 @@ def true_values(world: str, values: pd.DataFrame) -> None:
         (name, spread("", *numbers[:3]), spread("+", *numbers[3:]) if place else "")
         for place, (name, *numbers) in enumerate(values.itertuples(index=False))
     ]
-    print_table((f"Synthetic: {world}", "True value", "Gain"), rows)
+    print_table((f"Synthetic: {simulator}", "True value", "Gain"), rows)

@@ -28,8 +28,8 @@ def built(result: Built) -> None:
     figures = result.statistics.itertuples(index=False)
     print_table(("", ">"), ((name, f"{value:,.2f}".removesuffix(".00")) for name, value in figures))
     print_attrition("Encounters", result.attrition)
-    fates = result.rows.groupby("fate")["rows"].sum().sort_values(ascending=False)
-    print_table(("Raw rows", ">"), ((fate, f"{count:,}") for fate, count in fates.items()))
+    dispositions = result.rows.groupby("fate")["rows"].sum().sort_values(ascending=False)
+    print_table(("Raw rows", ">"), ((fate, f"{count:,}") for fate, count in dispositions.items()))
     print(result.description)
     print(f"Wrote {result.path}.")
 
@@ -64,12 +64,14 @@ def audit(codes: pd.DataFrame, out: Path) -> None:
 
 
 def _scores(result: Scores) -> None:
+    from wardround.report.labels import label
+
     for question, rows in result.scores.query("group == 'all'").groupby("question", sort=False):
         rows = rows[rows["metric"].isin(["aucpr", "auroc", "accuracy"])]
         cells = rows.assign(cell=["{:.3f} ({:.2f}-{:.2f})".format(*each) for each in rows.iloc[:, 4:7].to_numpy()])
         table = cells.pivot_table("cell", "model", "metric", aggfunc="first", sort=False)
         print(f"\n{str(question).capitalize()}", end="")
-        print_table(("Model", "AUCPR", "AUROC", "Accuracy"), table.itertuples())
+        print_table(("Model", "AUCPR", "AUROC", "Accuracy"), table.rename(index=label).itertuples())
 
 
 def evaluation(result: Scores, out: Path) -> None:

@@ -11,10 +11,10 @@ if TYPE_CHECKING:
 
     import pandas as pd
 
-    from wardround.sepsis.cohort.build import Cohort
-    from wardround.sepsis.evaluation.evaluate import Evaluation
-    from wardround.sepsis.explanations.explanation import Explanation
-    from wardround.sepsis.export import Arrays
+    from wardround.cohorts.build import Cohort
+    from wardround.evaluation.evaluate import Evaluation
+    from wardround.policies.explanations.explanation import Explanation
+    from wardround.studies.sepsis.export import Arrays
     from wardround.studies.sepsis.study import Study
 
 
@@ -35,7 +35,7 @@ def cohort(built: Cohort) -> None:
 
 def recommendations(table: pd.DataFrame, out: Path) -> None:
     first = table[table["stay_id"] == table["stay_id"].iloc[0]].sort_values("step").tail(21)
-    shown = first.filter(["stay_id", "step", "action", "fluid", "vasopressor"])
+    shown = first.loc[:, ~first.columns.str.match(r"typical_|goal_|p_\d|unguided_action")]
     shown = shown.assign(probability=first.filter(regex="^p_").max(axis=1).map(_percent))
     print_table(list(shown.columns), shown.itertuples(index=False))
     print(f"Wrote {len(table):,} rows to {out}.")
@@ -51,20 +51,20 @@ def explanation(why: Explanation, out: Path) -> None:
         print_table(("Organ", ">Score now", ">Goal"), goals)
     top = why.variables.head(5)
     print_table(
-        ("What mattered most", ">Now", ">Moves"),
+        ("What mattered most", ">Now", ">Probability moved"),
         zip(top["label"], top["reading"], top["shift"].map(_percent), strict=True),
     )
     print(f"The full explanation is in {out / 'explanation.html'}.")
     print(why.recommendation)
 
 
-def rollouts(courses: pd.DataFrame, out: Path) -> None:
-    scores = courses.filter(["saps2"]) if "saps2" in courses else courses.filter(regex="^acuity_")
+def rollouts(rollouts: pd.DataFrame, out: Path) -> None:
+    scores = rollouts.filter(["saps2"]) if "saps2" in rollouts else rollouts.filter(regex="^acuity_")
     if len(scores.columns):
-        means = scores.groupby(courses["horizon"]).mean().map("{:.1f}".format)
+        means = scores.groupby(rollouts["horizon"]).mean().map("{:.1f}".format)
         print_table((">Steps ahead", *(f">Mean {name}" for name in means)), means.itertuples())
     print("This is what followed such doses in the records, which need not be their effect.")
-    print(f"Wrote {courses['stay_id'].nunique():,} predicted courses to {out}.")
+    print(f"Wrote {rollouts['stay_id'].nunique():,} rollouts to {out}.")
 
 
 def exported(splits: dict[str, Arrays], out: Path) -> None:
@@ -72,18 +72,20 @@ def exported(splits: dict[str, Arrays], out: Path) -> None:
         (f"{name}.npz", f"{each['terminals'].sum():,.0f}", f"{len(each['actions']):,}") for name, each in splits.items()
     )
     print_table(("File", ">Stays", ">Decisions"), rows)
-    print(f"Wrote {out}. Its wardround.json names the observations.")
+    print(f"Wrote {out}. Its wardround.json names the observations, and each split's ids are in a CSV file.")
 
 
 def evaluation(result: Evaluation, out: Path, truth: pd.DataFrame | None = None) -> None:
+    from wardround.report.labels import label
+
     scale, known = result.scale, {} if truth is None else truth.set_index("policy")["value"].to_dict()
     verdicts = result.verdicts.set_index("policy")["verdict"].to_dict()
     shown = result.estimates.query("estimator == 'observed' or (estimator == 'wdr' and policy != 'clinicians')")
     rows = [
         (
-            name,
+            label(name),
             f"{scale.value(value)} ({scale.value(low)} to {scale.value(high)})",
-            *([scale.value(known[name])] if known else []),
+            *([scale.value(known.get(name, float("nan")))] if known else []),
             f"{int(ess + 1e-6):,}",
             verdicts.get(name, ""),
         )

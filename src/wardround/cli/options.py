@@ -35,6 +35,14 @@ GoalRule = Annotated[
 ]
 FluidEdges = Annotated[str | None, Option(metavar="A,B,C", help="In mL, such as 500,1000,2000.")]
 VasopressorEdges = Annotated[str | None, Option(metavar="A,B,C", help="In mcg/kg/min. Default: quartiles.")]
+Treatments = Annotated[
+    list[str] | None,
+    Option(metavar="NAME[=EDGE,...]", help="A column of doses, in place of fluid_ml and vasopressor. Repeatable."),
+]
+Folds = Annotated[int | None, Option(help="Divide the people into this many folds, in place of one split.")]
+Fold = Annotated[int | None, Option(help="The fold to hold out, from 0.")]
+PropensityModel = Annotated[Path | None, Option(help="A Python file that sets propensity_model to a classifier.")]
+OutcomeModel = Annotated[Path | None, Option(help="A Python file that sets outcome_model to a regressor.")]
 SplitSeed = Annotated[int | None, Option(help="Decides who is in which split, unless the table does. Default: 0.")]
 Outcome = Annotated[str | None, Option(help="Death by when: hospital (default), icu-48h or 90d.")]
 Window = Annotated[str | None, Option(help="onset (default), or paper, which is retrospective.")]
@@ -60,6 +68,16 @@ def parse_goals(given: list[str] | None) -> dict[str, float]:
         return {organ: float(score) for organ, score in pairs.items()}
     except ValueError as error:
         raise WardroundError(f"--goal is not ORGAN=SCORE: {error}.") from None
+
+
+def parse_treatments(given: list[str] | None) -> dict[str, list[str] | None] | None:
+    parts = (text.partition("=") for text in given or [])
+    return {name: split_list(edges) for name, _, edges in parts} or None
+
+
+def parse_models(text: str | None) -> list[str] | None:
+    """A file's name may have spaces."""
+    return [each.strip() for each in text.split(",")] if text and "." in text else split_list(text)
 
 
 def own(data: Path, column: list[str] | None, ignore: list[str] | None) -> OwnTable:

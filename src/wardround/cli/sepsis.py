@@ -16,6 +16,8 @@ from wardround.cli.options import (
     Device,
     Epochs,
     FluidEdges,
+    Fold,
+    Folds,
     GoalRule,
     GoalValues,
     Greedy,
@@ -24,17 +26,22 @@ from wardround.cli.options import (
     MaxUpdates,
     Memory,
     Outcome,
+    OutcomeModel,
     OutFile,
     OutFolder,
     PolicyFolder,
+    PropensityModel,
     Seed,
     SplitSeed,
     Stay,
     Threads,
+    Treatments,
     VasopressorEdges,
     Window,
     own,
     parse_goals,
+    parse_models,
+    parse_treatments,
     split_list,
 )
 
@@ -48,7 +55,7 @@ def cohort(
     outcome: Outcome = None,
     window: Window = None,
     step_hours: Annotated[float | None, Option(help="Hours between decisions. Default: 4.")] = None,
-    max_steps: Annotated[int | None, Option(help="Decisions in a stay, at most. Default: 80 hours' worth.")] = None,
+    max_steps: Annotated[int | None, Option(help="Decisions in a stay, at most. Default: enough for 80 hours.")] = None,
     first_stay_only: Annotated[bool | None, Option("--first-stay-only", help="Only a person's first ICU stay.")] = None,
     exclude_stays: Annotated[str | None, Option(metavar="ID,ID,...", help="Stays to leave out.")] = None,
     intubated_gcs: Annotated[str | None, Option(help="GCS while intubated: carry (default), normal or lowest.")] = None,
@@ -85,19 +92,24 @@ def cohort(
 @app.command()
 def train(
     data: Data,
-    model: Annotated[str, Option(help="medt, dt, bc, guided, bcq, cql, ddqn, nfqi or predictor.")],
+    model: Annotated[
+        str, Option(help="medt, dt, bc, guided, bcq, cql, ddqn, nfqi, predictor, or a learner's .py file.")
+    ],
     out: OutFolder,
     preset: Annotated[str, Option(help="quick, default or paper.")] = "default",
     seed: Annotated[int | None, Option(help="Seeds weights and batches, never the split. Default: 0.")] = None,
     split_seed: SplitSeed = None,
     device: Device = "auto",
+    folds: Folds = None,
+    fold: Fold = None,
+    treatment: Treatments = None,
     fluid_edges: FluidEdges = None,
     vasopressor_edges: VasopressorEdges = None,
     imputation: Annotated[
         str | None, Option(help="median (default), or neighbours, which stores patient rows.")
     ] = None,
     goal_rule: Annotated[str | None, Option(help="The rule to save: hold, improve, ramp or none.")] = None,
-    guidance: Annotated[float | None, Option(help="How hard guided's critic pulls, from 0 to 1 (default).")] = None,
+    guidance: Annotated[float | None, Option(help="How much guided's critic counts, from 0 to 1 (default).")] = None,
     epochs: Epochs = None,
     max_updates: MaxUpdates = None,
     batch_size: Annotated[int | None, Option(help="Stays in a batch.")] = None,
@@ -120,6 +132,9 @@ def train(
         config=config,
         seed=seed,
         split_seed=split_seed,
+        folds=folds,
+        fold=fold,
+        treatments=parse_treatments(treatment),
         fluid_edges=split_list(fluid_edges),
         vasopressor_edges=split_list(vasopressor_edges),
         imputation=imputation,
@@ -194,8 +209,8 @@ def rollout(
     column: Columns = None,
     ignore: Ignore = None,
 ) -> None:
-    """Predict each stay's course under a policy."""
-    courses = wardround.sepsis_rollout(
+    """Predict each stay's next states under a policy."""
+    rollouts = wardround.sepsis_rollout(
         model,
         predictor,
         own(data, column, ignore),
@@ -209,7 +224,7 @@ def rollout(
         seed=seed,
         device=device,
     )
-    display_sepsis.rollouts(courses, out)
+    display_sepsis.rollouts(rollouts, out)
 
 
 @app.command()
@@ -225,8 +240,13 @@ def evaluate(
     goal: GoalValues = None,
     goal_rule: GoalRule = None,
     split_seed: SplitSeed = None,
+    folds: Folds = None,
+    fold: Fold = None,
+    treatment: Treatments = None,
     fluid_edges: FluidEdges = None,
     vasopressor_edges: VasopressorEdges = None,
+    propensity_model: PropensityModel = None,
+    outcome_model: OutcomeModel = None,
     seed: Seed = 0,
     device: Device = "auto",
     column: Columns = None,
@@ -238,10 +258,15 @@ def evaluate(
         models,
         out,
         external=external,
+        propensity_model=propensity_model,
+        outcome_model=outcome_model,
         greedy=greedy,
         goals=parse_goals(goal),
         goal_rule=goal_rule,
         split_seed=split_seed,
+        folds=folds,
+        fold=fold,
+        treatments=parse_treatments(treatment),
         fluid_edges=split_list(fluid_edges),
         vasopressor_edges=split_list(vasopressor_edges),
         seed=seed,
@@ -255,6 +280,9 @@ def export(
     data: Data,
     out: OutFolder,
     split_seed: SplitSeed = None,
+    folds: Folds = None,
+    fold: Fold = None,
+    treatment: Treatments = None,
     fluid_edges: FluidEdges = None,
     vasopressor_edges: VasopressorEdges = None,
     column: Columns = None,
@@ -263,7 +291,16 @@ def export(
     """Write each split as the arrays that d3rlpy takes."""
     edges = {"fluid_edges": split_list(fluid_edges), "vasopressor_edges": split_list(vasopressor_edges)}
     display_sepsis.exported(
-        wardround.sepsis_export(own(data, column, ignore), out, split_seed=split_seed, **edges), out
+        wardround.sepsis_export(
+            own(data, column, ignore),
+            out,
+            split_seed=split_seed,
+            folds=folds,
+            fold=fold,
+            treatments=parse_treatments(treatment),
+            **edges,
+        ),
+        out,
     )
 
 
@@ -274,16 +311,21 @@ def study(
     preset: Annotated[str | None, Option(help="quick, default or paper.")] = None,
     seed: Annotated[int | None, Option(help="The first seed. Default: 0.")] = None,
     seeds: Annotated[int | None, Option(help="How many seeds. Default: 1, 3 or 5, by the preset.")] = None,
-    models: Annotated[str | None, Option(metavar="M,M,...", help="The policies to train. Default: all.")] = None,
+    models: Annotated[
+        str | None, Option(metavar="M,M,...", help="Our policies' names, or your own files. Default: all of ours.")
+    ] = None,
     data_sizes: Annotated[bool | None, Option("--data-sizes", help="Also train on 50% and 75% of the data.")] = None,
     outcome: Outcome = None,
     window: Window = None,
     split_seed: SplitSeed = None,
+    treatment: Treatments = None,
     fluid_edges: FluidEdges = None,
     vasopressor_edges: VasopressorEdges = None,
     epochs: Epochs = None,
     max_updates: MaxUpdates = None,
     device: Device = "auto",
+    propensity_model: PropensityModel = None,
+    outcome_model: OutcomeModel = None,
     jobs: Jobs = None,
     threads: Threads = 1,
     cluster: Cluster = None,
@@ -307,11 +349,14 @@ def study(
         jobs=jobs,
         threads=threads,
         cluster=cluster,
-        models=split_list(models),
+        models=parse_models(models),
+        propensity_model=propensity_model,
+        outcome_model=outcome_model,
         data_sizes=data_sizes,
         outcome=outcome,
         window=window,
         split_seed=split_seed,
+        treatments=parse_treatments(treatment),
         fluid_edges=split_list(fluid_edges),
         vasopressor_edges=split_list(vasopressor_edges),
         epochs=epochs,

@@ -20,7 +20,7 @@ PAPER_STATE = {
     "gcs": Variable("Glasgow coma scale", "points", 3, 15, _DAY),
     "heart_rate": Variable("Heart rate", "/min", 1, 250, _MONITOR),
     "systolic_bp": Variable("Systolic pressure", "mmHg", 1, 300, _MONITOR),
-    "mean_bp": Variable("Mean pressure", "mmHg", 14, 200, _MONITOR),
+    "mean_bp": Variable("Mean arterial pressure (MAP)", "mmHg", 14, 200, _MONITOR),
     "diastolic_bp": Variable("Diastolic pressure", "mmHg", 1, 200, _MONITOR),
     "respiratory_rate": Variable("Respiratory rate", "/min", 1, 80, _MONITOR),
     "temperature": Variable("Temperature", "°C", 26, 45, _DAY),
@@ -66,7 +66,7 @@ PAPER_STATE = {
 
 BEYOND_PAPER = {
     "vasopressor_rate": Variable("Vasopressor running", "mcg/kg/min"),
-    "mean_bp_min": Variable("Lowest mean pressure", "mmHg"),
+    "mean_bp_min": Variable("Lowest MAP", "mmHg"),
     "sofa": Variable("SOFA", "points"),
 }
 

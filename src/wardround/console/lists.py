@@ -5,12 +5,12 @@ from typing import Any, Generic, Literal, TypeVar
 import pandas as pd
 from pydantic import BaseModel, Field
 
-from wardround.console.shapes import Name, Shape, records
+from wardround.console.shapes import Name, Schema, records
 
 Row = TypeVar("Row", bound=BaseModel)
 
 
-class ListQuery(Shape):
+class ListQuery(Schema):
     search: Name = ""
     """Part of an id."""
     outcome: Literal["any", "died", "survived"] = "any"
@@ -19,7 +19,7 @@ class ListQuery(Shape):
     size: int = Field(default=25, ge=1, le=200)
 
 
-class Page(Shape, Generic[Row]):
+class Page(Schema, Generic[Row]):
     total: int
     rows: list[Row]
 

@@ -13,21 +13,22 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, Response
 from fastapi.staticfiles import StaticFiles
 
-from wardround.console import encounter_routes, sepsis_routes
-from wardround.console.encounter_store import EncounterStore
-from wardround.console.encounter_views import EncounterOverview
+from wardround.console.encounters import routes as encounter_routes
+from wardround.console.encounters.store import EncounterStore
+from wardround.console.encounters.views import EncounterOverview
 from wardround.console.folders import find_studies
 from wardround.console.guard import Access, Guard, refusal
-from wardround.console.sepsis_store import SepsisStore
-from wardround.console.sepsis_views import SepsisOverview
-from wardround.console.shapes import NotFoundError, Problem, Shape
+from wardround.console.sepsis import routes as sepsis_routes
+from wardround.console.sepsis.store import SepsisStore
+from wardround.console.sepsis.views import SepsisOverview
+from wardround.console.shapes import NotFoundError, Problem, Schema
 from wardround.console.uploads import MOST_BYTES, MOST_PATIENTS, MOST_ROWS
 from wardround.files.errors import WardroundError
 
 _STATIC = Path(__file__).with_name("static")
 
 
-class Overview(Shape):
+class Overview(Schema):
     sepsis: SepsisOverview | None
     encounters: EncounterOverview | None
     upload_limits: dict[str, int] = {"bytes": MOST_BYTES, "rows": MOST_ROWS, "patients": MOST_PATIENTS}  # noqa: RUF012

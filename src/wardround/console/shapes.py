@@ -17,11 +17,11 @@ class NotFoundError(WardroundError):
     pass
 
 
-class Shape(BaseModel):
+class Schema(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
 
-class Problem(Shape):
+class Problem(Schema):
     detail: str
 
 

@@ -18,8 +18,9 @@ from wardround.files.errors import WardroundError, listed, recorded_warnings, wa
 from wardround.files.folders import stored_folder
 from wardround.files.outputs import write_csv
 from wardround.sources.attrition import CONTRADICTORY, attrition
-from wardround.sources.code_layout import EICU, recognise_codes
-from wardround.sources.codes import UNSPLIT, Choices, Codes, read_codes
+from wardround.sources.codes.reading import UNSPLIT, Choices, Codes, read_codes
+from wardround.sources.codes.recognising import recognise_codes
+from wardround.sources.eicu.layout import EICU
 from wardround.sources.resources import Resources
 
 
@@ -56,12 +57,12 @@ def build_encounters(
     with stored_folder(out, BUILT) as draft:
         groups = read_codes(source, draft.path / "scratch", resources, choices, given, splits)
         with closing(groups):
-            everyone, fates, held = _write_codes(groups, draft.path / "codes.parquet")
+            everyone, dispositions, held = _write_codes(groups, draft.path / "codes.parquet")
         everyone = everyone.sort_values("encounter_id", ignore_index=True)
         if (kept := everyone[everyone["reason"].isna()]).empty:
             raise WardroundError(f"{folder} has no encounter left: {listed(everyone['reason'].unique())}.")
         _warn_of(everyone, replaces_split=not choices.keeps_own_split)
-        fates = fates.groupby(["source", "fate"], as_index=False)[["rows"]].sum()
+        dispositions = dispositions.groupby(["source", "fate"], as_index=False)[["rows"]].sum()
         by_code = held.groupby(["kind", "system", "code"], dropna=False)["held"].sum()
         kinds = by_code.groupby("kind").agg(codes="size", held="sum").reset_index()
         death = "death in the unit" if source.database is EICU else "death in the admission"
@@ -74,7 +75,7 @@ def build_encounters(
             has_prediction_times=labels is not None,
         )
         removed = attrition(everyone["reason"], "all encounters", sorted(everyone["reason"].dropna().unique()))
-        built = Built(out, f"{facts.describe(kept)} {facts.window}", statistics(kept, kinds), removed, fates)
+        built = Built(out, f"{facts.describe(kept)} {facts.window}", statistics(kept, kinds), removed, dispositions)
         listing = everyone[["encounter_id", "patient_id"]].assign(included=everyone["reason"].isna())
         listing.join(everyone["reason"]).to_parquet(draft.path / "encounters.parquet", index=False)
         for name in ("statistics", "attrition", "rows"):
@@ -108,5 +109,5 @@ def _write_codes(groups: Iterator[Codes], path: Path) -> list[pd.DataFrame]:
                 pq.ParquetWriter(path, group.rows.schema, write_statistics=False, store_schema=False)
             )
             writer.write_table(group.rows)
-            others.append((group.encounters, group.fates, group.held))
+            others.append((group.encounters, group.dispositions, group.held))
     return [pd.concat(tables) for tables in zip(*others, strict=True)]

@@ -18,7 +18,7 @@ from wardround.files.people import person_column, read_people
 from wardround.files.reading import Form, read_table
 from wardround.files.tables import Table
 
-BUILT, WORLD_ENCOUNTERS = "folder of encounters", "world's encounters"
+BUILT, SIMULATED_ENCOUNTERS = "folder of encounters", "world's encounters"
 FORM = Form(("encounter_id", "kind", "code"))
 _DRESSED_NUMBER = r"[-+]?\d{1,3}(?:[,. ]\d{3})+(?:[.,]\d+)?|\([\d.,]+\)|[\d.,]+-"
 
@@ -30,7 +30,7 @@ def read_encounters(source: TableLike | Table, *, labels: bool = True) -> Encoun
             table = encounters_of(source, Facts(), labels=labels)
         else:
             folder = path_of(source)
-            truth = folder if folder and stored_kind(folder) == WORLD_ENCOUNTERS else None
+            truth = folder if folder and stored_kind(folder) == SIMULATED_ENCOUNTERS else None
             table = encounters_of(*open_table(source), truth, labels=labels)
     return replace(table, warnings=tuple(said))
 
@@ -38,7 +38,9 @@ def read_encounters(source: TableLike | Table, *, labels: bool = True) -> Encoun
 def open_table(source: TableLike) -> tuple[Table, Facts]:
     if (folder := path_of(source)) and folder.is_dir():
         remedy = "Give an encounter table, or a folder that 'encounters build' wrote."
-        manifest = read_manifest(folder, WORLD_ENCOUNTERS if stored_kind(folder) == WORLD_ENCOUNTERS else BUILT, remedy)
+        manifest = read_manifest(
+            folder, SIMULATED_ENCOUNTERS if stored_kind(folder) == SIMULATED_ENCOUNTERS else BUILT, remedy
+        )
         for message in stored_warnings(folder):
             note(message)
         return read_table(at_path(source, folder / "codes.parquet"), FORM), Facts.gather(manifest.get("facts", {}))

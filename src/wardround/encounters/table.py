@@ -64,7 +64,7 @@ class Encounters:
     """encounter and code, as places in the two frames; value, hours. Indexed as the source numbers them."""
     facts: Facts
     truth: Path | None = None
-    """The folder of a simulated world, which holds its true links."""
+    """The folder of a simulator, which holds its true links."""
     warnings: tuple[str, ...] = ()
     """What reading it gave."""
 

@@ -16,11 +16,11 @@ from wardround.learning.split import places_of
 _PRETRAINING_SHARE = 0.15
 _ASKED_KINDS = {"medications": [MEDICATION], "diagnosis": [DIAGNOSIS], "pretraining": list(range(NO_KIND))}
 LEFT_OUT = {"mortality": "no known outcome", "medications": "no medication", "diagnosis": "no diagnosis"}
-"""Why an encounter has no question. No medication row more often means unrecorded than none."""
+"""Why an encounter gives no example. No medication row more often means unrecorded than none."""
 
 
 @dataclass(frozen=True)
-class Questions:
+class Examples:
     bags: Bags
     asked: Indices
     """The encounters that have an answer."""
@@ -31,16 +31,16 @@ class Questions:
     hidden: Indices
     """The output that each masked node hides; otherwise -1."""
 
-    def sampled(self, codes: int | None, is_spared: Flags, random: np.random.Generator) -> Self:
+    def sampled(self, codes: int | None, is_spared: Flags, rng: np.random.Generator) -> Self:
         """With about this many of each encounter's codes. `is_spared` marks the tokens that always stay."""
         if codes is None:
             return self
-        chance = (codes / self.bags.windows.length)[self.bags.owner]
-        kept = (random.random(len(chance)) < chance) | (self.bags.code < 0) | is_spared[self.bags.token]
+        probability = (codes / self.bags.windows.length)[self.bags.owner]
+        kept = (rng.random(len(probability)) < probability) | (self.bags.code < 0) | is_spared[self.bags.token]
         return replace(self, bags=self.bags.keep(kept), hidden=self.hidden[kept])
 
 
-class Asker:
+class TaskExamples:
     def __init__(self, task: Task, vocabulary: Vocabulary) -> None:
         self.task, self._vocabulary = task, vocabulary
         self.targets = vocabulary.of_kinds(_ASKED_KINDS.get(task, []))
@@ -61,43 +61,43 @@ class Asker:
             return bags.plus(np.arange(len(bags.windows)), MASK + DIAGNOSIS)
         return self.visible(bags)
 
-    def for_training(self, bags: Bags, table: Encounters, random: np.random.Generator) -> Questions:
-        return self._questions(bags, table, random.random(len(bags.token)))
+    def for_training(self, bags: Bags, table: Encounters, rng: np.random.Generator) -> Examples:
+        return self._examples(bags, table, rng.random(len(bags.token)))
 
-    def for_scoring(self, bags: Bags, table: Encounters, seed: int = 0) -> Questions:
-        """The hidden diagnosis depends on the encounter and the seed alone, so every model gets the same question."""
-        luck = np.zeros(len(bags.token))
+    def for_scoring(self, bags: Bags, table: Encounters, seed: int = 0) -> Examples:
+        """The hidden diagnosis depends on the encounter and the seed alone, so every model gets the same example."""
+        draws = np.zeros(len(bags.token))
         if self.task in ("diagnosis", "pretraining"):
             nodes = np.flatnonzero(self._is_target(bags))
             names = np.array(list(map(str, table.codes[KEY].itertuples(index=False, name=None))), dtype=object)
             ids = table.encounters["encounter_id"].astype(str).to_numpy(dtype=object)
-            luck[nodes] = places_of(ids[bags.owner[nodes]] + names[bags.code[nodes]], seed) / max(len(nodes), 1)
-        return self._questions(bags, table, luck)
+            draws[nodes] = places_of(ids[bags.owner[nodes]] + names[bags.code[nodes]], seed) / max(len(nodes), 1)
+        return self._examples(bags, table, draws)
 
     def _is_target(self, bags: Bags) -> Flags:
         return np.isin(self._vocabulary.kinds[bags.token], _ASKED_KINDS.get(self.task, []))
 
-    def _questions(self, bags: Bags, table: Encounters, luck: np.ndarray) -> Questions:
+    def _examples(self, bags: Bags, table: Encounters, rng: np.ndarray) -> Examples:
         count, is_answer = len(table), self._is_target(bags)
         if self.task == "mortality":
             died = table.encounters[["died"]].to_numpy()
             asked = np.flatnonzero(~np.isnan(died))
-            return Questions(bags, asked, csr_array(died == 1), np.zeros(count, np.intp), np.full(len(luck), -1))
+            return Examples(bags, asked, csr_array(died == 1), np.zeros(count, np.intp), np.full(len(rng), -1))
         if self.task == "diagnosis":
-            is_answer &= luck == pd.Series(np.where(is_answer, luck, np.inf)).groupby(bags.owner).transform("min")
+            is_answer &= rng == pd.Series(np.where(is_answer, rng, np.inf)).groupby(bags.owner).transform("min")
             is_answer = np.asarray(is_answer)
         elif self.task == "pretraining":
-            is_answer &= (luck < _PRETRAINING_SHARE) & (bags.token >= FIRST)
+            is_answer &= (rng < _PRETRAINING_SHARE) & (bags.token >= FIRST)
         owner, output = bags.owner[is_answer], self.output_of[bags.token[is_answer]]
         is_known = output >= 0
         answers = csr_array((is_known[is_known], (owner[is_known], output[is_known])), (count, self.outputs))
         unknowable = np.bincount(owner[~is_known], minlength=count)
         if self.task == "medications":
             shown = self.visible(bags)
-            return Questions(shown, np.unique(owner), answers, unknowable, np.full(len(shown.token), -1))
+            return Examples(shown, np.unique(owner), answers, unknowable, np.full(len(shown.token), -1))
         token = np.where(is_answer, MASK + self._vocabulary.kinds[bags.token], bags.token)
         hidden = np.where(is_answer, self.output_of[bags.token], -1)
         # Sorted again, so that not even a masked node's place tells what it was.
         order = np.lexsort((token, bags.owner))
         masked = Bags(bags.owner, token, np.where(is_answer, -1, bags.code)).keep(order)
-        return Questions(masked, np.unique(owner), answers, unknowable, hidden[order])
+        return Examples(masked, np.unique(owner), answers, unknowable, hidden[order])

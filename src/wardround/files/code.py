@@ -7,6 +7,7 @@ from pathlib import Path
 
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^ *from (wardround[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_DISCOVERY = re.compile(r'discover\("(wardround[\w.]*)"')
 _DATA = ("*.csv", "*.sql")
 
 
@@ -17,9 +18,14 @@ def code_checksum(module: str) -> str:
     while waiting:
         if (path := _source(waiting.pop())) and path not in files:
             files.add(path)
-            for parent, names in _IMPORT.findall(path.read_text(encoding="utf-8")):
+            text = path.read_text(encoding="utf-8")
+            for package in _DISCOVERY.findall(text):
+                found = _ROOT.joinpath(*package.split(".")).rglob("*.py")
+                waiting += [".".join(each.relative_to(_ROOT).with_suffix("").parts) for each in found]
+            for parent, names in _IMPORT.findall(text):
                 waiting += [parent, *(f"{parent}.{name}" for name in re.findall(r"\w+", names))]
-    folders = {path.parent for path in files} - {_ROOT / "wardround"}
+    # A top package's subfolders may be of modules that are not imported.
+    folders = {path.parent for path in files if len(path.relative_to(_ROOT).parts) > 3}
     files |= {each for folder in folders for pattern in _DATA for each in folder.rglob(pattern)}
     digest = hashlib.sha256()
     for name in sorted(path.relative_to(_ROOT).as_posix() for path in files):

@@ -56,7 +56,11 @@ def share_out(
 def as_toml(values: Mapping[str, Any]) -> str:
     lines = []
     for name, value in values.items():
-        parts = {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {name: value}
+        parts = (
+            {f"{name}.{json.dumps(key, ensure_ascii=False)}": each for key, each in value.items()}
+            if isinstance(value, dict)
+            else {name: value}
+        )
         lines += [
             f"{key} = {json.dumps(each, ensure_ascii=False)}\n" for key, each in parts.items() if each is not None
         ]

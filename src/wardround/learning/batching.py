@@ -54,18 +54,18 @@ class Windows:
     def groups(self) -> list[tuple[int, int]]:
         return [(len(list(run)), length) for length, run in groupby(self.length.tolist())]
 
-    def cut(self, longest: int, random: np.random.Generator | None = None) -> Self:
-        """Pieces of at most `longest` rows that hold each row once. `random` varies where long windows are cut."""
-        shift = np.zeros(len(self), int) if random is None else random.integers(longest, size=len(self))
+    def cut(self, longest: int, rng: np.random.Generator | None = None) -> Self:
+        """Pieces of at most `longest` rows that hold each row once. `rng` varies where long windows are cut."""
+        shift = np.zeros(len(self), int) if rng is None else rng.integers(longest, size=len(self))
         shift = np.repeat(np.where(self.length > longest, shift, 0), self.length)
         starts = np.flatnonzero((self.positions == 0) | ((self.positions + shift) % longest == 0))
         return type(self)(self.rows[starts], np.diff(starts, append=self.length.sum()))
 
-    def shuffled(self, batch_size: int, random: np.random.Generator) -> Iterator[Self]:
+    def shuffled(self, batch_size: int, rng: np.random.Generator) -> Iterator[Self]:
         """Training batches that hold each window once."""
-        order = np.lexsort((random.random(len(self)), self.length))
+        order = np.lexsort((rng.random(len(self)), self.length))
         run = np.arange(len(self)) // max(batch_size // _LENGTHS_PER_BATCH, 1)
-        order = order[np.argsort(random.permutation(len(self))[run], kind="stable")]
+        order = order[np.argsort(rng.permutation(len(self))[run], kind="stable")]
         for start in range(0, len(self), batch_size):
             yield self[order[start : start + batch_size]]
 

@@ -25,7 +25,7 @@ class Run:
 
     network: nn.Module
     optimizer: torch.optim.Optimizer
-    random: np.random.Generator
+    rng: np.random.Generator
     history: list[tuple[int, int, float, float]] = field(default_factory=list)
     """epoch, updates so far, training loss, validation loss"""
     best_epoch: int = 0
@@ -51,7 +51,7 @@ class Checkpoint:
         parts = {"now": run.network.state_dict(), "best": run.best_weights, **optimizer["state"]}
         parts["torch"] = {"random": run.generator.get_state()}
         arrays = {f"{part}/{name}": each.cpu().clone() for part, named in parts.items() for name, each in named.items()}
-        facts = [run.history, run.best_epoch, run.random.bit_generator.state, optimizer["param_groups"]]
+        facts = [run.history, run.best_epoch, run.rng.bit_generator.state, optimizer["param_groups"]]
         with whole_file(self._path) as unfinished:
             unfinished.write_bytes(save(arrays, {self._key: json.dumps(facts)}))
         self._saved = time.monotonic()
@@ -64,7 +64,7 @@ class Checkpoint:
         parts: dict[str, dict[str, Any]] = {}
         try:
             with safe_open(self._path, "pt") as file:
-                history, best_epoch, random, groups = json.loads(file.metadata()[self._key])
+                history, best_epoch, rng, groups = json.loads(file.metadata()[self._key])
                 for key in file.keys():  # noqa: SIM118, since it is no dict
                     part, _, name = key.partition("/")
                     parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
@@ -73,5 +73,5 @@ class Checkpoint:
         run.history, run.best_epoch, run.best_weights = [tuple(row) for row in history], best_epoch, parts.pop("best")
         run.network.load_state_dict(parts.pop("now"))
         run.generator.set_state(parts.pop("torch")["random"])
-        run.random.bit_generator.state = random
+        run.rng.bit_generator.state = rng
         run.optimizer.load_state_dict({"state": {int(at): each for at, each in parts.items()}, "param_groups": groups})

@@ -14,7 +14,7 @@ from wardround.files.errors import WardroundError
 from wardround.files.folders import Draft, read_manifest, stored_warnings
 from wardround.files.outputs import file_checksum, read_warnings, write_csv, write_warnings
 
-SEPSIS_MODEL, ENCOUNTER_MODEL, ENCOUNTER_SEARCH = "sepsis model", "model of encounters", "search"
+POLICY_MODEL, ENCOUNTER_MODEL, ENCOUNTER_SEARCH = "sepsis model", "model of encounters", "search"
 _TABLE_WARNINGS = "table-warnings.txt"
 
 

@@ -35,11 +35,11 @@ class StagedRidge:
             seen = left[:, stage.columns].sum(dim=0, keepdim=True) if stage.is_shared else left[:, stage.columns]
             unexplained = squares - float(((moments + left) * weights).sum())
             options = [(torch.cholesky_solve(seen[..., None], factor)[..., 0], cost) for factor, cost in factors]
-            surprise = [
+            deviance = [
                 self._rows * torch.log((unexplained - (seen * option).sum()).clamp(min=1e-12)) + cost
                 for option, cost in options
             ]
-            chosen = options[int(torch.stack(surprise).argmin())][0]
+            chosen = options[int(torch.stack(deviance).argmin())][0]
             weights[:, stage.columns] += chosen
             left = left - (chosen[:, None] @ self._products[:, stage.columns])[:, 0]
         unexplained = squares - float(((moments + left) * weights).sum())

@@ -28,21 +28,27 @@ Loss = Callable[[Batch], tuple[Tensor, Tensor]]
 
 class Schedule(Settings):
     seed: int = Field(default=0, ge=0, lt=2**63)
+    """Seeds the weights and the batches, and never the split."""
     epochs: int = Field(default=60, ge=1)
+    """Passes over the training data, at most."""
     max_updates: int | None = Field(default=None, ge=1)
     """Stop after this many batches, whatever the epoch."""
     patience: int | None = Field(default=6, ge=1)
     """Stop after this many epochs with no better validation loss. With none, the last epoch is kept."""
     batch_size: int = Field(default=64, ge=1)
+    """Stays or encounters in a batch; for a Q-learner, decisions."""
     learning_rate: float = Field(default=1e-3, gt=0, le=1)
+    """AdamW's, at the start."""
     slowdown: float = Field(default=0.4, gt=0, le=1)
     """The learning rate is multiplied by this after every second epoch with no better validation loss."""
     annealing: bool = False
     """Instead, the learning rate falls evenly to zero over all the epochs."""
     weight_decay: float = Field(default=0.1, ge=0)
+    """AdamW's, on the linear layers."""
     gradient_limit: float | None = Field(default=1, gt=0)
     """A gradient with a larger norm is shrunk to this one."""
     precision: Precision = "auto"
+    """`auto` is bfloat16 on a GPU, and for over a million weights on a CPU that has the instructions."""
 
     def kept_loss(self, history: pd.DataFrame) -> float:
         """The validation loss of the epoch that `fit` keeps."""
@@ -103,7 +109,7 @@ def fit(
 
     with progress_bar(title, schedule.epochs) as advance:
         for epoch in range(len(run.history) + 1, schedule.epochs + 1):
-            batches = list(islice(training(run.random), schedule.max_updates and schedule.max_updates - updates))
+            batches = list(islice(training(run.rng), schedule.max_updates and schedule.max_updates - updates))
             best_loss = run.history[run.best_epoch - 1][-1] if run.history else math.inf
             note = f"epoch {epoch}" + (f", validation loss {best_loss:.4f}" if run.history else "")
             sums = []

@@ -16,8 +16,9 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from wardround.evaluation.targets.target_policy import CLINICIANS, CONTROL
 from wardround.files.outputs import write_csv
-from wardround.sepsis.evaluation.candidates import CLINICIANS, CONTROL
+from wardround.report.labels import label
 
 DARK, WARM, GREY = "#1f4e79", "#d98c2b", "#8a94a0"
 WIDTH = 8.6
@@ -69,12 +70,12 @@ def panels(count: int, height: float, across: int = 4, **sharing: Any) -> tuple[
 
 
 def shortened(names: Iterable[object], most: int = 44) -> list[str]:
-    return [text if len(text := str(name)) <= most else f"{text[: most - 1]}…" for name in names]
+    return [text if len(text := label(name)) <= most else f"{text[: most - 1]}…" for name in names]
 
 
-def label_rows(axes: Axes, names: Iterable[object]) -> None:
+def label_rows(axes: Axes, names: Iterable[object], longest: int = 44) -> None:
     """One row a name, from the top."""
-    labels = shortened(names)
+    labels = shortened(names, longest)
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
@@ -118,10 +119,12 @@ def shade(axes: Axes, shares: pd.DataFrame, most: float | None = None, font_size
     axes.tick_params(length=0)
 
 
-def bars(labels: Iterable[object], shares: "pd.Series[float]", title: str, colours: str | list[str] = DARK) -> Figure:
+def bars(
+    labels: Iterable[object], shares: "pd.Series[float]", title: str, colours: str | list[str] = DARK, longest: int = 44
+) -> Figure:
     figure, (axes,) = panels(1, 0.7 + 0.26 * len(shares))
     axes.bar_label(axes.barh(range(len(shares)), shares, color=colours), fmt="{:.1%}", padding=3)
-    label_rows(axes, labels)
+    label_rows(axes, labels, longest)
     axes.margins(x=0.1)
     axes.set_xlabel(title)
     axes.xaxis.set_major_formatter(PercentFormatter(1))

@@ -5,7 +5,10 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
-_TEMPLATES = Environment(loader=PackageLoader("wardround.report"), autoescape=True)
+from wardround.report.labels import label
+
+_TEMPLATES = Environment(loader=PackageLoader("wardround", "report"), autoescape=True)
+_TEMPLATES.filters["label"] = label
 _TEMPLATES.filters["thousands"] = "{:,.0f}".format
 
 

@@ -13,8 +13,9 @@ from wardround.files.errors import WardroundError, listed, require_one_of, warn
 from wardround.files.folders import claim_folder
 from wardround.files.outputs import file_checksum, whole_file
 from wardround.files.progress import progress_bar
-from wardround.sources.code_layout import EICU, tables_used
-from wardround.sources.mimic_layout import MIMIC_III, MIMIC_IV
+from wardround.sources.codes.recognising import tables_used
+from wardround.sources.eicu.layout import EICU
+from wardround.sources.mimic.layout import MIMIC_III, MIMIC_IV
 
 PHYSIONET = "https://physionet.org/files"
 DEMOS = {

@@ -1,5 +1,7 @@
 """Everything that training would say of a table, without training."""
 
+from collections.abc import Collection
+
 import pandas as pd
 
 from wardround.encounters import reading as codes
@@ -11,19 +13,19 @@ from wardround.files.findings import gathered_faults
 from wardround.files.folders import stored_kind
 from wardround.files.frames import TableLike, path_of
 from wardround.files.reading import Form, read_table
-from wardround.sepsis.trajectories import checks as sepsis_checks
-from wardround.sepsis.trajectories import reading as steps
-from wardround.sepsis.trajectories.table import Trajectories
+from wardround.trajectories import checks as sepsis_checks
+from wardround.trajectories import reading as steps
+from wardround.trajectories.table import Trajectories
 
 _EITHER = Form(steps.FORM.required, {tuple(codes.FORM.required): lambda table: table, **steps.FORM.others})
 
 
-def check(data: TableLike) -> pd.DataFrame:
+def check(data: TableLike, treatments: Collection[str]) -> pd.DataFrame:
     """level and finding. Suspicions are looked for only in a table with no fault."""
     found = []
     with gathered_warnings() as notes, gathered_faults() as faults:
         try:
-            table = _read(data)
+            table = _read(data, treatments)
             found = [] if faults else _findings(table)
         except WardroundError as error:
             found = [("error", str(error))]
@@ -31,13 +33,13 @@ def check(data: TableLike) -> pd.DataFrame:
     return pd.DataFrame(said, columns=["level", "finding"])
 
 
-def _read(data: TableLike) -> Trajectories | Encounters:
+def _read(data: TableLike, treatments: Collection[str]) -> Trajectories | Encounters:
     if (path := path_of(data)) and path.is_dir():
-        has_codes = stored_kind(path) in (codes.BUILT, codes.WORLD_ENCOUNTERS)
-        return codes.read_encounters(data) if has_codes else steps.read_unchecked(data)
+        has_codes = stored_kind(path) in (codes.BUILT, codes.SIMULATED_ENCOUNTERS)
+        return codes.read_encounters(data) if has_codes else steps.read_unchecked(data, treatments)
     table = read_table(data, _EITHER)
     has_steps = set(steps.FORM.required) <= set(table.cells.columns)
-    return steps.read_unchecked(table) if has_steps else codes.read_encounters(table)
+    return steps.read_unchecked(table, treatments) if has_steps else codes.read_encounters(table)
 
 
 def _findings(table: Trajectories | Encounters) -> list[tuple[str, str]]:

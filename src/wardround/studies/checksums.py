@@ -3,13 +3,11 @@
 from pathlib import Path
 
 from wardround.files.outputs import file_checksum
-from wardround.sources.layout import Source
-from wardround.sources.scanning import raw_checksum
+from wardround.sources.raw.scanning import raw_checksum
 
 
-def of_raw_files(source: Source, folder: Path) -> dict[str, str]:
-    files = [*(file for _, file in source.files), *source.dictionaries]
-    return {file.path.relative_to(folder).as_posix(): raw_checksum(file.path) for file in files}
+def of_raw_files(paths: list[Path], folder: Path) -> dict[str, str]:
+    return {path.relative_to(folder).as_posix(): raw_checksum(path) for path in paths}
 
 
 def of_table(path: Path | None, stored_as: str, fingerprint: str) -> dict[str, str]:

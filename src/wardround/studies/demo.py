@@ -9,19 +9,19 @@ import pandas as pd
 from wardround.files.errors import WardroundError
 from wardround.files.folders import claim_folder, stored_folder
 from wardround.files.outputs import write_csv
-from wardround.report.explanation_page import write_explanation
-from wardround.sepsis.explanations.explanation import Explanation, explain
-from wardround.sepsis.models.storage import load_policy
-from wardround.sepsis.policies.recommendation import recommend
-from wardround.studies.encounters.plan import Plan as EncounterPlan
+from wardround.policies.explanations.explanation import Explanation, explain
+from wardround.policies.recommendation import recommend
+from wardround.policies.storage import load_policy
+from wardround.report.explanation.page import write_explanation
+from wardround.simulators.hospital.mimic_files import write_hospital
+from wardround.simulators.hospital.truth import MOST_STAYS
+from wardround.studies.encounters.plan import EncounterPlan
 from wardround.studies.encounters.study import EncounterStudy
 from wardround.studies.encounters.study import run_study as run_encounter_study
 from wardround.studies.jobs import Jobs
-from wardround.studies.sepsis.plan import Plan
+from wardround.studies.sepsis.plan import SepsisPlan
 from wardround.studies.sepsis.study import Study, run_study
 from wardround.studies.workers import Workers
-from wardround.worlds.hospital.mimic_files import write_hospital
-from wardround.worlds.hospital.truth import MOST_STAYS
 
 _FEWEST_STAYS = 100
 
@@ -38,7 +38,7 @@ def run_demo(out: Path, stays: int, seed: int, device: str) -> Demo:
     if not _FEWEST_STAYS <= stays <= MOST_STAYS:
         raise WardroundError(f"The demo takes {_FEWEST_STAYS} to {MOST_STAYS:,} stays, not {stays:,}.")
     quick, settings = {"preset": "quick", "seed": seed}, {"stays": stays, "seed": seed}
-    plan, workers = Plan.gather(quick), Workers.choose(None, 1, None, device)
+    plan, workers = SepsisPlan.gather(quick), Workers.choose(None, 1, None, device)
     with claim_folder(out, "demo"):
         jobs = Jobs(out)
         hospital = jobs.folder("hospital", settings, partial(write_hospital, stays=stays, seed=seed))
@@ -50,7 +50,7 @@ def run_demo(out: Path, stays: int, seed: int, device: str) -> Demo:
         policy = load_policy(study.models["medt"], device)
         held_out = pd.read_parquet(study.path / "cohort" / "steps.parquet").query("split == 'test'")
         patients = policy.read_unchecked(held_out)
-        # The case to show is the held-out decision whose mean pressure is nearest to 60 mmHg.
+        # The case to show is the held-out decision whose MAP is nearest to 60 mmHg.
         later = held_out[held_out["step"].between(3, 8) & held_out["fluid_ml"].notna()]
         case = later.iloc[(later["mean_bp"] - 60).abs().argmin()]
         steered = policy.goals({"cardiovascular": 0})

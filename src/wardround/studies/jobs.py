@@ -64,9 +64,18 @@ class Jobs:
             self._only_looks = False
         return True
 
-    def folder(self, name: str, inputs: Mapping[str, Any], write: Callable[[Path], object]) -> Done:
-        """`write` makes a stored folder, from nothing but `inputs`. Those name earlier jobs by their checksums."""
-        return self._done(name, inputs, write, _module_of(write))
+    def folder(
+        self,
+        name: str,
+        inputs: Mapping[str, Any],
+        write: Callable[[Path], object],
+        code: Callable[..., object] | None = None,
+    ) -> Done:
+        """`write` makes a stored folder, from nothing but `inputs`. Those name earlier jobs by their checksums.
+
+        `code` is the function that does the work, where `write` only calls it.
+        """
+        return self._done(name, inputs, write, _module_of(code or write))
 
     def tables(self, name: str, inputs: Mapping[str, Any], work: Callable[[], Tables]) -> Tables:
         def write(path: Path) -> None:

@@ -29,7 +29,7 @@ _SECONDS_TO_CONNECT, _SECONDS_WITHOUT_WORKERS = 10, 900
 _ONE_AT_A_TIME = threading.Lock()
 
 
-class _Parcel(NamedTuple):
+class _Batch(NamedTuple):
     jobs: Jobs
     tasks: Sequence[Task]
     directory: Path
@@ -65,16 +65,16 @@ class Workers:
                     task()
                 advance(len(tasks), f"{len(tasks)} of {len(tasks)}")
         elif left := [task for task in tasks if not jobs.has_finished(task)]:
-            parcel = _Parcel(jobs, left, Path.cwd())
-            results = self._in_processes(parcel) if self.cluster is None else self._on_the_cluster(parcel)
+            batch = _Batch(jobs, left, Path.cwd())
+            results = self._in_processes(batch) if self.cluster is None else self._on_the_cluster(batch)
             with progress_bar(title, len(left)) as advance:
-                for done, (ran, doubts) in enumerate(results, start=1):
+                for done, (ran, messages) in enumerate(results, start=1):
                     jobs.ran += [name for name in ran if name not in jobs.ran]
-                    for doubt in doubts:
-                        warn(doubt)
+                    for message in messages:
+                        warn(message)
                     advance(done, f"{done} of {len(left)}")
 
-    def _in_processes(self, parcel: _Parcel) -> Iterator[tuple[list[str], list[str]]]:
+    def _in_processes(self, batch: _Batch) -> Iterator[tuple[list[str], list[str]]]:
         # joblib's processes, unlike the standard library's, do not run the user's script again.
         pool = joblib.Parallel(
             self.processes,
@@ -88,20 +88,20 @@ class Workers:
             with warnings.catch_warnings():
                 # Between jobs, joblib replaces a process that has idled or grown. Nothing is lost.
                 warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-                yield from pool(joblib.delayed(_run)(parcel._replace(tasks=[task]), 0) for task in parcel.tasks)
+                yield from pool(joblib.delayed(_run)(batch._replace(tasks=[task]), 0) for task in batch.tasks)
         except BrokenExecutor:
             raise WardroundError(
                 "A job's process was killed, perhaps for want of memory. Run it again to carry on, with fewer jobs."
             ) from None
 
-    def _on_the_cluster(self, parcel: _Parcel) -> Iterator[tuple[list[str], list[str]]]:
+    def _on_the_cluster(self, batch: _Batch) -> Iterator[tuple[list[str], list[str]]]:
         from distributed import KilledWorker
 
         with _client(self.cluster) as client, warnings.catch_warnings():
             # Sent as a task, the data outlives any worker, and waits for those that are still in a queue.
             warnings.filterwarnings("ignore", "Sending large graph")
-            sent = client.submit(lambda: parcel, pure=False)
-            futures = [client.submit(_run, sent, at, pure=False, priority=-at) for at in range(len(parcel.tasks))]
+            sent = client.submit(lambda: batch, pure=False)
+            futures = [client.submit(_run, sent, at, pure=False, priority=-at) for at in range(len(batch.tasks))]
             try:
                 yield from (future.result() for future in _as_completed(client, futures))
             except KilledWorker:
@@ -150,16 +150,14 @@ def _client(cluster: Any) -> Iterator[Any]:
         yield client
 
 
-def _run(parcel: _Parcel, place: int) -> tuple[list[str], list[str]]:
+def _run(batch: _Batch, place: int) -> tuple[list[str], list[str]]:
     """The names of the jobs that ran, and their warnings."""
-    if not (parcel.directory / parcel.jobs.path).is_dir() or not parcel.directory.is_dir():
-        raise WardroundError(
-            f"A worker cannot see {parcel.directory / parcel.jobs.path}. Work on a disk that all share."
-        )
-    with _ONE_AT_A_TIME, chdir(parcel.directory), silenced(), gathered_warnings() as doubts:
-        before = len(parcel.jobs.ran)
-        parcel.tasks[place]()
-    return parcel.jobs.ran[before:], doubts
+    if not (batch.directory / batch.jobs.path).is_dir() or not batch.directory.is_dir():
+        raise WardroundError(f"A worker cannot see {batch.directory / batch.jobs.path}. Work on a disk that all share.")
+    with _ONE_AT_A_TIME, chdir(batch.directory), silenced(), gathered_warnings() as messages:
+        before = len(batch.jobs.ran)
+        batch.tasks[place]()
+    return batch.jobs.ran[before:], messages
 
 
 def _end_with(parent: int) -> None:

@@ -40,7 +40,7 @@ export function region(element, load, draw) {
 
 export const quiet = (...text) => h("p", { class: "quiet" }, text);
 export const problem = (error, ...more) => h("div", { class: "problem", role: "alert" }, h("p", {}, error.message), more);
-export const doubts = (texts) => texts.map((text) => h("p", { class: "doubt" }, text));
+export const cautions = (texts) => texts.map((text) => h("p", { class: "warning" }, text));
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export function percent(share) {

@@ -1,6 +1,6 @@
 import { change } from "./address.js";
 import { post } from "./api.js";
-import { badge, bar, capital, doubts, h, number, percent, put, quiet, region, select, table } from "./dom.js";
+import { badge, bar, capital, cautions, h, number, percent, put, quiet, region, select, table } from "./dom.js";
 import { patient } from "./upload.js";
 
 const KINDS = { demographic: "Patient", diagnosis: "Diagnoses", medication: "Medications", procedure: "Procedures", lab: "Labs" };
@@ -26,7 +26,7 @@ export function encounterView(main, { encounters: study }, first) {
     (found, { model, off }) => {
       reading = found;
       put(heading, h("div", { class: "row" }, h("h1", {}, `Encounter ${who.encounter}`), badge(found.split), study.is_synthetic && h("span", { class: "badge met" }, "Synthetic")));
-      put(guesses, found.predictions.filter(({ task }) => task in LISTS).map((each) => guessList(study, model, each)), doubts([...found.doubts, ...study.caveats]));
+      put(guesses, found.predictions.filter(({ task }) => task in LISTS).map((each) => guessList(study, model, each)), cautions([...found.doubts, ...study.caveats]));
       drawCodes();
       const restore = off.length > 0 && h("button", { id: "restore", onclick: () => change({ off: null }) }, `Switch ${off.length} back on`);
       return h("div", { class: "row" }, found.predictions.filter(({ task }) => task === "mortality").map((each) => risk(study, model, each)), restore);

@@ -1,13 +1,13 @@
 import { change, link } from "./address.js";
 import { get } from "./api.js";
-import { badge, bar, doubts, h, number, put, quiet, region, select, table } from "./dom.js";
+import { badge, bar, cautions, h, number, put, quiet, region, select, table } from "./dom.js";
 
 const PAGE_SIZE = 25;
 const outcomeWord = (died) => (died == null ? "Unknown" : died ? h("strong", {}, "Died") : "Survived");
 const person = (age, sex) => [age != null && number(Math.floor(age)), sex].filter(Boolean).join(", ") || "–";
 
 export function stayList(main, { sepsis }, state) {
-  const widest = sepsis.actions[0].fluid ? 4 : 1;
+  const widest = Math.max(1, ...sepsis.treatments.map(({ levels }) => levels.length - 1));
   const sex = (row) => row.female != null && (row.female ? "female" : "male");
   return list(main, state, {
     title: "Stays",
@@ -51,7 +51,7 @@ function list(main, first, { title, study, path, sort, hasDeaths, note, columns 
     h("label", { class: "field" }, "Find an id", h("input", { id: "search", type: "search", value: first.search, oninput: search })),
     hasDeaths && select("outcome", "Outcome", outcomes, first.outcome, (outcome) => change({ outcome, page: null })),
   ];
-  put(main, h("h1", {}, title), quiet(study.description), doubts(study.caveats), h("div", { class: "row" }, filters), results, note && quiet(note));
+  put(main, h("h1", {}, title), quiet(study.description), cautions(study.caveats), h("div", { class: "row" }, filters), results, note && quiet(note));
 
   // Clicks count from what was last asked for, which may not be drawn yet.
   let asked;

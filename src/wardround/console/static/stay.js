@@ -1,10 +1,10 @@
 import { change } from "./address.js";
 import { post } from "./api.js";
-import { badge, capital, doubts, h, number, put, quiet, region, select } from "./dom.js";
+import { badge, capital, cautions, h, number, put, quiet, region, select } from "./dom.js";
 import { answer, goalControls, grid, opinions, overruling } from "./steer.js";
 import { clock, timeline } from "./timeline.js";
 import { patient } from "./upload.js";
-import { courseInWords, planControls, planOf } from "./whatif.js";
+import { rolloutInWords, planControls, planOf } from "./whatif.js";
 import { reasons } from "./why.js";
 
 const TABS = { steer: "Steer", whatif: "What if", why: "Why" };
@@ -13,8 +13,8 @@ const VERDICTS = { better: "better than the clinicians", worse: "worse than the 
 export function stayView(main, { sepsis }, first) {
   const who = patient("stay", first);
   const [heading, picker, verdict, advice, tabs, chart] = ["heading", "picker", "verdict", "answer", "tabs", "timeline"].map((id) => h("div", { id }));
-  const [warnings, doses, goals, others, plan, course, why] = ["warnings", "doses", "goals", "others", "plan", "course", "why"].map((id) => h("div", { id }));
-  const panels = { steer: h("div", {}, h("div", { class: "steering" }, doses, goals), others), whatif: h("div", {}, plan, course), why };
+  const [warnings, doses, goals, others, plan, rollout, why] = ["warnings", "doses", "goals", "others", "plan", "rollout", "why"].map((id) => h("div", { id }));
+  const panels = { steer: h("div", {}, h("div", { class: "steering" }, doses, goals), others), whatif: h("div", {}, plan, rollout), why };
   for (const element of [advice, warnings]) element.setAttribute("aria-live", "polite");
   put(
     main,
@@ -41,21 +41,21 @@ export function stayView(main, { sepsis }, first) {
   const showChart = region(
     chart,
     ({ moment, whatIf }) => Promise.all([ask("chart", moment), whatIf ? ask("what-if", whatIf).catch(() => null) : null]),
-    ([record, foreseen], { moment }) => {
+    ([record, predicted], { moment }) => {
       put(heading, title(sepsis, who.stay, record));
       pick(record, moment.reveal);
-      return timeline(sepsis, record, foreseen, folded);
+      return timeline(sepsis, record, predicted, folded);
     },
   );
   const showAdvice = region(advice, recommendation, (found, question) => {
     steer.show(goals, found);
-    put(warnings, overruling(sepsis, found, Object.keys(question.goals).length > 0), doubts(found.doubts));
+    put(warnings, overruling(sepsis, found, Object.keys(question.goals).length > 0), cautions(found.doubts));
     return answer(sepsis, found);
   });
   const optional = (question) => recommendation(question).catch(() => null);
   const showDoses = region(doses, optional, (found) => found && grid(sepsis, found));
   const showOthers = region(others, optional, (found, question) => found && opinions(sepsis, found, question.policy));
-  const showCourse = region(course, (question) => ask("what-if", question), (found) => courseInWords(sepsis, found));
+  const showRollout = region(rollout, (question) => ask("what-if", question), (found) => rolloutInWords(sepsis, found));
   const showWhy = region(
     why,
     ({ question, explains }) => explains && ask("why", question),
@@ -82,7 +82,7 @@ export function stayView(main, { sepsis }, first) {
     if (tab === "why") showWhy({ question, explains: policy.explains });
     if (whatIf) {
       put(plan, planControls(sepsis, state));
-      showCourse(whatIf);
+      showRollout(whatIf);
     }
   };
 }

@@ -1,28 +1,24 @@
 import { change } from "./address.js";
 import { capital, h, number, percent, put, quiet, table } from "./dom.js";
 
-const LEVELS = [0, 1, 2, 3, 4];
 const MOST_ACTIONS = 10;
-
 const brief = (words) => words.replace(/ (mL|mcg\/kg\/min)/, "").replace("under ", "<").replace(" to ", "–").replace(/(.*) or more/, "≥$1");
+const withUnit = ({ label, unit }) => [shortName(label), unit].filter(Boolean).join(", ");
+export const shortName = (label) => label.replace(" equivalent", "");
 
-export function doseInWords(sepsis, action) {
-  const { fluid, vasopressor } = sepsis.actions[action];
-  return fluid ? `fluid ${fluid}, norepinephrine ${vasopressor}` : `action ${action}`;
+// Each treatment's label and dose in words; or, where actions are only numbered, the number.
+function parts({ treatments, actions }, action) {
+  return treatments.length ? treatments.map(({ label, levels }, at) => [label, levels[actions[action].levels[at]]]) : [["Action", String(action)]];
 }
 
+export const doseInWords = (sepsis, action) => parts(sepsis, action).map(([label, dose]) => `${shortName(label).toLowerCase()} ${dose}`).join(", ");
+
 export function answer(sepsis, advice) {
-  const { fluid, vasopressor } = sepsis.actions[advice.action];
   const part = (label, text) => h("div", {}, h("small", {}, label), h("strong", {}, text));
   const taken = advice.clinician == null ? "No dose is recorded yet." : `The clinician gave ${advice.clinician === advice.action ? "the same" : doseInWords(sepsis, advice.clinician)}.`;
   return [
     h("h2", {}, sepsis.step_hours ? `Suggested for the next ${sepsis.step_hours} hours` : "Suggested next"),
-    h(
-      "div",
-      { class: "dose" },
-      fluid ? [part("Fluid", fluid), part("Norepinephrine equivalent", vasopressor)] : part("Treatment", `Action ${advice.action}`),
-      part("Preference", percent(advice.probabilities[advice.action])),
-    ),
+    h("div", { class: "dose" }, parts(sepsis, advice.action).map((each) => part(...each)), part("Preference", percent(advice.probabilities[advice.action]))),
     h("p", {}, taken),
   ];
 }
@@ -31,7 +27,7 @@ export function overruling(sepsis, { overruled }, isSteered) {
   if (!overruled) return null;
   const headline = isSteered ? "The critic overruled your goal." : "The critic overruled MeDT.";
   const reason = overruled.is_rare ? "Clinicians give that too seldom to such a patient to judge it." : "The critic favours the suggested one, from what followed in the records.";
-  return h("p", { class: "doubt", id: "overruled" }, h("strong", {}, headline), ` ${isSteered ? "For that goal, MeDT" : "MeDT"} alone would give ${doseInWords(sepsis, overruled.action)}. ${reason}`);
+  return h("p", { class: "warning", id: "overruled" }, h("strong", {}, headline), ` ${isSteered ? "For that goal, MeDT" : "MeDT"} alone would give ${doseInWords(sepsis, overruled.action)}. ${reason}`);
 }
 
 export function grid(sepsis, { probabilities, action, clinician }) {
@@ -44,31 +40,32 @@ export function grid(sepsis, { probabilities, action, clinician }) {
   }
   const side = (scope, words) => h("th", { scope }, brief(words));
   const legend = quiet("The policy's preference for each dose. ", h("span", { class: "mark" }, "C"), " is the clinician's.");
-  if (!sepsis.actions[0].fluid) {
+  if (sepsis.treatments.length !== 2) {
     const likeliest = [...probabilities.keys()].sort((a, b) => probabilities[b] - probabilities[a]);
     const shown = likeliest.filter((each, place) => place < MOST_ACTIONS || each === clinician);
-    return [h("table", { id: "grid" }, shown.map((each) => h("tr", {}, side("row", `Action ${each}`), cell(each)))), legend];
+    return [h("table", { id: "grid" }, shown.map((each) => h("tr", {}, side("row", capital(doseInWords(sepsis, each))), cell(each)))), legend];
   }
+  const [down, across] = sepsis.treatments;
   return [
     h(
       "table",
       { id: "grid" },
-      h("tr", {}, h("th", { rowspan: 2 }, "Fluid, mL"), h("th", { colspan: 5 }, "Norepinephrine, mcg/kg/min")),
-      h("tr", {}, LEVELS.map((level) => side("col", sepsis.actions[level].vasopressor))),
-      LEVELS.map((fluid) => h("tr", {}, side("row", sepsis.actions[5 * fluid].fluid), LEVELS.map((level) => cell(5 * fluid + level)))),
+      h("tr", {}, h("th", { rowspan: 2 }, withUnit(down)), h("th", { colspan: across.levels.length }, withUnit(across))),
+      h("tr", {}, across.levels.map((words) => side("col", words))),
+      down.levels.map((words, row) => h("tr", {}, side("row", words), across.levels.map((_, column) => cell(across.levels.length * row + column)))),
     ),
     legend,
   ];
 }
 
 export function opinions(sepsis, advice, chosen) {
-  const isGrid = Boolean(sepsis.actions[0].fluid);
+  const heads = sepsis.treatments.map(({ label, unit }) => unit || label);
   const rows = advice.opinions.map(({ policy, action, probability }) => {
     const { label, verdict } = sepsis.policies.find(({ name }) => name === policy);
-    const dose = isGrid ? [sepsis.actions[action].fluid, sepsis.actions[action].vasopressor].map(brief) : [action];
+    const dose = parts(sepsis, action).map(([, words]) => brief(words));
     return [policy === chosen ? h("strong", {}, label) : label, ...dose, percent(probability), verdict];
   });
-  return [h("h3", {}, "Every policy"), table("opinions", ["Policy", ...(isGrid ? ["mL", "mcg/kg/min"] : ["Action"]), "Preference", "Verdict"], rows)];
+  return [h("h3", {}, "Every policy"), table("opinions", ["Policy", ...(heads.length ? heads : ["Action"]), "Preference", "Verdict"], rows)];
 }
 
 // Built once, so that a slider can be dragged while the dose follows.

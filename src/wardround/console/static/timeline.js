@@ -12,8 +12,8 @@ const elapsed = (sepsis, { steps }, place) => {
 export const clock = (sepsis, record, place) => `${sepsis.step_hours ? "hour" : "step"} ${number(elapsed(sepsis, record, place))}`;
 
 // `folded` remembers which groups the reader has opened or closed.
-export function timeline(sepsis, record, course, folded) {
-  const span = Math.max(MOST_TICKS, Object.values(record.values)[0].length, course ? record.now + course.actions.length + 1 : 0);
+export function timeline(sepsis, record, rollout, folded) {
+  const span = Math.max(MOST_TICKS, Object.values(record.values)[0].length, rollout ? record.now + rollout.actions.length + 1 : 0);
   const frame = { now: record.now, span, x: (place) => 2 + (96 * place) / span };
   const every = Math.ceil(span / MOST_TICKS);
   const ticks = [...Array(span).keys()].filter((place) => place % every === 0);
@@ -26,25 +26,25 @@ export function timeline(sepsis, record, course, folded) {
   const groups = Object.entries(GROUPS).map(([group, title]) => {
     const members = sepsis.variables.filter((each) => each.group === group && each.name in record.values);
     const open = folded.get(group) ?? (OPEN_AT_FIRST.includes(group) || !sepsis.variables.some((each) => each.group === "bedside"));
-    const strips = members.map((each) => (group === "doses" ? doseStrip(sepsis, each, record, course, frame) : strip(each, record, course, frame)));
+    const strips = members.map((each) => (group === "doses" ? doseStrip(sepsis, each, record, rollout, frame) : strip(each, record, rollout, frame)));
     const ontoggle = (event) => folded.set(group, event.target.open);
     return members.length > 0 && h("details", { open, ontoggle }, h("summary", { id: `group-${group}` }, title), strips);
   });
-  return [legend(course), axis, groups];
+  return [legend(rollout), axis, groups];
 }
 
-function legend(course) {
+function legend(rollout) {
   const key = (text, ...shapes) => h("span", {}, svg("svg", {}, shapes), text);
   const block = (kind) => svg("rect", { class: kind, width: "100%", height: "100%" });
   const dot = (kind) => svg("circle", { class: kind, cx: "50%", cy: "50%", r: 3.5 });
-  const dashes = svg("line", { class: "foreseen", x1: 0, x2: "100%", y1: "50%", y2: "50%" });
+  const dashes = svg("line", { class: "predicted", x1: 0, x2: "100%", y1: "50%", y2: "50%" });
   return h(
     "div",
     { class: "legend" },
     key("Measured", dot("measured")),
     key("Held from before", dot("held")),
     key("Normal range", block("normal")),
-    course && key("Predicted, with its error", block("band"), dashes),
+    rollout && key("Predicted, with its error", block("band"), dashes),
   );
 }
 
@@ -60,10 +60,10 @@ function row({ name, label, unit, normal }, value, frame, stretched, fixed) {
   );
 }
 
-function strip(variable, record, course, frame) {
+function strip(variable, record, rollout, frame) {
   const { name, normal } = variable;
   const values = record.values[name];
-  const [ahead, lows, highs] = [course?.values[name] ?? [], course?.low[name] ?? [], course?.high[name] ?? []];
+  const [ahead, lows, highs] = [rollout?.values[name] ?? [], rollout?.low[name] ?? [], rollout?.high[name] ?? []];
   const known = [...values, ...ahead, ...lows, ...highs].filter((value) => value != null);
   const [least, most] = [Math.min(...known), Math.max(...known)];
   // The scale reaches the nearer edge of the normal range, so that the distance from it shows.
@@ -75,7 +75,7 @@ function strip(variable, record, course, frame) {
   const zone = normal && known.length > 0 && (top > bottom ? [Math.max(0, y(normal[1]) - 2), Math.min(100, y(normal[0]) + 2)] : [30, 70]);
   const lines = [
     zone && svg("rect", { class: "normal", width: 100, y: zone[0], height: Math.max(0, zone[1] - zone[0]) }),
-    ahead.length > 0 && [svg("polygon", { class: "band", points: [...edge(lows), ...edge(highs).reverse()].join(" ") }), svg("path", { class: "foreseen", d: path(ahead, frame.now) })],
+    ahead.length > 0 && [svg("polygon", { class: "band", points: [...edge(lows), ...edge(highs).reverse()].join(" ") }), svg("path", { class: "predicted", d: path(ahead, frame.now) })],
     svg("path", { class: "real", d: path(values, 0) }),
   ];
   const dots = values.map((value, place) => {
@@ -88,15 +88,16 @@ function strip(variable, record, course, frame) {
   return row(variable, values[frame.now], frame, lines, [dots, scale]);
 }
 
-function doseStrip(sepsis, variable, record, course, frame) {
+function doseStrip(sepsis, variable, record, rollout, frame) {
   const given = record.values[variable.name];
-  const planned = course?.actions.map((action) => sepsis.actions[action][`typical_${variable.name}`] ?? action) ?? [];
+  const at = sepsis.treatments.findIndex(({ column }) => column === variable.name);
+  const planned = rollout?.actions.map((action) => sepsis.treatments[at]?.typical[sepsis.actions[action].levels[at]] ?? action) ?? [];
   const most = Math.max(...given, ...planned) || 1;
   const bars = (doses, from, kind, offset, share) =>
     doses.map((dose, at) => {
       const size = { x: frame.x(from + at + offset), width: (96 * share) / frame.span, y: 100 - (88 * dose) / most, height: (88 * dose) / most };
       return dose > 0 && svg("rect", { class: kind, ...size }, svg("title", {}, `${number(dose)} ${variable.unit}`));
     });
-  const shapes = [bars(given, 0, "given", 0.05, course ? 0.42 : 0.9), bars(planned, frame.now, "planned", 0.52, 0.42)];
+  const shapes = [bars(given, 0, "given", 0.05, rollout ? 0.42 : 0.9), bars(planned, frame.now, "planned", 0.52, 0.42)];
   return row(variable, given[frame.now], frame, shapes, svg("text", { class: "scale", x: "100%", y: 9 }, Math.max(...given, ...planned) ? number(most) : ""));
 }

@@ -1,6 +1,6 @@
 import { link } from "./address.js";
 import { sendFile } from "./api.js";
-import { doubts, h, number, put, quiet, region } from "./dom.js";
+import { cautions, h, number, put, quiet, region } from "./dom.js";
 
 // Uploaded rows live only here, in this tab's memory.
 const uploads = { stay: {}, encounter: {} };
@@ -43,7 +43,7 @@ function form(view, path, title, words, columns, limits) {
     if (file.size > limits.bytes) throw new Error(`${file.name} is over the limit of ${limits.bytes / 1e6} MB.`);
     return sendFile(path, file);
   }
-  const show = region(results, load, (answer) => ((uploads[view] = answer.tables), [doubts(answer.doubts), links()]));
+  const show = region(results, load, (answer) => ((uploads[view] = answer.tables), [cautions(answer.doubts), links()]));
   const choose = (event) => (file = event.target.files[0]) && show(++choices);
   const header = columns.map((name) => `"${name.replaceAll('"', '""').replace(/^[=+@-]/, "'$&")}"`).join(",");
   if (Object.keys(uploads[view]).length) put(results, links());

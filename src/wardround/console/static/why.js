@@ -29,15 +29,15 @@ export function reasons(sepsis, { relevance, variables }) {
   const columns = byStep.map(([step, share]) =>
     h("div", {}, h("small", {}, Math.round(100 * share)), h("span", { style: { height: `${3 * (share / tallest)}rem` } }), h("small", {}, ago(step))),
   );
-  const wishes = relevance.filter(({ input }) => !["state", "dose"].includes(input));
-  const wishName = ({ input }) => (input === "outcome" ? (sepsis.is_survival ? "Survival" : "Return") : capital(input.replace("goal_", "")));
+  const goals = relevance.filter(({ input }) => !["state", "dose"].includes(input));
+  const goalName = ({ input }) => (input === "outcome" ? (sepsis.is_survival ? "Survival" : "Return") : capital(input.replace("goal_", "")));
   return [
     h("h3", {}, "What mattered most"),
     quiet("How much of the preference would move if the value had been typical throughout, and whether it speaks for this dose."),
-    table("variables", ["", "Now", "Typical", "Moves", ""], rows),
+    table("variables", ["", "Now", "Typical", "Probability moved", ""], rows),
     h("h3", {}, "Where it looked back to"),
     quiet(`Percent of the relevance, by ${sepsis.step_hours ? "hours" : "steps"} before now. The present is always read.`),
     h("div", { id: "when", class: "columns" }, columns),
-    wishes.length > 0 && [h("h3", {}, "Which goals counted"), shares("wishes", totals(wishes, wishName).sort(([, a], [, b]) => b - a))],
+    goals.length > 0 && [h("h3", {}, "Which goals counted"), shares("goal-relevance", totals(goals, goalName).sort(([, a], [, b]) => b - a))],
   ];
 }

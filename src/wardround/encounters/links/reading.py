@@ -26,7 +26,7 @@ def attribution(model: Neural, bags: Bags, pairs: Pairs) -> Floats:
 
 def _read(model: Neural, bags: Bags, pairs: Pairs, by_attribution: bool) -> Floats:
     """`pairs` must be in the order of their encounters."""
-    is_visible, output = model.asker.is_visible(bags), model.asker.output_of[bags.token]
+    is_visible, output = model.examples.is_visible(bags), model.examples.output_of[bags.token]
     found = np.full((len(pairs.source), 1 if by_attribution else model.card.settings.blocks), np.nan)
     is_readable = is_visible[pairs.source] & (output >= 0 if by_attribution else is_visible)[pairs.target]
     if not len(readable := np.flatnonzero(is_readable)) or (by_attribution and not model.reads_diagnoses):

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from wardround.arrays import Floats, Indices
+from wardround.encounters.links.em import LinkCounts
 from wardround.encounters.links.pairs import LAYERS, Pairs, pair_counts, plain_tokens
-from wardround.encounters.links.parentage import Parentage
 from wardround.encounters.links.reading import attention_between, attribution
 from wardround.encounters.models.model import MOST_ROWS, Model
 from wardround.encounters.models.neural import Neural
@@ -30,7 +30,9 @@ def attending(model: Model) -> Neural:
 def weigh(model: Neural, bags: Bags, pairs: Pairs, layer: str, method: Method) -> tuple[Floats, Indices]:
     """Each source's share of its target, and where that came from, as a place in `SOURCES`."""
     if method == "best" and model.card.settings.learn_links:
-        shares = Parentage.stored(model.counted, layer).weights(pairs, plain_tokens(bags, model.vocabulary), "tempered")
+        shares = LinkCounts.stored(model.counted, layer).weights(
+            pairs, plain_tokens(bags, model.vocabulary), "tempered"
+        )
         # Rare codes are counted as one, which says nothing of the reason for any of them.
         is_rare = bags.token[pairs.target] < FIRST
         return pairs.shares(np.where(is_rare, 1, shares)), np.where(is_rare, len(SOURCES) - 1, 0)
@@ -45,7 +47,7 @@ def weigh(model: Neural, bags: Bags, pairs: Pairs, layer: str, method: Method) -
 def links(model: Neural, table: Encounters, method: Method) -> pd.DataFrame:
     bags = model.vocabulary.encode(table)
     if method == "attention":
-        return _attention(model, table, model.asker.visible(bags))
+        return _attention(model, table, model.examples.visible(bags))
     _limit(sum(pair_counts(bags, model.vocabulary, layer).sum() for layer in LAYERS))
     parts = []
     for layer in LAYERS:

@@ -14,7 +14,7 @@ from wardround.encounters.models.unknown_codes import name_unknown_codes
 from wardround.encounters.reading import read_encounters
 from wardround.encounters.settings import ModelKind, Task, TrainingSettings
 from wardround.encounters.table import Encounters, Facts
-from wardround.encounters.tasks import Asker
+from wardround.encounters.tasks import TaskExamples
 from wardround.encounters.vocabulary import Bags, Vocabulary
 from wardround.files.errors import WardroundError, recall, warn
 from wardround.files.frames import TableLike
@@ -22,14 +22,14 @@ from wardround.files.settings import Settings
 from wardround.learning.batching import Windows
 from wardround.learning.roster import Roster
 
-Chances = Iterator[tuple[Indices, Floats]]
+ProbabilityBatches = Iterator[tuple[Indices, Floats]]
 """Batch by batch: some encounters, and a row of probabilities for each."""
 
 MOST_ROWS = 50_000_000
 _NODES_PER_BATCH = 4096
 
 
-class Card(Settings):
+class EncounterCard(Settings):
     model: ModelKind
     task: Task
     settings: TrainingSettings
@@ -42,8 +42,8 @@ class Card(Settings):
 
 
 class Model(ABC):
-    def __init__(self, card: Card, arrays: Mapping[str, Tensor]) -> None:
-        self.card, self.vocabulary, self.asker = card, card.vocabulary, Asker(card.task, card.vocabulary)
+    def __init__(self, card: EncounterCard, arrays: Mapping[str, Tensor]) -> None:
+        self.card, self.vocabulary, self.examples = card, card.vocabulary, TaskExamples(card.task, card.vocabulary)
         self.counted = {name: array for name, array in arrays.items() if not name.startswith("network.")}
         """What was fitted by counting, not by gradients."""
         self.roster: Roster | None = None
@@ -54,29 +54,29 @@ class Model(ABC):
         return self.counted
 
     @abstractmethod
-    def batch_chances(self, bags: Bags, chosen: Windows) -> tuple[Indices, Floats]: ...
+    def batch_probabilities(self, bags: Bags, chosen: Windows) -> tuple[Indices, Floats]: ...
 
     @cached_property
-    def popularity(self) -> Floats:
-        """Each output's chance, for someone who knows nothing of the encounter."""
+    def prevalence(self) -> Floats:
+        """Each output's probability, for someone who knows nothing of the encounter."""
         if self.card.task == "mortality":
             return np.array([self.card.death_rate])
         counts = np.array([each.encounters for each in self.vocabulary.entries], dtype=float)
-        held = counts[self.vocabulary.tokens["entry"].to_numpy()[self.asker.targets]]
+        held = counts[self.vocabulary.tokens["entry"].to_numpy()[self.examples.targets]]
         return np.asarray(held / (self.vocabulary.encounters + 1 if self.card.task == "medications" else held.sum()))
 
     def batches(self, bags: Bags, encounters: Indices | None = None) -> Iterator[Windows]:
         return (bags.windows if encounters is None else bags.windows[encounters]).in_order(_NODES_PER_BATCH)
 
-    def chances(self, bags: Bags, encounters: Indices | None = None) -> Chances:
-        held = presence(bags, len(self.vocabulary.kinds))[:, self.asker.targets]
+    def probabilities(self, bags: Bags, encounters: Indices | None = None) -> ProbabilityBatches:
+        held = presence(bags, len(self.vocabulary.kinds))[:, self.examples.targets]
         for chosen in self.batches(bags, encounters):
-            which, chances = self.batch_chances(bags, chosen)
+            which, probabilities = self.batch_probabilities(bags, chosen)
             if self.card.task == "diagnosis":
                 # Codes are distinct, so one that is in view is not the hidden one.
-                chances = chances * (held[which].toarray() == 0)
-                chances /= chances.sum(1, keepdims=True).clip(1e-300)
-            yield which, chances
+                probabilities = probabilities * (held[which].toarray() == 0)
+                probabilities /= probabilities.sum(1, keepdims=True).clip(1e-300)
+            yield which, probabilities
 
     def read(self, source: TableLike | Encounters) -> Encounters:
         """New encounters, as the model would have had them."""
@@ -103,18 +103,18 @@ class Model(ABC):
             raise WardroundError("This model is only pretrained. Fine-tune it with --pretrained, or use 'embed'.")
         if top is not None and top < 1:
             raise WardroundError(f"--top cannot be {top}. Give 1 or more.")
-        read, each = self.read(table), min(top or self.asker.outputs, self.asker.outputs)
+        read, each = self.read(table), min(top or self.examples.outputs, self.examples.outputs)
         if len(read) * each > MOST_ROWS:
             raise WardroundError(f"That is {len(read) * each:,} rows, and the limit is {MOST_ROWS:,}. Give --top.")
-        outputs, chances = np.zeros((len(read), each), np.intp), np.zeros((len(read), each))
-        for which, batch in self.chances(self.asker.open_questions(self.vocabulary.encode(read))):
+        outputs, probabilities = np.zeros((len(read), each), np.intp), np.zeros((len(read), each))
+        for which, batch in self.probabilities(self.examples.open_questions(self.vocabulary.encode(read))):
             outputs[which] = np.argsort(-batch, kind="stable")[:, :each]
-            chances[which] = np.take_along_axis(batch, outputs[which], 1)
+            probabilities[which] = np.take_along_axis(batch, outputs[which], 1)
         ids = read.encounters["encounter_id"].repeat(each).reset_index(drop=True)
-        result = pd.DataFrame({"encounter_id": ids, "probability": chances.ravel()})
+        result = pd.DataFrame({"encounter_id": ids, "probability": probabilities.ravel()})
         if self.card.task == "mortality":
             return result
-        entries = (self.vocabulary.entries[at] for at in self.vocabulary.tokens["entry"][self.asker.targets])
+        entries = (self.vocabulary.entries[at] for at in self.vocabulary.tokens["entry"][self.examples.targets])
         codes = pd.DataFrame(entry.model_dump(include={"code", "system", "description"}) for entry in entries)
         return result.join(codes[["code", "system", "description"]].iloc[outputs.ravel()].reset_index(drop=True))
 
@@ -125,9 +125,9 @@ class Model(ABC):
         )
 
 
-class Popularity(Model):
-    def batch_chances(self, bags: Bags, chosen: Windows) -> tuple[Indices, Floats]:
-        return bags.owner[chosen.first], np.tile(self.popularity, (len(chosen), 1))
+class PrevalenceBaseline(Model):
+    def batch_probabilities(self, bags: Bags, chosen: Windows) -> tuple[Indices, Floats]:
+        return bags.owner[chosen.first], np.tile(self.prevalence, (len(chosen), 1))
 
 
 def presence(bags: Bags, tokens: int) -> csr_array:

@@ -9,25 +9,25 @@ from torch import Tensor
 from torch.nn import functional
 
 from wardround.arrays import Floats, Indices
-from wardround.encounters.models.model import Card, Model, presence
+from wardround.encounters.models.model import EncounterCard, Model, presence
 from wardround.encounters.networks.batch import Batch
 from wardround.encounters.networks.gct import divergence
 from wardround.encounters.networks.network import Logistic, Network, new_network
 from wardround.encounters.networks.transformer import Maps
-from wardround.encounters.tasks import Questions
+from wardround.encounters.tasks import Examples
 from wardround.encounters.vocabulary import DIAGNOSIS, FIRST, MASK, VISIT, Bags
 from wardround.files.frames import TableLike
 from wardround.learning.batching import Windows
 
-Lesson = tuple[Questions, Windows]
+ExampleBatch = tuple[Examples, Windows]
 _TINY = 1e-12
 
 
 class Neural(Model):
-    def __init__(self, card: Card, arrays: Mapping[str, Tensor], device: torch.device) -> None:
+    def __init__(self, card: EncounterCard, arrays: Mapping[str, Tensor], device: torch.device) -> None:
         super().__init__(card, arrays)
         self.device = device
-        self.network = new_network(card.model, card.settings, card.vocabulary, self.asker.outputs, arrays).to(device)
+        self.network = new_network(card.model, card.settings, card.vocabulary, self.examples.outputs, arrays).to(device)
         self.reads_diagnoses = (
             card.task == "medications" and card.settings.readout == "diagnoses" and card.model != "linear"
         )
@@ -47,20 +47,20 @@ class Neural(Model):
         if isinstance(self.network, Network) and self.card.settings.counted_start:
             self.network.embedding.start_from(presence(bags, len(self.is_read)), self.card.settings.seed)
         readers = self.is_read[bags.token].sum() / len(bags.windows) if self.reads_diagnoses else 1
-        self.network.bias.data[:] = torch.tensor(self.popularity / readers).logit(1e-6)
+        self.network.bias.data[:] = torch.tensor(self.prevalence / readers).logit(1e-6)
 
-    def loss(self, lesson: Lesson) -> tuple[Tensor, Tensor]:
-        questions, chosen = lesson
-        batch = Batch.of(questions.bags, chosen, self.device)
+    def loss(self, example_batch: ExampleBatch) -> tuple[Tensor, Tensor]:
+        examples, chosen = example_batch
+        batch = Batch.of(examples.bags, chosen, self.device)
         maps: Maps | None = [] if self.card.model == "gct" and self.network.training else None
         slots, logits = self._logits(batch, maps)
         if self.card.task in ("diagnosis", "pretraining"):
-            hidden = torch.as_tensor(questions.hidden[batch.nodes], device=self.device)[slots]
+            hidden = torch.as_tensor(examples.hidden[batch.nodes], device=self.device)[slots]
             total = functional.cross_entropy(logits, hidden, ignore_index=-1, reduction="sum")
             count = (hidden >= 0).sum()
         else:
             rates = self._rates(batch, slots, logits)
-            is_true = torch.as_tensor(questions.answers[batch.encounters].toarray(), device=self.device)
+            is_true = torch.as_tensor(examples.answers[batch.encounters].toarray(), device=self.device)
             total = rates.sum() - (rates[is_true] + (_TINY - torch.expm1(-rates[is_true])).log()).sum()
             count = torch.tensor(len(rates))
         if maps:
@@ -70,7 +70,7 @@ class Neural(Model):
             total = total + self.card.settings.ridge / 2 * squares * count / self.vocabulary.encounters
         return total, count
 
-    def batch_chances(self, bags: Bags, chosen: Windows) -> tuple[Indices, Floats]:
+    def batch_probabilities(self, bags: Bags, chosen: Windows) -> tuple[Indices, Floats]:
         batch = Batch.of(bags, chosen, self.device)
         slots, logits = self.inspect(batch)
         if self.card.task == "diagnosis":
@@ -92,7 +92,7 @@ class Neural(Model):
             return super().embed(table)
         self.network.eval()
         read = self.read(table)
-        bags = self.asker.visible(self.vocabulary.encode(read))
+        bags = self.examples.visible(self.vocabulary.encode(read))
         vectors = np.zeros((len(read), self.card.settings.width))
         for batch in self.packed(bags):
             if self.card.task in ("diagnosis", "pretraining"):
@@ -111,6 +111,6 @@ class Neural(Model):
         return slots, self.network(batch, slots, maps)
 
     def _rates(self, batch: Batch, slots: Tensor, logits: Tensor) -> Tensor:
-        """Minus the log chance that no node calls for an output. With one node, its chance is the usual sigmoid."""
+        """Minus the log probability that no node calls for an output. With one node, that is the usual sigmoid."""
         rates = logits.new_zeros(len(batch.encounters), logits.shape[1])
         return rates.index_add(0, batch.owner[slots], functional.softplus(logits))

@@ -5,7 +5,7 @@ from typing import Any
 
 from wardround.arrays import Splits
 from wardround.clinical.databases import warn_of_shared_patients
-from wardround.encounters.models.model import Card
+from wardround.encounters.models.model import EncounterCard
 from wardround.encounters.models.neural import Neural
 from wardround.encounters.models.storage import load
 from wardround.encounters.settings import NETWORKS, ModelKind
@@ -24,11 +24,11 @@ def open_pretrained(folder: Path, kind: ModelKind, device: str) -> Neural:
     return model
 
 
-def inherited(card: Card) -> dict[str, Any]:
+def inherited(card: EncounterCard) -> dict[str, Any]:
     return card.settings.model_dump(include=_INHERITED)
 
 
-def check_agreement(pretrained: Neural, later: Card, table: Encounters, splits: Splits) -> None:
+def check_agreement(pretrained: Neural, later: EncounterCard, table: Encounters, splits: Splits) -> None:
     earlier = pretrained.card
     for name, value in inherited(earlier).items():
         if value != inherited(later)[name]:

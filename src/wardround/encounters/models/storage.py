@@ -7,9 +7,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from wardround.encounters.models.model import Card
+from wardround.encounters.models.baselines import Trees
+from wardround.encounters.models.model import EncounterCard
 from wardround.encounters.models.neural import Neural
-from wardround.encounters.models.plain import Trees
 from wardround.files.folders import Draft, stored_kind
 from wardround.learning.devices import choose_device
 from wardround.learning.folders import ENCOUNTER_MODEL, ENCOUNTER_SEARCH, read_model, training_warnings, write_model
@@ -17,7 +17,7 @@ from wardround.learning.roster import Roster
 from wardround.learning.training import seeded
 
 
-def new_model(card: Card, arrays: Mapping[str, Tensor], device: torch.device) -> Neural | Trees:
+def new_model(card: EncounterCard, arrays: Mapping[str, Tensor], device: torch.device) -> Neural | Trees:
     return Trees(card, arrays) if card.model == "trees" else Neural(card, arrays, device)
 
 
@@ -32,7 +32,7 @@ def load(folder: Path, device: str) -> Neural | Trees:
     folder = folder / "model" if stored_kind(folder) == ENCOUNTER_SEARCH else folder
     with read_model(folder, ENCOUNTER_MODEL) as (card, arrays), seeded(0, chosen):
         roster = Roster.taken_from(arrays)
-        model = new_model(Card.model_validate(card), arrays, chosen)
+        model = new_model(EncounterCard.model_validate(card), arrays, chosen)
         if isinstance(model, Neural):
             model.network.load_state_dict({name: arrays[f"network.{name}"] for name in model.network.state_dict()})
     model.roster = roster

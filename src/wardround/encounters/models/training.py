@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from wardround.encounters.links.parentage import fit_parentage
+from wardround.encounters.links.em import fit_links
 from wardround.encounters.models import pretrained as pretraining
-from wardround.encounters.models.model import Card, Popularity
-from wardround.encounters.models.neural import Lesson, Neural
-from wardround.encounters.models.plain import Trees, fit_logistic
+from wardround.encounters.models.baselines import Trees, fit_logistic
+from wardround.encounters.models.model import EncounterCard, PrevalenceBaseline
+from wardround.encounters.models.neural import ExampleBatch, Neural
 from wardround.encounters.models.storage import new_model, save
 from wardround.encounters.networks.gct import count_pairs
 from wardround.encounters.reading import read_encounters
@@ -28,7 +28,7 @@ from wardround.encounters.settings import (
     training_settings,
 )
 from wardround.encounters.table import Encounters
-from wardround.encounters.tasks import LEFT_OUT, Asker, Questions
+from wardround.encounters.tasks import LEFT_OUT, Examples, TaskExamples
 from wardround.encounters.vocabulary import Bags, Vocabulary
 from wardround.files.errors import WardroundError, listed, require_one_of, warn
 from wardround.files.folders import stored_folder
@@ -96,27 +96,27 @@ def learn(
     if job.pretrained:
         pretraining.check_agreement(job.pretrained, card, timely, splits)
         roster = roster + job.pretrained.roster if job.pretrained.roster else roster
-    asker, bags = Asker(job.task, card.vocabulary), card.vocabulary.encode(training)
-    taught = asker.for_scoring(bags, training)
-    _require_answers(table.name, job.task, taught)
-    checked, judged_on = asker.for_scoring(card.vocabulary.encode(validation), validation), "validation"
-    if not (len(checked.asked) if job.task == "mortality" else checked.answers.nnz):
+    examples, bags = TaskExamples(job.task, card.vocabulary), card.vocabulary.encode(training)
+    train = examples.for_scoring(bags, training)
+    _require_answers(table.name, job.task, train)
+    validation_examples, judged_on = examples.for_scoring(card.vocabulary.encode(validation), validation), "validation"
+    if not (len(validation_examples.asked) if job.task == "mortality" else validation_examples.answers.nnz):
         warn("No encounter can validate the model, so it is judged on its training encounters, which flatters it.")
-        checked, judged_on = taught, "training"
-    if len(taught.asked) < FEWEST_ENCOUNTERS and not quiet:
-        warn(f"Only {len(taught.asked)} training encounters: too few to learn from. Do not trust this model's answers.")
+        validation_examples, judged_on = train, "training"
+    if len(train.asked) < FEWEST_ENCOUNTERS and not quiet:
+        warn(f"Only {len(train.asked)} training encounters: too few to learn from. Do not trust this model's answers.")
 
-    counted = count_pairs(asker.visible(bags), card.vocabulary) if job.kind == "gct" else {}
+    counted = count_pairs(examples.visible(bags), card.vocabulary) if job.kind == "gct" else {}
     if job.kind in ATTENDING and settings.learn_links:
-        counted |= fit_parentage(bags, card.vocabulary)
+        counted |= fit_links(bags, card.vocabulary)
     with seeded(settings.seed, device):
         model = new_model(card, counted, device)
         if isinstance(model, Trees):
-            history = model.fit(taught, checked)
+            history = model.fit(train, validation_examples)
         elif (job.kind, job.task) == ("linear", "mortality"):
-            history = fit_logistic(model, taught, checked, training.encounters["patient_id"])
+            history = fit_logistic(model, train, validation_examples, training.encounters["patient_id"])
         else:
-            model.start_from(asker.visible(bags))
+            model.start_from(examples.visible(bags))
             if job.pretrained:
                 pretraining.copy_weights(job.pretrained, model)
             title = None if quiet else f"Training {job.kind}"
@@ -125,22 +125,22 @@ def learn(
                 if checkpoint
                 else None
             )
-            history = descend(title, model, training, bags, checked, kept_at)
+            history = descend(title, model, training, bags, validation_examples, kept_at)
 
     model.roster, model.warnings, kept = roster, table.warnings, settings.kept_loss(history)
-    baseline = _popularity_loss(Popularity(card, {}), checked)
+    baseline = _prevalence_loss(PrevalenceBaseline(card, {}), validation_examples)
     description = (
-        f"{job.kind} for {job.task}, trained on {len(taught.asked):,} encounters. On {len(checked.asked):,} "
-        f"{judged_on} encounters its log loss is {kept:.3f}; popularity gives {baseline:.3f}."
+        f"{job.kind} for {job.task}, trained on {len(train.asked):,} encounters. On {len(validation_examples.asked):,} "
+        f"{judged_on} encounters its log loss is {kept:.3f}; the prevalence baseline gives {baseline:.3f}."
     )
-    if job.task in LEFT_OUT and (unasked := len(training) - len(taught.asked)):
+    if job.task in LEFT_OUT and (unasked := len(training) - len(train.asked)):
         description += f" {unasked:,} training encounters with {LEFT_OUT[job.task]} were left out."
     if over := len(table) - len(timely):
         description += f" {over:,} encounters were over by hour {settings.hours:g}, and were left out."
     if job.task == "mortality" and card.data.is_retrospective:
         description += " It reads the whole stay, so it is retrospective, and no early warning."
     if kept >= baseline and not quiet:
-        warn(f"The {job.kind} model does no better than popularity.")
+        warn(f"The {job.kind} model does no better than the prevalence baseline.")
     return model, Training(Path(), description, history, kept, baseline)
 
 
@@ -149,27 +149,27 @@ def descend(
     model: Neural,
     training: Encounters,
     bags: Bags,
-    checked: Questions,
+    validation_examples: Examples,
     checkpoint: Checkpoint | None = None,
 ) -> pd.DataFrame:
     settings = model.card.settings
 
-    def epoch(random: np.random.Generator) -> Iterator[Lesson]:
-        questions = model.asker.for_training(bags, training, random).sampled(
-            settings.sampled_codes, model.is_read, random
-        )
-        batches = questions.bags.windows[questions.asked].shuffled(settings.batch_size, random)
-        return ((questions, chosen) for chosen in batches)
+    def epoch(rng: np.random.Generator) -> Iterator[ExampleBatch]:
+        sampled = model.examples.for_training(bags, training, rng).sampled(settings.sampled_codes, model.is_read, rng)
+        batches = sampled.bags.windows[sampled.asked].shuffled(settings.batch_size, rng)
+        return ((sampled, chosen) for chosen in batches)
 
-    checks = [(checked, chosen) for chosen in model.batches(checked.bags, checked.asked)]
+    checks = [
+        (validation_examples, chosen) for chosen in model.batches(validation_examples.bags, validation_examples.asked)
+    ]
     return fit(title, model.network, model.loss, epoch, checks, settings, checkpoint)
 
 
-def _card(training: Encounters, job: Job) -> Card:
+def _card(training: Encounters, job: Job) -> EncounterCard:
     if not len(training):
         raise WardroundError(f"{training.name} has no encounter in the training split. Add encounters.")
     died, settings = training.encounters["died"], job.settings
-    return Card(
+    return EncounterCard(
         model=job.kind,
         task=job.task,
         settings=settings,
@@ -180,21 +180,21 @@ def _card(training: Encounters, job: Job) -> Card:
     )
 
 
-def _require_answers(name: str, task: Task, taught: Questions) -> None:
-    if task == "mortality" and not len(taught.asked):
+def _require_answers(name: str, task: Task, train: Examples) -> None:
+    if task == "mortality" and not len(train.asked):
         raise WardroundError(f"{name} needs the column died, with 0 or 1, to learn mortality from.")
-    if task == "mortality" and taught.answers.nnz in (0, len(taught.asked)):
+    if task == "mortality" and train.answers.nnz in (0, len(train.asked)):
         raise WardroundError(f"{name}: all training encounters have the same outcome. Add encounters with the other.")
-    if not taught.answers.nnz:
+    if not train.answers.nnz:
         raise WardroundError(
             f"{name} has no code for the task '{task}' that several training people share. "
             "Add encounters; or, if they are cut before such codes are known, use the whole stay."
         )
 
 
-def _popularity_loss(model: Popularity, checked: Questions) -> float:
-    chances, hits = model.popularity.clip(1e-6, 1 - 1e-6), checked.answers.sum(0)
+def _prevalence_loss(model: PrevalenceBaseline, validation_examples: Examples) -> float:
+    probabilities, hits = model.prevalence.clip(1e-6, 1 - 1e-6), validation_examples.answers.sum(0)
     if model.card.task in ("diagnosis", "pretraining"):
-        return float(-(hits @ np.log(chances)) / hits.sum())
-    shares = hits / len(checked.asked)
-    return float(-(shares @ np.log(chances) + (1 - shares) @ np.log1p(-chances)))
+        return float(-(hits @ np.log(probabilities)) / hits.sum())
+    shares = hits / len(validation_examples.asked)
+    return float(-(shares @ np.log(probabilities) + (1 - shares) @ np.log1p(-probabilities)))

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from wardround.encounters.scoring.answers import Answers, of_risks
 from wardround.encounters.scoring.metrics import resampled, wilson
+from wardround.encounters.scoring.predictions import Predictions, of_risks
 from wardround.encounters.settings import Task
 from wardround.encounters.table import Encounters, Facts
 from wardround.learning.split import FEWEST_TO_REPORT
@@ -24,9 +24,9 @@ def question_name(task: Task, facts: Facts) -> str:
 
 
 def compare(
-    question: str, table: Encounters, answers: Mapping[str, Answers], seed: int, *, subgroups: bool = True
+    question: str, table: Encounters, answers: Mapping[str, Predictions], seed: int, *, subgroups: bool = True
 ) -> dict[str, pd.DataFrame]:
-    """`scores`, where `lead` is how far the first model is ahead of this one; and for mortality, `calibration`."""
+    """`scores`, where `lead` is the first model's paired difference from this one; and for mortality, `calibration`."""
     first = next(iter(answers.values())).encounters
     scored = table.encounters.join(table.demographics()).loc[first["place"].unique()].sort_index()
     groups, is_mortality = {EVERYONE: scored}, "brier" in first
@@ -52,7 +52,7 @@ def compare(
     }
 
 
-def _scores(members: pd.DataFrame, answers: Mapping[str, Answers], seed: int) -> pd.DataFrame:
+def _scores(members: pd.DataFrame, answers: Mapping[str, Predictions], seed: int) -> pd.DataFrame:
     person, people = pd.factorize(members["patient_id"])
     draws = {
         name: resampled(each, pd.Series(person, members.index), len(people), seed) for name, each in answers.items()
@@ -71,7 +71,7 @@ def _interval(draws: "pd.Series[float]") -> tuple[float, ...]:
     return draws.iloc[0], *draws.iloc[1:].quantile([0.025, 0.975])
 
 
-def _calibration(answers: Answers, people: "pd.Series[str]") -> pd.DataFrame:
+def _calibration(answers: Predictions, people: "pd.Series[str]") -> pd.DataFrame:
     """Of the first repeat, in bins of equal size."""
     rows = answers.ranks.query("repeat == 0").sort_values(["score", "place"])
     count = int(np.clip(rows["true"].sum() // 10, 3, _MOST_BINS))

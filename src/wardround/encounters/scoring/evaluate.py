@@ -13,13 +13,13 @@ import pandas as pd
 from wardround.arrays import Flags, Splits
 from wardround.clinical.databases import warn_of_shared_patients
 from wardround.encounters.links.weights import attending
-from wardround.encounters.models.model import Card, Model, Popularity
+from wardround.encounters.models.model import EncounterCard, Model, PrevalenceBaseline
 from wardround.encounters.models.storage import load
 from wardround.encounters.models.training import Job, learn
 from wardround.encounters.scoring import true_links
-from wardround.encounters.scoring.answers import ask
 from wardround.encounters.scoring.checks import findings
 from wardround.encounters.scoring.comparison import compare, question_name
+from wardround.encounters.scoring.predictions import ask
 from wardround.encounters.settings import ATTENDING, ModelKind, Task, training_settings
 from wardround.encounters.table import Encounters
 from wardround.encounters.tasks import LEFT_OUT
@@ -28,7 +28,7 @@ from wardround.files.findings import act_on
 from wardround.learning.roster import warn_of_doubtful_overlap
 from wardround.learning.split import checksum
 
-POPULARITY = "popularity"
+PREVALENCE = "popularity"
 _SHARED_WITH_BASELINES = {"test_sites", "ignore_codes", "demographics", "buckets", "fewest_people"}
 
 
@@ -59,8 +59,8 @@ def open_models(given: str | PathLike[str] | Sequence[str | PathLike[str]], devi
     """By their folders' names."""
     paths = [Path(each) for each in ([given] if isinstance(given, str | PathLike) else given)]
     names = [path.resolve().name for path in paths]
-    if not paths or len({*names, POPULARITY}) <= len(paths):
-        raise WardroundError(f"Give one or more models, whose folders have different names, and none '{POPULARITY}'.")
+    if not paths or len({*names, PREVALENCE}) <= len(paths):
+        raise WardroundError(f"Give one or more models, whose folders have different names, and none '{PREVALENCE}'.")
     return {name: load(path, device) for name, path in zip(names, paths, strict=True)}
 
 
@@ -92,8 +92,10 @@ def evaluate(table: Encounters, models: Mapping[str, Model], external: bool, see
                 given |= {"split_seed": None if table.has_own_split else card.data.split_seed}
                 settings = training_settings("default", card.task, kind, len(table), given)
                 rivals[kind] = learn(table, Job(card.task, kind, settings), device, quiet=True)[0]
-        answers = {name: ask(each, test, seed) for name, each in (rivals | {POPULARITY: Popularity(card, {})}).items()}
-        if answers[POPULARITY].encounters.empty:
+        answers = {
+            name: ask(each, test, seed) for name, each in (rivals | {PREVALENCE: PrevalenceBaseline(card, {})}).items()
+        }
+        if answers[PREVALENCE].encounters.empty:
             raise WardroundError(f"{table.name} has nothing to score: its test encounters have {LEFT_OUT[card.task]}.")
         parts.append(compare(question, test, answers, seed))
         linking = {name: attending(each) for name, each in rivals.items() if each.card.model in ATTENDING}
@@ -141,13 +143,13 @@ def _divide(table: Encounters, rivals: Mapping[str, Model], external: bool) -> t
     return timely.take(first == "train"), timely.take(first == "test")
 
 
-def _splits(table: Encounters, card: Card) -> Splits:
+def _splits(table: Encounters, card: EncounterCard) -> Splits:
     has_the_sites = set(card.settings.test_sites) <= set(table.encounters["site"])
     seed = None if table.has_own_split else card.data.split_seed
     return table.splits(seed, card.settings.test_sites if has_the_sites else ())
 
 
-def _may_have_met(name: str, card: Card, table: Encounters, external: bool) -> bool:
+def _may_have_met(name: str, card: EncounterCard, table: Encounters, external: bool) -> bool:
     """Of a model of format 1, which kept only a checksum of all its training people together."""
     # A hashed split holds for any table. One that a column gave, or that holds out sites, only for its own.
     is_hashed = card.data.split_seed is not None and not table.has_own_split and not card.settings.test_sites

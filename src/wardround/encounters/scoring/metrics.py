@@ -1,15 +1,17 @@
 """Scores under resamples of people."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
+from scipy.stats import binomtest
 
 from wardround.arrays import Floats
-from wardround.encounters.scoring.answers import Answers
+from wardround.encounters.scoring.predictions import Predictions
 from wardround.learning.resampling import resamples
 
 DRAWS, _AT_ONCE = 1000, 50
-_Z95 = 1.96
 
 
 def areas(true: Floats, false: Floats) -> dict[str, Floats]:
@@ -22,7 +24,7 @@ def areas(true: Floats, false: Floats) -> dict[str, Floats]:
     }
 
 
-def resampled(answers: Answers, person_of: "pd.Series[int]", people: int, seed: int) -> pd.DataFrame:
+def resampled(answers: Predictions, person_of: "pd.Series[int]", people: int, seed: int) -> pd.DataFrame:
     """A row for each resample and a column for each metric, as the mean over repeats.
 
     Only the encounters in the index of `person_of` count.
@@ -45,7 +47,7 @@ def resampled(answers: Answers, person_of: "pd.Series[int]", people: int, seed: 
     return pd.concat(by_repeat).groupby(level=0).mean()
 
 
-def wilson(hits: "pd.Series[float]", tries: "pd.Series[int]") -> tuple["pd.Series[float]", "pd.Series[float]"]:
-    """A share's 95% interval."""
-    centre, half = hits + _Z95**2 / 2, _Z95 * (hits * (1 - hits / tries) + _Z95**2 / 4) ** 0.5
-    return ((centre - half) / (tries + _Z95**2)).clip(lower=0), ((centre + half) / (tries + _Z95**2)).clip(upper=1)
+def wilson(hits: "pd.Series[float]", tries: "pd.Series[int]") -> Floats:
+    """The ends of each share's 95% interval, as [2, shares]."""
+    interval = cache(lambda k, n: binomtest(k, n).proportion_ci(method="wilson"))
+    return np.reshape([interval(round(k), int(n)) for k, n in zip(hits, tries, strict=True)], (-1, 2)).T

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from wardround.encounters.reading import BUILT, WORLD_ENCOUNTERS, read_encounters
+from wardround.encounters.reading import BUILT, SIMULATED_ENCOUNTERS, read_encounters
 from wardround.encounters.scoring.checks import findings
 from wardround.encounters.scoring.comparison import question_name
 from wardround.encounters.settings import Task
@@ -15,7 +15,7 @@ from wardround.files.findings import act_on
 from wardround.files.folders import stored_kind
 from wardround.files.frames import TableLike, at_path, path_of
 from wardround.studies.checksums import of_raw_files, of_table
-from wardround.studies.encounters.plan import Plan
+from wardround.studies.encounters.plan import EncounterPlan
 from wardround.studies.jobs import Jobs
 
 _FEWEST_PEOPLE = 5
@@ -35,7 +35,7 @@ class Question(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Inputs:
+class EncounterInputs:
     table: Encounters
     checksums: dict[str, str]
     folder: Path | None
@@ -45,9 +45,9 @@ class Inputs:
     """Why a question is not asked."""
 
 
-def open_inputs(source: TableLike, plan: Plan, jobs: Jobs) -> Inputs:
+def open_inputs(source: TableLike, plan: EncounterPlan, jobs: Jobs) -> EncounterInputs:
     path = path_of(source)
-    if path and path.is_dir() and stored_kind(path) not in (BUILT, WORLD_ENCOUNTERS):
+    if path and path.is_dir() and stored_kind(path) not in (BUILT, SIMULATED_ENCOUNTERS):
         path, checksums = _build(path, plan, jobs)
         table = read_encounters(at_path(source, path))
     else:
@@ -60,21 +60,23 @@ def open_inputs(source: TableLike, plan: Plan, jobs: Jobs) -> Inputs:
     questions, omissions = _questions(table, plan)
     if not questions:
         raise WardroundError(f"{table.name} can answer none of the study's questions. {' '.join(omissions)}")
-    return Inputs(table, checksums, path if path and stored_kind(path) == BUILT else None, questions, omissions)
+    return EncounterInputs(
+        table, checksums, path if path and stored_kind(path) == BUILT else None, questions, omissions
+    )
 
 
-def _build(folder: Path, plan: Plan, jobs: Jobs) -> tuple[Path, dict[str, str]]:
+def _build(folder: Path, plan: EncounterPlan, jobs: Jobs) -> tuple[Path, dict[str, str]]:
     # Imported here, so that a study of a table runs where DuckDB is absent.
     from wardround.encounters.build import build_encounters
-    from wardround.sources.code_layout import recognise_codes
+    from wardround.sources.codes.recognising import recognise_codes
 
-    checksums = of_raw_files(recognise_codes(folder), folder)
+    checksums = of_raw_files(recognise_codes(folder).paths, folder)
     needs = {"data": checksums, "settings": plan.build.model_dump(mode="json", exclude_unset=True)}
     build = partial(build_encounters, folder, settings=plan.build, resources=plan.resources)
     return jobs.folder("encounters", needs, build).path, checksums
 
 
-def _questions(table: Encounters, plan: Plan) -> tuple[list[Question], list[str]]:
+def _questions(table: Encounters, plan: EncounterPlan) -> tuple[list[Question], list[str]]:
     wanted, omissions, hours = [Question("mortality", table)], [], plan.study.hours
     if "mortality" in plan.study.tasks and (table.facts.hours or float("inf")) > hours:
         if table.has_times:

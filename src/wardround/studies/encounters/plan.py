@@ -57,7 +57,7 @@ class Fold(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class EncounterPlan:
     study: StudySettings
     build: BuildSettings
     overrides: TrainingSettings

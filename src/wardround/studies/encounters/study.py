@@ -20,11 +20,11 @@ from wardround.encounters.vocabulary import LAB, Vocabulary
 from wardround.files.errors import recorded_warnings, recording_warnings, warn
 from wardround.files.folders import claim_folder, stored_folder
 from wardround.files.frames import TableLike
-from wardround.report.encounter_cases import Attention, write_cases
-from wardround.report.encounter_pages import write_report
-from wardround.studies.encounters.inputs import Inputs, open_inputs
-from wardround.studies.encounters.plan import Plan
-from wardround.studies.encounters.work import Work
+from wardround.report.encounters.cases import Attention, write_cases
+from wardround.report.encounters.pages import write_report
+from wardround.studies.encounters.inputs import EncounterInputs, open_inputs
+from wardround.studies.encounters.jobs import EncounterJobs
+from wardround.studies.encounters.plan import EncounterPlan
 from wardround.studies.jobs import Jobs, Tables, versions
 from wardround.studies.workers import Workers
 
@@ -45,19 +45,19 @@ class EncounterStudy:
     warnings: tuple[str, ...] = field(default_factory=recorded_warnings)
 
 
-def run_study(source: TableLike, out: Path, plan: Plan, device: str, workers: Workers) -> EncounterStudy:
+def run_study(source: TableLike, out: Path, plan: EncounterPlan, device: str, workers: Workers) -> EncounterStudy:
     with claim_folder(out, KIND), recording_warnings():
         return _run(source, out, plan, device, workers)
 
 
-def _run(source: TableLike, out: Path, plan: Plan, device: str, workers: Workers) -> EncounterStudy:
+def _run(source: TableLike, out: Path, plan: EncounterPlan, device: str, workers: Workers) -> EncounterStudy:
     jobs = Jobs(out, workers.threads)
     inputs = open_inputs(source, plan, jobs)
     table, folds = inputs.table, plan.fold_count(inputs.table)
     if folds > 1 and table.has_own_split:
         warn(f"{table.name} has its own split, which the {folds} folds that were asked for replace.")
     divided = list(plan.folds(table, folds))
-    works = {each.title: Work(each, divided, plan, jobs, device) for each in inputs.questions}
+    works = {each.title: EncounterJobs(each, divided, plan, jobs, device) for each in inputs.questions}
     workers.finish(jobs, "Training", [task for work in works.values() for task in work.trainings()])
     workers.finish(jobs, "Scoring", [work.results for work in works.values()])
     results = [tables for work in works.values() for tables in work.results()]
@@ -106,7 +106,7 @@ def _for_the_console(table: Encounters, splits: Splits) -> Tables:
     }
 
 
-def _about_the_data(inputs: Inputs, vocabulary: Vocabulary) -> Tables:
+def _about_the_data(inputs: EncounterInputs, vocabulary: Vocabulary) -> Tables:
     table = inputs.table
     held = table.rows[["encounter", "code"]].drop_duplicates().join(table.codes["kind"], "code")
     kinds = held.groupby("kind")["code"].agg(codes="nunique", held="size").reset_index()
@@ -121,7 +121,7 @@ def _about_the_data(inputs: Inputs, vocabulary: Vocabulary) -> Tables:
     return tables | ({"rows": pd.read_csv(inputs.folder / "rows.csv")} if inputs.folder else {})
 
 
-def _about(inputs: Inputs, plan: Plan, folds: int) -> dict[str, Any]:
+def _about(inputs: EncounterInputs, plan: EncounterPlan, folds: int) -> dict[str, Any]:
     table, cap = inputs.table, plan.overrides.max_updates
     caveats = {
         "These patients are synthetic. Scores measure methods, and say nothing of care.": table.facts.synthetic,

@@ -6,37 +6,36 @@ import numpy as np
 import pandas as pd
 
 from wardround.arrays import Floats, Indices
+from wardround.evaluation.diagnostics.rollouts import STEPS
 from wardround.learning.batching import Windows
 from wardround.learning.split import FEWEST_TO_REPORT, places_of
-from wardround.sepsis.evaluation.answers import visible
-from wardround.sepsis.evaluation.illustration import STEPS
-from wardround.sepsis.explanations.explanation import Explanation, explain
-from wardround.sepsis.policies.policy import Policy
-from wardround.sepsis.predictor import Predictor
-from wardround.sepsis.rollouts import roll_out
-from wardround.sepsis.trajectories.returns import decisions
-from wardround.sepsis.trajectories.scaling import scale
-from wardround.sepsis.trajectories.scoring import total_acuity
-from wardround.sepsis.trajectories.table import Trajectories
-from wardround.sepsis.trajectories.treatments import Doses, Numbered
+from wardround.policies.explanations.explanation import Explanation, explain
+from wardround.policies.policy import Policy
+from wardround.policies.predictor import Predictor
+from wardround.policies.rollouts.rollout import roll_out
 from wardround.studies.jobs import Tables
+from wardround.trajectories.actions import ActionSpace
+from wardround.trajectories.returns import decisions
+from wardround.trajectories.scaling import scale
+from wardround.trajectories.scoring import total_acuity
+from wardround.trajectories.table import Trajectories
 
 _ACUITY_BANDS, _STEERED_STAYS = 8, 200
 EXPLAINED_STAYS, _EXPLAINED_STEP = 20, 5
 
 
-def habits(policy: Policy | None, treatments: Doses | Numbered, test: Trajectories) -> Tables:
+def action_shares(policy: Policy | None, space: ActionSpace, test: Trajectories) -> Tables:
     """How often a policy, or the clinicians, take each action; and their mean dose by acuity."""
-    decided, every_action = decisions(test).rows, treatments.describe(np.arange(treatments.count))
-    chances = (
-        policy.probabilities_under(policy.goals(), visible(test))[decided]
+    decided, every_action = decisions(test).rows, space.describe(np.arange(space.count))
+    probabilities = (
+        policy.probabilities_of(policy.goals(), test)[decided]
         if policy
-        else np.eye(treatments.count)[treatments.actions(test)[decided]]
+        else np.eye(space.count)[space.actions(test.rows)[decided]]
     )
-    tables = {"actions": every_action.filter(["action", "fluid", "vasopressor"]).assign(share=chances.mean(axis=0))}
+    tables = {"actions": every_action[["action", *space.treatments]].assign(share=probabilities.mean(axis=0))}
     if test.acuities:
         amounts, acuity = _amounts(every_action), total_acuity(test.rows)[decided]
-        doses = pd.DataFrame(chances @ amounts.to_numpy(), columns=amounts.columns).assign(acuity=acuity)
+        doses = pd.DataFrame(probabilities @ amounts.to_numpy(), columns=amounts.columns).assign(acuity=acuity)
         edges = np.nanquantile(acuity, np.linspace(0, 1, _ACUITY_BANDS, endpoint=False), method="lower")
         band = np.where(np.isnan(acuity), np.nan, np.digitize(acuity, edges))
         is_large = test.rows["patient_id"].iloc[decided].groupby(band).nunique() >= FEWEST_TO_REPORT
@@ -45,12 +44,12 @@ def habits(policy: Policy | None, treatments: Doses | Numbered, test: Trajectori
 
 
 def _amounts(actions: pd.DataFrame) -> pd.DataFrame:
-    if "fluid" in actions:
-        return actions[["typical_fluid_ml", "typical_vasopressor"]]
+    if len((doses := actions.filter(regex="^typical_")).columns):
+        return doses
     return pd.DataFrame({"treated": (actions["action"] > 0).astype(float)})
 
 
-def real_courses(test: Trajectories) -> pd.DataFrame:
+def real_rollouts(test: Trajectories) -> pd.DataFrame:
     """stay_id, horizon and acuity, as far as a rollout goes."""
     rows = {"stay_id": test.rows["stay_id"].array, "horizon": test.stays.positions, "acuity": total_acuity(test.rows)}
     return pd.DataFrame(rows).query(f"horizon <= {STEPS}")
@@ -61,8 +60,8 @@ def replayed(predictor: Predictor, test: Trajectories) -> tuple[pd.DataFrame, In
 
     The predictor is given the real doses, and reads its own predictions.
     """
-    stays, treatments = test.stays, predictor.encoding.treatments
-    ids, actions = pd.Index(test.labels["stay_id"].unique()), treatments.actions(test) % treatments.count
+    stays, space = test.stays, predictor.action_space
+    ids, actions = pd.Index(test.labels["stay_id"].unique()), space.actions(test.rows) % space.count
 
     def real_rows(stay_ids: pd.Series, horizons: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         """Each one's row in the table, and whether the stay lasted that long."""
@@ -70,26 +69,26 @@ def replayed(predictor: Predictor, test: Trajectories) -> tuple[pd.DataFrame, In
         return stays.first[stay] + np.minimum(horizon, stays.length[stay] - 1), horizon < stays.length[stay]
 
     def replay(table: pd.DataFrame) -> Floats:
-        chances: Floats = np.eye(treatments.count)[actions[real_rows(table["stay_id"], table["step"])[0]]]
-        return chances
+        probabilities: Floats = np.eye(space.count)[actions[real_rows(table["stay_id"], table["step"])[0]]]
+        return probabilities
 
-    courses = roll_out(replay, predictor, test, None, steps=STEPS, history=1, greedy=True, seed=0)
-    rows, lasted = real_rows(courses["stay_id"], courses["horizon"])
-    is_predicted = lasted & (courses["horizon"] > 0).to_numpy()
-    return courses[is_predicted].reset_index(drop=True), rows[is_predicted]
+    rollouts = roll_out(replay, predictor, test, None, steps=STEPS, history=1, greedy=True, seed=0)
+    rows, lasted = real_rows(rollouts["stay_id"], rollouts["horizon"])
+    is_predicted = lasted & (rollouts["horizon"] > 0).to_numpy()
+    return rollouts[is_predicted].reset_index(drop=True), rows[is_predicted]
 
 
 def errors_by_horizon(predictor: Predictor, test: Trajectories) -> pd.DataFrame:
-    courses, rows = replayed(predictor, test)
+    rollouts, rows = replayed(predictor, test)
     columns = [column for column in predictor.encoding.state if not column.is_fixed]
     names = [column.name for column in columns]
     real = scale(columns, test.values(names))
     guesses = {
-        "predictor": scale(columns, courses[names].to_numpy(dtype=float)),
-        "no change": real[rows - courses["horizon"].to_numpy()],
+        "predictor": scale(columns, rollouts[names].to_numpy(dtype=float)),
+        "no change": real[rows - rollouts["horizon"].to_numpy()],
     }
     errors = {name: pd.DataFrame(np.square(guess - real[rows])).mean(axis=1) for name, guess in guesses.items()}
-    by_horizon: pd.DataFrame = pd.DataFrame(errors).groupby(courses["horizon"]).mean()
+    by_horizon: pd.DataFrame = pd.DataFrame(errors).groupby(rollouts["horizon"]).mean()
     return by_horizon.reset_index().melt("horizon", var_name="guess").dropna()
 
 
@@ -99,10 +98,13 @@ def steering(policy: Policy, predictor: Predictor, test: Trajectories, seed: int
     for organ in policy.encoding.organs:
         for asked, goal in (("best", organ.column.low), ("worst", organ.column.high)):
             goals = policy.goals({organ.name: goal}, "hold")
-            courses = roll_out(policy, predictor, some, goals, steps=STEPS, history=1, greedy=False, seed=seed)
-            is_last = courses["horizon"] == STEPS
-            final = {"score": courses[organ.column.name][is_last], "acuity": pd.Series(total_acuity(courses[is_last]))}
-            for measure, values in (dict(_amounts(courses[~is_last]).items()) | final).items():
+            rollouts = roll_out(policy, predictor, some, goals, steps=STEPS, history=1, greedy=False, seed=seed)
+            is_last = rollouts["horizon"] == STEPS
+            final = {
+                "score": rollouts[organ.column.name][is_last],
+                "acuity": pd.Series(total_acuity(rollouts[is_last])),
+            }
+            for measure, values in (dict(_amounts(rollouts[~is_last]).items()) | final).items():
                 rows.append((organ.name, asked, goal, measure, values.mean()))
     return pd.DataFrame(rows, columns=["organ", "asked", "goal", "measure", "value"])
 

@@ -7,11 +7,11 @@ import pandas as pd
 
 from wardround.clinical.variables import STATE
 from wardround.learning.split import FEWEST_TO_REPORT
-from wardround.sepsis.split import SHARES
-from wardround.sepsis.trajectories.returns import decisions, returns_to_go
-from wardround.sepsis.trajectories.scoring import total_acuity
-from wardround.sepsis.trajectories.table import Trajectories
-from wardround.studies.sepsis.inputs import Inputs
+from wardround.studies.sepsis.inputs import SepsisInputs
+from wardround.trajectories.returns import decisions, returns_to_go
+from wardround.trajectories.scoring import total_acuity
+from wardround.trajectories.splits import SHARES
+from wardround.trajectories.table import Trajectories
 
 _USUAL = ("age", "female", "weight", "readmission", "sofa", "mean_bp", "lactate", "ventilated")
 _MOST_OTHERS = 8
@@ -21,7 +21,7 @@ def acuity_name(table: Trajectories) -> str:
     return "SAPS II" if "saps2" in table.rows else "Sum of the acuity scores"
 
 
-def flow(inputs: Inputs) -> pd.DataFrame:
+def flow(inputs: SepsisInputs) -> pd.DataFrame:
     """stage, label, stays"""
     sizes = {split: len(inputs.stays_of(split).stays) for split in SHARES}
     start = ("start", "stays in the table", len(inputs.table.stays))
@@ -39,7 +39,7 @@ def flow(inputs: Inputs) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["stage", "label", "stays"])
 
 
-def characteristics(inputs: Inputs) -> pd.DataFrame:
+def characteristics(inputs: SepsisInputs) -> pd.DataFrame:
     features = inputs.table.features
     shown = [name for name in _USUAL if name in features] or features[:_MOST_OTHERS]
     is_binary = {name: bool(inputs.table.rows[name].dropna().isin((0, 1)).all()) for name in shown}
@@ -68,8 +68,8 @@ def _describe(stays: Trajectories, is_binary: dict[str, bool]) -> Iterator[tuple
         label = ", ".join(filter(None, (STATE[name].label, STATE[name].unit))) if name in STATE else name
         known = first[name].dropna()
         yield label, "too few known" if len(known) < FEWEST_TO_REPORT else (_count if is_count else _quartiles)(known)
-    if "vasopressor" in first:
-        yield "Given a vasopressor at any step", _count(stays.rows.groupby("stay_id")["vasopressor"].max() > 0)
+    for name in (each for each in stays.treatments if each not in ("action", "fluid_ml")):
+        yield f"Given {name.replace('_', ' ')} at any step", _count(stays.rows.groupby("stay_id")[name].max() > 0)
 
 
 def _count(flags: "pd.Series[float] | pd.Series[bool]") -> str:

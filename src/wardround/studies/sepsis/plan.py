@@ -3,14 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any, Literal, NamedTuple, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from wardround.files.errors import require_one_of
+from wardround.cohorts.settings import CohortSettings
+from wardround.evaluation.nuisance.choice import NuisanceModels
+from wardround.files.errors import WardroundError
 from wardround.files.settings import Settings, as_toml, share_out
-from wardround.sepsis.cohort.settings import CohortSettings
-from wardround.sepsis.networks.settings import POLICY_KINDS, ModelKind, TrainingSettings, preset_settings
+from wardround.policies.model import Model
+from wardround.policies.registry import POLICIES, TrainingSettings, find_learner, training_settings
+from wardround.policies.settings import ModelSettings
 from wardround.sources.resources import Resources
 
 _SEEDS = {"quick": 1, "default": 3, "paper": 5}
@@ -20,21 +24,23 @@ _SMALLER_SHARES = (0.5, 0.75)
 
 class StudySettings(Settings):
     preset: Literal["quick", "default", "paper"] = "default"
+    """The models' preset."""
     seed: int = Field(default=0, ge=0, lt=2**62)
     """The first of the seeds."""
     seeds: int | None = Field(default=None, ge=1, le=100)
-    """Default: 1, 3 or 5, by the preset."""
-    models: tuple[str, ...] = Field(default=POLICY_KINDS, min_length=1)
+    """How many times each of our models is trained. Default: 1, 3 or 5, by the preset."""
+    models: tuple[Annotated[str, BeforeValidator(str)], ...] = Field(default=tuple(POLICIES), min_length=1)
+    """The policies: our names, and the files of your own."""
     true_stays: int | None = Field(default=None, ge=2, le=20_000)
-    """How many fresh patients a simulated world treats for each policy. Default: 2,000, or 500 if quick."""
+    """How many fresh patients a simulator treats for each policy. Default: 2,000, or 500 if quick."""
     data_sizes: bool = False
-    """Also train the first two policies on 50% and 75% of the training people."""
+    """Also train the first two of our policies on 50% and 75% of the training people."""
 
 
 class Run(NamedTuple):
     """One model to train."""
 
-    kind: ModelKind
+    kind: str
     seed: int
     share: float = 1
 
@@ -48,21 +54,28 @@ class Run(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class SepsisPlan:
     study: StudySettings
     cohort: CohortSettings
-    overrides: TrainingSettings
+    overrides: ModelSettings
     """What is set here holds for every model, over its preset."""
     resources: Resources
+    nuisance: NuisanceModels
 
     @classmethod
     def gather(cls, given: Mapping[str, Any], file: str | PathLike[str] | None = None) -> Self:
-        parts: tuple[Any, ...] = (StudySettings, CohortSettings, TrainingSettings, Resources)
+        parts: tuple[Any, ...] = (StudySettings, CohortSettings, TrainingSettings, Resources, NuisanceModels)
         shares = share_out(given, file, parts, "'sepsis cohort' and 'sepsis train'")
         plan = cls(*(part.gather(share) for part, share in zip(parts, shares, strict=True)))
         for name in plan.study.models:
-            plan.training(Run(require_one_of("policy", name, POLICY_KINDS), plan.study.seed))
+            plan.training(Run(find_learner(name, POLICIES).name, plan.study.seed))
+        if len(plan.users_files) < len(set(plan.study.models) - set(POLICIES)):
+            raise WardroundError("Two of the models' files have one name. Give each a name of its own.")
         return plan
+
+    @property
+    def users_files(self) -> dict[str, Path]:
+        return {Path(name).stem: Path(name) for name in self.study.models if name not in POLICIES}
 
     @property
     def seeds(self) -> range:
@@ -72,29 +85,37 @@ class Plan:
     def true_stays(self) -> int:
         return self.study.true_stays or _TRUE_STAYS[self.study.preset]
 
-    def policies(self, has_acuities: bool) -> list[ModelKind]:
-        """medt is left out where it could have no goals, unless it was asked for by name."""
-        is_able = has_acuities or self.study.models != POLICY_KINDS
-        kinds: list[ModelKind] = [
-            kind for kind in POLICY_KINDS if kind in self.study.models and (is_able or kind != "medt")
+    def learner(self, kind: str) -> type[Model]:
+        return find_learner(self.users_files.get(kind, kind))
+
+    def policies(self, has_acuities: bool) -> list[str]:
+        """One that needs goals is left out where it could have none, unless it was asked for by name."""
+        is_able = has_acuities or self.study.models != tuple(POLICIES)
+        ours = [
+            name for name, each in POLICIES.items() if name in self.study.models and (is_able or not each.needs_goals)
         ]
         # The first policy is the one that the report and the console steer.
-        return kinds if "medt" in kinds else sorted(kinds, key=lambda kind: kind != "guided")
+        first = [name for name in ours if POLICIES[name].reads_goals][:1]
+        return list(dict.fromkeys([*first, *ours, *self.users_files]))
 
-    def runs(self, policies: list[ModelKind]) -> list[Run]:
-        smaller = [(kind, share) for kind in policies[:2] for share in _SMALLER_SHARES if self.study.data_sizes]
-        every = [*((kind, 1.0) for kind in policies), *smaller]
-        return [Run(kind, seed, share) for seed in self.seeds for kind, share in every]
+    def runs(self, policies: list[str]) -> list[Run]:
+        """A user's learner takes no seed, so it is fitted once."""
+        ours = [kind for kind in policies if kind in POLICIES]
+        smaller = [(kind, share) for kind in ours[:2] for share in _SMALLER_SHARES if self.study.data_sizes]
+        every = [*((kind, 1.0) for kind in ours), *smaller]
+        users = [Run(kind, self.study.seed) for kind in self.users_files]
+        return [*(Run(kind, seed, share) for seed in self.seeds for kind, share in every), *users]
 
-    def training(self, run: Run) -> TrainingSettings:
+    def training(self, run: Run) -> ModelSettings:
         given = self.overrides.model_dump(exclude_unset=True) | {"seed": run.seed}
         given["training_share"] = self.overrides.training_share * run.share
-        return TrainingSettings.gather(given, defaults=preset_settings(self.study.preset, run.kind))
+        return training_settings(self.learner(run.kind), self.study.preset, given)
 
     def as_toml(self, builds_cohort: bool, *, names_stays: bool = True) -> str:
         values = self.study.model_dump(mode="json") | {"seeds": len(self.seeds), "true_stays": self.true_stays}
         values |= self.cohort.model_dump(mode="json") if builds_cohort else {}
         values |= self.overrides.model_dump(mode="json", exclude_unset=True)
+        values |= {name: str(each) for name, each in self.nuisance if isinstance(each, str | PathLike)}
         if self.cohort.exclude_stays and not names_stays:
             del values["exclude_stays"]
             return (

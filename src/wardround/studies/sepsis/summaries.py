@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from wardround.evaluation.targets.target_policy import CLINICIANS
 from wardround.learning.split import FEWEST_TO_REPORT
-from wardround.sepsis.evaluation.candidates import CLINICIANS
-from wardround.sepsis.trajectories.returns import ended_badly
-from wardround.sepsis.trajectories.scoring import total_acuity
-from wardround.sepsis.trajectories.table import Trajectories
+from wardround.trajectories.returns import ended_badly
+from wardround.trajectories.scoring import total_acuity
+from wardround.trajectories.table import Trajectories
 
 _BETTER_CASES, _WORSE_CASES = 4, 6
 
@@ -20,13 +20,13 @@ def over_seeds(table: pd.DataFrame, keys: Sequence[str], column: str = "value") 
     return pd.DataFrame({column: groups.mean(), "error": groups.sem()}).reset_index()
 
 
-def finals(courses: pd.DataFrame) -> pd.DataFrame:
-    return courses.drop_duplicates(["policy", "seed", "training_share", "stay_id"], keep="last")
+def finals(rollouts: pd.DataFrame) -> pd.DataFrame:
+    return rollouts.drop_duplicates(["policy", "seed", "training_share", "stay_id"], keep="last")
 
 
-def final_acuity(courses: pd.DataFrame, training: Trajectories, test: Trajectories) -> pd.DataFrame:
+def final_acuity(rollouts: pd.DataFrame, training: Trajectories, test: Trajectories) -> pd.DataFrame:
     """By policy and group. The error is over seeds where there are several, and else over stays."""
-    last, parts = finals(courses), []
+    last, parts = finals(rollouts), []
     for division, group, stays in _groups(training, test):
         by_seed = last[last["stay_id"].isin(stays)].groupby(["policy", "seed"], sort=False)["acuity"]
         table = over_seeds(by_seed.mean().reset_index(), ["policy"], "acuity")
@@ -57,25 +57,25 @@ def _groups(training: Trajectories, test: Trajectories) -> Iterator[tuple[str, s
             yield from ((division, group, stays["stay_id"]) for group, stays in filled.items())
 
 
-def extremes(courses: pd.DataFrame, lead: str, rival: str) -> tuple[dict[str, pd.DataFrame], str]:
-    """Of one seed's courses: where `lead` ends furthest below and above `rival`, and how often it does each."""
-    last = finals(courses).pivot_table("acuity", "stay_id", "policy", dropna=False)
-    gap = (last[lead] - last[rival]).round(6).sort_values(kind="stable")
-    shown = pd.concat(courses[courses["policy"] == name] for name in (lead, rival, CLINICIANS))
+def extremes(rollouts: pd.DataFrame, first: str, second: str) -> tuple[dict[str, pd.DataFrame], str]:
+    """Of one seed's rollouts: where `first` ends furthest below and above `second`, and how often it does each."""
+    last = finals(rollouts).pivot_table("acuity", "stay_id", "policy", dropna=False)
+    gap = (last[first] - last[second]).round(6).sort_values(kind="stable")
+    shown = pd.concat(rollouts[rollouts["policy"] == name] for name in (first, second, CLINICIANS))
     by_stay = shown.set_index("stay_id")[["policy", "horizon", "acuity"]]
     picked = {"better": gap[gap < 0].head(_BETTER_CASES), "worse": gap[gap > 0].iloc[::-1].head(_WORSE_CASES)}
     words = (
-        f"Against {rival}, the course predicted under {lead} ends better in {(gap < 0).mean():.0%} of test stays, "
+        f"Against {second}, the rollout of {first} ends better in {(gap < 0).mean():.0%} of test stays, "
         f"and worse in {(gap > 0).mean():.0%}."
     )
     return {name: by_stay.loc[gaps.index].reset_index() for name, gaps in picked.items()}, words
 
 
-def data_sizes(runs: pd.DataFrame, courses: pd.DataFrame | None) -> pd.DataFrame:
+def data_sizes(runs: pd.DataFrame, rollouts: pd.DataFrame | None) -> pd.DataFrame:
     """By policy and share of the training people: the final acuity, the estimates and the truth."""
     keys = ["policy", "seed", "training_share"]
-    if courses is not None:
-        runs = runs.join(finals(courses).groupby(keys)["acuity"].mean(), on=keys)
+    if rollouts is not None:
+        runs = runs.join(finals(rollouts).groupby(keys)["acuity"].mean(), on=keys)
     runs = runs[runs.groupby("policy")["training_share"].transform("nunique") > 1].sort_values(
         "training_share", kind="stable"
     )

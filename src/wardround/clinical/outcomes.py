@@ -1,0 +1,10 @@
+"""The outcomes that a cohort can have."""
+
+from typing import Literal
+
+Outcome = Literal["hospital", "icu-48h", "90d"]
+OUTCOME_WORDS: dict[Outcome, str] = {
+    "hospital": "death in hospital",
+    "icu-48h": "death in the ICU or within 48 hours of leaving it",
+    "90d": "death within 90 days of ICU entry",
+}

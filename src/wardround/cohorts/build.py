@@ -1,0 +1,90 @@
+"""A cohort folder, from a database folder."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from wardround.clinical.outcomes import OUTCOME_WORDS
+from wardround.clinical.variables import STATE
+from wardround.cohorts.checks import check_cohort
+from wardround.cohorts.selection import EXCLUSIONS
+from wardround.cohorts.settings import CohortSettings
+from wardround.cohorts.steps import cohort_tables
+from wardround.files.errors import listed, recorded_warnings, warn
+from wardround.files.folders import stored_folder
+from wardround.files.outputs import write_csv
+from wardround.sources.attrition import CONTRADICTORY, attrition
+from wardround.sources.reader import open_reader
+from wardround.sources.resources import Resources
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Where a cohort was written, and its summary."""
+
+    path: Path
+    description: str
+    attrition: pd.DataFrame
+    """rule, removed, remaining"""
+    coverage: pd.DataFrame
+    """variable, unit, and the shares of steps where it is known and where it was freshly measured"""
+    rows: pd.DataFrame
+    """source, itemid, label, unit, fate, rows"""
+    warnings: tuple[str, ...] = field(default_factory=recorded_warnings)
+
+
+def build_cohort(folder: Path, out: Path, settings: CohortSettings, resources: Resources) -> Cohort:
+    source = open_reader(folder, reads_storetime=settings.chart_time == "storetime")
+    with stored_folder(out, "sepsis cohort") as draft:
+        work = partial(cohort_tables, settings=settings)
+        parts, dispositions = source.map(work, draft.path / "scratch", resources)
+        steps, stays = (
+            pd.concat(tables).sort_values("stay_id", kind="stable", ignore_index=True)
+            for tables in zip(*parts, strict=True)
+        )
+        description = _describe("Synthetic hospital" if source.is_synthetic else source.name, steps, settings)
+        removed = attrition(stays["reason"], "all ICU stays", EXCLUSIONS)
+        removed = removed[(removed["rule"] != CONTRADICTORY) | (removed["removed"] > 0)].reset_index(drop=True)
+        if unknown := set(settings.exclude_stays) - set(stays["stay_id"]):
+            warn(f"{len(unknown):,} stays to exclude are not in the database.", f"They are {listed(sorted(unknown))}.")
+        check_cohort(stays, coverage := _coverage(steps), dispositions)
+        cohort = Cohort(out, description, removed, coverage, dispositions)
+
+        steps.to_parquet(draft.path / "steps.parquet", index=False)
+        stays.to_parquet(draft.path / "stays.parquet", index=False)
+        for name in ("attrition", "coverage", "rows"):
+            write_csv(getattr(cohort, name), draft.path / f"{name}.csv")
+        draft.manifest = {
+            "database": source.name,
+            "synthetic": source.is_synthetic,
+            "description": description,
+            "retrospective": settings.window == "paper",
+            "settings": settings.model_dump(mode="json"),
+        }
+    return cohort
+
+
+def _describe(database: str, steps: pd.DataFrame, settings: CohortSettings) -> str:
+    stays = steps.drop_duplicates("stay_id")
+    text = (
+        f"{database}: {len(stays):,} Sepsis-3 stays of {stays['patient_id'].nunique():,} people, "
+        f"{steps['fluid_ml'].count():,} decisions, {settings.step_hours:g} hours apart, for up to "
+        f"{settings.max_steps * settings.step_hours:g} hours. "
+        f"Outcome: {OUTCOME_WORDS[settings.outcome]} ({stays['died'].sum():,} stays)."
+    )
+    if settings.chart_time == "storetime":
+        text += " Bedside rows count from when they were stored."
+    if settings.window == "paper":
+        text += " The window is retrospective: it starts before anyone could know that the patient had sepsis."
+    return text
+
+
+def _coverage(steps: pd.DataFrame) -> pd.DataFrame:
+    fresh = steps.filter(like="measured_").mean()
+    shares = [
+        (name, variable.unit, steps[name].notna().mean(), fresh.get(f"measured_{name}"))
+        for name, variable in STATE.items()
+    ]
+    return pd.DataFrame(shares, columns=["variable", "unit", "known", "fresh"]).round(4)

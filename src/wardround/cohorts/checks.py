@@ -1,0 +1,43 @@
+"""What a cohort's own summary shows to be amiss in its raw files."""
+
+import pandas as pd
+
+from wardround.files.errors import listed, warn
+from wardround.sources.attrition import CONTRADICTORY
+from wardround.trajectories.splits import FEWEST_STAYS
+
+_UNREADABLE = ("implausible value", "unknown unit")
+_FEWEST_ROWS, _MOST_UNREADABLE, _MOST_REPEATED = 10, 0.25, 0.01
+
+
+def check_cohort(stays: pd.DataFrame, coverage: pd.DataFrame, rows: pd.DataFrame) -> None:
+    if contradictory := (stays["reason"] == CONTRADICTORY).sum():
+        warn(
+            f"{contradictory:,} stays are left out because their times contradict each other, such as a date of death "
+            "before a stay that ended alive. stays.parquet names them."
+        )
+    if len(never := coverage["variable"][coverage["known"] == 0]):
+        warn(
+            f"These variables are never known in the cohort: {listed(never, most=len(never))}. "
+            "rows.csv says what became of their raw rows."
+        )
+    _check_rows(rows[rows["itemid"].notna() & (rows["fate"] != "not near an ICU stay")])
+    if (included := stays["included"].sum()) < FEWEST_STAYS:
+        warn(f"The cohort has {included} stays: too few to learn a policy from, but enough to try the commands.")
+
+
+def _check_rows(rows: pd.DataFrame) -> None:
+    counts = rows.assign(
+        repeated=rows["rows"].where(rows["fate"] == "repeats another row", 0),
+        unreadable=rows["rows"].where(rows["fate"].isin(_UNREADABLE), 0),
+    )
+    for source, (every, repeated) in counts.groupby("source")[["rows", "repeated"]].sum().iterrows():
+        if repeated > _MOST_REPEATED * every:
+            warn(f"{repeated:,} of the {every:,} rows used of {source} repeat another row, and are counted once.")
+    items = counts.groupby(["itemid", "label"])[["rows", "unreadable"]].sum()
+    lost = items[(items["unreadable"] >= _FEWEST_ROWS) & (items["unreadable"] > _MOST_UNREADABLE * items["rows"])]
+    if len(lost):
+        names = listed(f"{label} ({item:.0f})" for item, label in lost.index)
+        warn(
+            f"Many rows of these items are implausible or in an unknown unit, and are left out: {names}. See rows.csv."
+        )

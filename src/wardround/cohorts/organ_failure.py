@@ -1,0 +1,106 @@
+"""The findings that SOFA is scored from, and the score as it was known at a moment."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+
+from wardround.arrays import Floats
+from wardround.clinical import sofa
+from wardround.cohorts.series import Series
+from wardround.cohorts.timeline import EVER, Timeline, floats
+from wardround.sources.records import DAY, HOUR, SUPPORT
+
+_SUPPORT_LASTS = 14 * HOUR
+# mimic-code's own limits, wider than those of a state.
+_SEPSIS3_LIMITS = {
+    "platelets": (0, np.inf),
+    "bilirubin": (0, np.inf),
+    "creatinine": (0, 150.001),
+    "mean_bp": (0, 300),
+    "pao2_fio2": (-np.inf, np.inf),
+    "urine": (-np.inf, np.inf),
+}
+
+
+@dataclass(frozen=True)
+class Findings:
+    organ: str
+    time: Floats
+    known: Floats
+    points: Floats
+
+
+def breathing_support(timeline: Timeline, moments: Floats) -> Floats:
+    """The support charted last before each moment, as a value of `SUPPORT`."""
+    charted = timeline.known("breathing").per_moment(np.maximum)
+    return np.nan_to_num(charted.last(moments - _SUPPORT_LASTS, moments), nan=SUPPORT["none"])
+
+
+def findings(timeline: Timeline, gcs: Series, *, for_sepsis3: bool) -> list[Findings]:
+    """Everything but the drips. Sepsis-3 takes the rows that mimic-code takes; a state, the plausible ones."""
+
+    def rows(signal: str) -> pd.DataFrame:
+        found = timeline.rows(signal)
+        if not for_sepsis3:
+            return found[found["plausible"]]
+        low, high = _SEPSIS3_LIMITS[signal]
+        in_range = found["value"].between(low, high, inclusive="neither")
+        return found[in_range & (found["same_admission"] | (signal == "pao2_fio2"))]
+
+    def scored(name: str, time: npt.ArrayLike, known: npt.ArrayLike, values: npt.ArrayLike) -> Findings:
+        organ, bands = sofa.FINDINGS[name]
+        return Findings(organ, np.asarray(time, dtype=float), np.asarray(known, dtype=float), bands(values))
+
+    gases = rows("pao2_fio2")
+    invasive = breathing_support(timeline, floats(gases["time"]) + 1) == SUPPORT["invasive"]
+    labs = {name: rows(name) for name in ("platelets", "bilirubin", "creatinine")}
+    labs |= {"pao2_fio2": gases[~invasive], "pao2_fio2_ventilated": gases[invasive]}
+    pressures, urine = rows("mean_bp"), rows("urine")
+    bedside = {
+        "gcs": gcs,
+        "mean_bp": Series.of(pressures["time"], pressures["value"]).mean_per_moment(),
+        "urine_per_day": _urine_per_day(timeline, Series.of(urine["time"], urine["value"])),
+    }
+    if for_sepsis3:
+        bedside["urine_per_day"] = _highest_of_each_hour(bedside["urine_per_day"])
+    return [
+        *(scored(name, found["time"], found["known"], found["value"]) for name, found in labs.items()),
+        *(scored(name, series.times, series.times, series.values) for name, series in bedside.items()),
+    ]
+
+
+def sofa_known_at(timeline: Timeline, gcs: Series, moments: Floats) -> Floats:
+    """Each organ's worst points among what became known in the 24 hours before, summed."""
+    worst = {organ: np.zeros(len(moments)) for organ in sofa.ORGANS}
+    for found in findings(timeline, gcs, for_sepsis3=False):
+        points = Series.of(found.known, found.points).over(np.maximum, moments - DAY, moments)
+        worst[found.organ] = np.fmax(worst[found.organ], points)
+    for drug in sofa.DRUG_POINTS:
+        points = sofa.drug_points(drug, timeline.drips(drug).peak(moments - DAY, moments))
+        worst["cardiovascular"] = np.fmax(worst["cardiovascular"], points)
+    total: Floats = np.sum(list(worst.values()), axis=0)
+    return total
+
+
+def end_of_hour(moments: Floats) -> Floats:
+    """mimic-code's hours hold their end and not their start."""
+    return np.ceil(moments / HOUR) * HOUR
+
+
+def _urine_per_day(timeline: Timeline, urine: Series) -> Series:
+    """At each charted volume, the last 23 hours' volumes scaled to a day, if they took 22 to 30 hours to form."""
+    urine = urine.per_moment(np.add)
+    since, until = urine.times - 23 * HOUR, urine.times + 1
+    emptied = Series(urine.times, urine.times).last(since - EVER, since)
+    beats = timeline.rows("heart_rate")
+    monitored = Series.of(beats["time"], beats["value"]).first_time(since - EVER, until)
+    hours = (urine.times - np.where(np.isnan(emptied), monitored, emptied)) / HOUR
+    whole_day = (np.round(hours, 2) >= 22) & (np.round(hours, 2) <= 30)
+    per_day = urine.over(np.add, since, until)[whole_day] / np.round(hours[whole_day], 2) * 24
+    return Series(urine.times[whole_day], per_day)
+
+
+def _highest_of_each_hour(series: Series) -> Series:
+    return Series(end_of_hour(series.times), series.values).per_moment(np.maximum)

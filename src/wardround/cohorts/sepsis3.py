@@ -1,0 +1,95 @@
+"""mimic-code's MIMIC-IV Sepsis-3 rule, and the moment when a clinician could have known that it was met."""
+
+import numpy as np
+import pandas as pd
+
+from wardround.clinical import sofa
+from wardround.cohorts.coma_scale import coma_scale
+from wardround.cohorts.organ_failure import Findings, end_of_hour, findings
+from wardround.cohorts.series import Series
+from wardround.cohorts.timeline import EVER, Timeline, floats
+from wardround.sources.records import DAY, HOUR, MINUTE
+
+_LAST_MINUTE_OF_DAY = DAY - MINUTE
+
+
+def sepsis3(timeline: Timeline) -> pd.DataFrame:
+    """For each stay: `suspected`; and, if it is septic, its `suspicion`, `sofa_hour` and `known` moments."""
+    pairs = _suspicions(timeline)
+    hours = hourly_sofa(timeline)
+    raised = hours[hours["sofa"] >= 2]
+    rise_known = Series(floats(raised["end"]), floats(raised["known"]))
+    start, end = floats(pairs["suspicion"]) - 48 * HOUR, floats(pairs["suspicion"]) + 24 * HOUR + 1
+    pairs["sofa_hour"] = rise_known.first_time(start, end)
+    pairs["known"] = np.maximum(pairs["known"], rise_known.over(np.minimum, start, end))
+
+    septic = pairs.dropna().groupby("stay").min().reindex(timeline.stays.index)
+    return septic.assign(suspected=timeline.stays.index.isin(pairs["stay"]))
+
+
+def _suspicions(timeline: Timeline) -> pd.DataFrame:
+    """Each antibiotic with a culture up to 72 hours before or 24 after. Equal times pair in neither way."""
+    given = floats(timeline.antibiotics["time"])
+    day = np.floor(given / DAY) * DAY
+    taken, date_only = floats(timeline.cultures["time"]), timeline.cultures["date_only"].to_numpy(dtype=bool)
+    timed, dated = (Series.of(times, times) for times in (taken[~date_only], taken[date_only]))
+
+    timed_before = timed.first_time(given - 72 * HOUR, given)
+    dated_before = dated.first_time(day - 3 * DAY, day + 1)
+    timed_after = timed.first_time(given + 1, given + 24 * HOUR + 1)
+    dated_after = dated.first_time(day + DAY, day + DAY + 1)
+    # On one day, a culture with a time ranks before one without.
+    dated_is_first = np.isnan(timed_before) | (dated_before + DAY <= timed_before)
+    culture_before = np.where(dated_is_first, dated_before, timed_before)
+
+    # What has only a date is surely known only when that day is over.
+    culture_known = np.fmin(
+        np.fmin(timed_before, timed_after), np.fmin(dated_before, dated_after) + _LAST_MINUTE_OF_DAY
+    )
+    order_known = given + timeline.antibiotics["date_only"].to_numpy(dtype=bool) * _LAST_MINUTE_OF_DAY
+    pairs = {
+        "stay": timeline.stay_at(given),
+        "suspicion": np.where(np.isnan(culture_before), given, culture_before),
+        "known": np.maximum(order_known, culture_known),
+    }
+    return pd.DataFrame(pairs).dropna()
+
+
+def hourly_sofa(timeline: Timeline) -> pd.DataFrame:
+    """Each monitored hour's `end`, its worst points per organ over 24 hours, and their sum, `sofa`.
+
+    `known` is when enough had been reported to show that the sum is 2 or more.
+    """
+    rows = timeline.rows("heart_rate")
+    beats = Series.of(rows["time"], rows["time"])
+    entered = floats(timeline.stays["entered"])
+    first, last = (beats.over(pick, entered - EVER, entered + EVER) for pick in (np.minimum, np.maximum))
+    counts = np.nan_to_num(np.ceil((last - first) / HOUR) + 1).astype(int)
+    number = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+    first = np.repeat(first, counts)
+    ends = end_of_hour(first) + number * HOUR
+    # An hour is scored only if the heart rate was charted that far, which is itself learnt at some moment.
+    hour_exists = beats.first_time(first + (number - 1) * HOUR + 1, first + EVER)
+
+    found = findings(timeline, coma_scale(timeline, "normal"), for_sepsis3=True)
+    # Drips count at each hour's end, from a day before the first hour.
+    sampled = np.concatenate([ends, (ends[number == 0, None] - HOUR * np.arange(1, 24)).ravel()])
+    for drug in sofa.DRUG_POINTS:
+        points = sofa.drug_points(drug, timeline.drips(drug).just_before(sampled))
+        found.append(Findings("cardiovascular", sampled, sampled, points))
+
+    hours, one_point, two_points = {}, [], []
+    window = (ends - DAY + 1, ends + 1)
+    for organ in sofa.ORGANS:
+        time, known, points = (
+            np.concatenate([getattr(each, part) for each in found if each.organ == organ])
+            for part in ("time", "known", "points")
+        )
+        time, known, points = time[points > 0], known[points > 0], points[points > 0]
+        hours[organ] = np.nan_to_num(Series.of(time, points).over(np.maximum, *window))
+        one_point.append(Series.of(time, known).over(np.minimum, *window))
+        two_points.append(Series.of(time[points >= 2], known[points >= 2]).over(np.minimum, *window))
+    second_organ = np.sort(one_point, axis=0)[1]
+    shown = np.fmin.reduce([second_organ, *two_points])
+    total = np.sum(list(hours.values()), axis=0)
+    return pd.DataFrame({"end": ends, **hours, "sofa": total, "known": np.max([shown, ends, hour_exists], 0)})

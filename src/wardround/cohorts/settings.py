@@ -1,0 +1,38 @@
+"""The choices that define a cohort."""
+
+import math
+from typing import Any, Literal
+
+from pydantic import Field
+
+from wardround.clinical.outcomes import Outcome
+from wardround.files.settings import Settings
+
+IntubatedGcs = Literal["carry", "normal", "lowest"]
+
+
+def _steps_of_usual_follow_up(settings: dict[str, Any]) -> int:
+    return math.ceil(80 / float(settings.get("step_hours", 4)))
+
+
+class CohortSettings(Settings):
+    outcome: Outcome = "hospital"
+    """Death in hospital; in the ICU or within 48 hours of leaving it; or within 90 days of entering it."""
+    window: Literal["onset", "paper"] = "onset"
+    """Start once sepsis is known, or, with hindsight, 24 hours before it was suspected."""
+    step_hours: float = Field(default=4, ge=0.25, le=24)
+    """Hours between decisions. `input_4h` and `output_4h` always cover 4."""
+    max_steps: int = Field(default_factory=_steps_of_usual_follow_up, ge=1, le=1000)
+    """Decisions in a stay, at most. Default: as many as cover 80 hours."""
+    first_stay_only: bool = False
+    """Keep only each person's first ICU stay, septic or not."""
+    exclude_stays: tuple[int, ...] = ()
+    """Stay ids to leave out."""
+    intubated_gcs: IntubatedGcs = "carry"
+    """GCS while intubated: the total from before; 15, as mimic-code has it; or a verbal score of 1."""
+    vasopressor_dose: Literal["peak", "mean"] = "peak"
+    """A step's highest summed rate, or its time-weighted mean."""
+    chart_time: Literal["charttime", "storetime"] = "charttime"
+    """Bedside rows are known at the time that they are charted for, or only once they were stored."""
+    split_seed: int = 0
+    """A person's split (70/15/15) is a hash of their id and this seed."""

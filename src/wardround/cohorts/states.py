@@ -1,0 +1,72 @@
+"""A patient's state and scores at a moment, from what was known before it."""
+
+import numpy as np
+import pandas as pd
+
+from wardround.arrays import Floats
+from wardround.clinical.saps2 import saps2
+from wardround.clinical.sirs import sirs
+from wardround.clinical.variables import MEASURED, STATE
+from wardround.cohorts.coma_scale import coma_scale
+from wardround.cohorts.organ_failure import breathing_support, sofa_known_at
+from wardround.cohorts.settings import CohortSettings
+from wardround.cohorts.timeline import EVER, Timeline, floats
+from wardround.sources.records import DAY, HOUR, SUPPORT
+
+# Under this, a day's urine cannot be told from what has been collected.
+_SHORTEST_COLLECTION = 4 * HOUR
+
+
+def states(timeline: Timeline, moments: Floats, settings: CohortSettings) -> pd.DataFrame:
+    """One row per moment: the state variables, the scores, and which values are fresh."""
+    since = moments - round(settings.step_hours * HOUR)
+    stays = timeline.stays.iloc[timeline.stay_at(moments)]
+    gcs = coma_scale(timeline, settings.intubated_gcs)
+
+    state = {name: floats(stays[name]) for name in ("age", "female", "readmission")}
+    is_fresh = {}
+    for name, hold_hours in MEASURED.items():
+        series = gcs if name == "gcs" else timeline.known(name).mean_per_moment()
+        mean, held = series.mean(since, moments), series.last(since - hold_hours * HOUR, since)
+        is_fresh[f"measured_{name}"] = ~np.isnan(mean)
+        # Rounded, so that 102.2 °F falls in the band of 39 °C.
+        state[name] = np.where(np.isnan(mean), held, mean).round(4)
+        if name == "mean_bp":
+            state["mean_bp_min"] = np.fmin(np.round(series.over(np.minimum, since, moments), 4), state[name])
+
+    state["ventilated"] = (breathing_support(timeline, moments) != SUPPORT["none"]).astype(float)
+    state["vasopressor_rate"] = np.round(timeline.norepinephrine_equivalent().just_before(moments), 6)
+    state["shock_index"] = np.round(state["heart_rate"] / state["systolic_bp"], 4)
+    state["pao2_fio2"] = np.round(state["pao2"] / state["fio2"], 4)
+    state["sirs"] = sirs(state)
+    state["sofa"] = sofa_known_at(timeline, gcs, moments)
+    state |= _volumes(timeline, moments)
+    scores = saps2(state, _urine_per_day(timeline, floats(stays["entered"]), moments))
+    return pd.DataFrame({**{name: state[name] for name in STATE}, **scores, **is_fresh})
+
+
+def _volumes(timeline: Timeline, moments: Floats) -> dict[str, Floats]:
+    urine = timeline.known("urine")
+    ever, lately = moments - EVER, moments - 4 * HOUR
+
+    def passed(volumes: Floats) -> Floats:
+        # Irrigant can go in before it comes out.
+        return np.where(volumes > 0, volumes, 0).round(2)
+
+    given = timeline.fluid_known(ever, moments, bedside_only=False)
+    in_icu = urine.over(np.add, ever, moments)
+    output = passed(in_icu) + passed(timeline.known("urine_before_icu").over(np.add, ever, moments))
+    return {
+        "input_4h": timeline.fluid_known(lately, moments, bedside_only=True),
+        "input_total": given,
+        # Until urine is first charted, none charted means unknown.
+        "output_4h": np.where(np.isnan(in_icu), np.nan, passed(urine.over(np.add, lately, moments))),
+        "output_total": output,
+        "fluid_balance": np.round(given - output, 2),
+    }
+
+
+def _urine_per_day(timeline: Timeline, entered: Floats, moments: Floats) -> Floats:
+    collected = np.minimum(moments - entered, DAY)
+    volume = timeline.known("urine").over(np.add, moments - DAY, moments)
+    return volume * DAY / np.where(collected >= _SHORTEST_COLLECTION, collected, np.nan)

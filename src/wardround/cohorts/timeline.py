@@ -1,0 +1,88 @@
+"""Many stays' records on one time axis, each stay millennia from the next.
+
+A window then never reaches another stay, and one sorted search serves all of them.
+"""
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+
+from wardround.arrays import Floats, Indices
+from wardround.clinical.equivalents import NOREPINEPHRINE_PER_RATE
+from wardround.cohorts.series import Drips, Series
+from wardround.sources.records import DAY, Records
+
+# Whole days, so that clock hours and dates survive the shift.
+_SPACING = 2_000_000 * DAY
+EVER = _SPACING // 4
+"""Longer than any person's records, and too short to reach the next stay."""
+
+
+class Timeline:
+    def __init__(self, records: Records) -> None:
+        self._stay_ids = pd.Index(records.stays["stay_id"])
+        self.stays = self._shifted(records.stays, "entered", "left", "death_time").reset_index(drop=True)
+        self.fluids = self._shifted(records.fluids, "start", "stop")
+        self.vasoactives = self._shifted(records.vasoactives, "start", "stop")
+        self.antibiotics = self._shifted(records.antibiotics, "time")
+        self.cultures = self._shifted(records.cultures, "time")
+        self._measurements = self._shifted(records.measurements, "time", "known")
+        self._rows_of = self._measurements.groupby("signal", observed=True).indices
+        self._known_at, self._values = floats(self._measurements["known"]), floats(self._measurements["value"])
+        self._is_plausible = self._measurements["plausible"].to_numpy(dtype=bool, na_value=False)
+
+    def _shifted(self, table: pd.DataFrame, *columns: str) -> pd.DataFrame:
+        offset = self._stay_ids.get_indexer(pd.Index(table["stay_id"])) * float(_SPACING)
+        return table.assign(**{name: np.floor(floats(table[name])) + offset for name in columns})
+
+    @staticmethod
+    def stay_at(moments: Floats) -> Indices:
+        """The row of `stays` that each moment belongs to."""
+        return np.rint(moments / _SPACING).astype(np.intp)
+
+    @staticmethod
+    def clock(moments: Floats) -> npt.NDArray[np.datetime64]:
+        """Moments as the dates and times of the records; NaN becomes NaT."""
+        seconds: Floats = moments - np.rint(moments / _SPACING) * _SPACING
+        return seconds.astype("datetime64[s]").astype("datetime64[us]")
+
+    def rows(self, signal: str) -> pd.DataFrame:
+        """A signal's measurements, the implausible ones too."""
+        return self._measurements.iloc[self._rows_of.get(signal, [])]
+
+    def known(self, signal: str) -> Series:
+        """A signal's plausible values, each at the moment when it became known."""
+        rows = np.asarray(self._rows_of.get(signal, []), dtype=np.intp)
+        rows = rows[self._is_plausible[rows]]
+        return Series.of(self._known_at[rows], self._values[rows])
+
+    def drips(self, drug: str) -> Drips:
+        rows = self.vasoactives[self.vasoactives["drug"] == drug]
+        return Drips(floats(rows["start"]), floats(rows["stop"]), floats(rows["rate"]))
+
+    def norepinephrine_equivalent(self) -> Drips:
+        rows = self.vasoactives
+        potency = floats(rows["drug"].map(NOREPINEPHRINE_PER_RATE))
+        return Drips(floats(rows["start"]), floats(rows["stop"]), floats(rows["rate"]) * potency)
+
+    def fluid_given(self, start: Floats, end: Floats) -> Floats:
+        """At the bedside, in mL, whenever it was charted."""
+        return _volume(self.fluids[self.fluids["bedside"]], start, end)
+
+    def fluid_known(self, start: Floats, end: Floats, *, bedside_only: bool) -> Floats:
+        """In mL, as the chart showed it at `end`."""
+        rows = self.fluids[self.fluids["bedside"]] if bedside_only else self.fluids
+        return _volume(rows.assign(start=rows["start"].mask(rows["charted_after"], rows["stop"])), start, end)
+
+
+def _volume(fluids: pd.DataFrame, start: Floats, end: Floats) -> Floats:
+    begin, stop, ml = floats(fluids["start"]), floats(fluids["stop"]), floats(fluids["ml"])
+    drip = stop > begin
+    dripped = Drips(begin[drip], stop[drip], ml[drip] / (stop - begin)[drip]).given(start, end)
+    pushed = Series.of(begin[~drip], ml[~drip]).over(np.add, start, end)
+    given: Floats = dripped + np.nan_to_num(pushed)
+    return given.round(2)
+
+
+def floats(column: "pd.Series[float]") -> Floats:
+    return np.asarray(column.to_numpy(dtype=float, na_value=np.nan), dtype=np.float64)

@@ -1,0 +1,159 @@
+"""What can be asked about one encounter, and the answers."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from wardround.console.encounters.store import EncounterStore
+from wardround.console.shapes import Name, NotFoundError, Number, Schema, records
+from wardround.console.uploads import MOST_ROWS
+from wardround.encounters.links.pairs import LAYERS, Pairs
+from wardround.encounters.links.reading import attention_between
+from wardround.encounters.links.weights import SOURCES, attending, weigh
+from wardround.encounters.reading import read_encounters
+from wardround.encounters.table import Encounters
+from wardround.files.errors import WardroundError
+
+_MOST_CODES, _LIKELIEST = 1000, 8
+Place = Annotated[int, Field(ge=0, lt=_MOST_CODES)]
+
+
+class CodeRow(Schema):
+    kind: Name
+    code: Name
+    system: Name = ""
+    unit: Name = ""
+    description: Name = ""
+    value: Number | None = None
+    hours: Number | None = None
+
+
+class Question(Schema):
+    encounter: Name
+    table: list[CodeRow] | None = Field(default=None, min_length=1, max_length=MOST_ROWS)
+    """A new encounter's rows, as an upload returns them. Without it, the encounter is one of the study's."""
+    model: Name | None = None
+    off: list[Place] = Field(default_factory=list, max_length=_MOST_CODES)
+    """Codes to leave out, by their place in the answer's `codes`."""
+
+    def find(self, store: EncounterStore) -> tuple[Encounters, Encounters]:
+        """The whole encounter, and what is left switched on."""
+        rows = store.rows(self.encounter) if self.table is None else pd.DataFrame(map(dict, self.table))
+        whole = replace(read_encounters(rows.assign(encounter_id="one"), labels=False), name="this encounter")
+        if len(whole.codes) > _MOST_CODES:
+            raise WardroundError(f"The console shows {_MOST_CODES:,} distinct codes at most. Use 'encounters predict'.")
+        if max(self.off, default=-1) >= len(whole.codes):
+            raise NotFoundError(f"This encounter has {len(whole.codes)} codes, so none has the place {max(self.off)}.")
+        return whole, replace(whole, rows=whole.rows[~whole.rows["code"].isin(self.off)])
+
+
+class CodeQuestion(Question):
+    code: Place
+
+
+class Code(Schema):
+    kind: str
+    code: str
+    system: str
+    unit: str
+    description: str
+    lowest: float | None
+    highest: float | None
+
+
+class CodeProbability(Schema):
+    description: str
+    probability: float
+    with_every_code: float
+    is_present: bool
+
+
+class Prediction(Schema):
+    question: str
+    task: str
+    guesses: list[CodeProbability]
+
+
+class Reading(Schema):
+    split: str | None
+    codes: list[Code]
+    predictions: list[Prediction]
+    doubts: list[str] = Field(default_factory=list)
+
+
+class Attended(Schema):
+    code: int | None
+    """None for the visit node."""
+    by_block: list[float]
+
+
+class Link(Schema):
+    source: int
+    target: int
+    weight: float
+    method: str
+
+
+class CodeLinks(Schema):
+    question: str
+    """Whose model this is."""
+    attention: list[Attended]
+    links: list[Link]
+
+
+def read_encounter(store: EncounterStore, question: Question) -> Reading:
+    whole, left = question.find(store)
+    values = whole.rows.groupby("code")["value"].agg(lowest="min", highest="max")
+    present = set(whole.codes.query("kind == 'medication'")[["system", "code"]].itertuples(index=False))
+    predictions = []
+    for title, model in store.models(question.model).items():
+        before = model.predict(whole)
+        now = model.predict(left) if question.off else before
+        if model.card.task == "mortality":
+            before, now = (each.assign(system="", code="", description="Death") for each in (before, now))
+        both = now.head(_LIKELIEST).merge(before, on=["system", "code"], suffixes=("", "_before"))
+        guesses = [
+            CodeProbability(
+                description=row["description"],
+                probability=row["probability"],
+                with_every_code=row["probability_before"],
+                is_present=(row["system"], row["code"]) in present and model.card.task == "medications",
+            )
+            for row in records(both)
+        ]
+        predictions.append(Prediction(question=title, task=model.card.task, guesses=guesses))
+    return Reading(
+        split=store.split(question.encounter) if question.table is None else None,
+        codes=[Code(**row) for row in records(whole.codes.join(values))],
+        predictions=predictions,
+    )
+
+
+def links_of(store: EncounterStore, question: CodeQuestion) -> CodeLinks:
+    """By the last question's model, which for a whole study is of hidden diagnoses and sees every kind of code."""
+    title, last = list(store.models(question.model).items())[-1]
+    model, (whole, left) = attending(last), question.find(store)
+    if question.code >= len(whole.codes):
+        raise NotFoundError(f"This encounter has {len(whole.codes)} codes, so none has the place {question.code}.")
+    bags = model.vocabulary.encode(model.read(left))
+    own, shown = np.flatnonzero(bags.code == question.code), np.flatnonzero(model.examples.is_visible(bags))
+    pairs = Pairs(np.repeat(own, len(shown)), np.tile(shown, len(own)))
+    # A test with results in several buckets has several nodes, and is shown as one code.
+    attended = pd.DataFrame(attention_between(model, bags, pairs) / max(len(own), 1)).dropna()
+    by_code = attended.groupby(bags.code[pairs.target[attended.index]]).sum()
+    links = []
+    for layer in LAYERS:
+        pairs = Pairs.of(bags, model.vocabulary, layer)
+        weights, methods = weigh(model, bags, pairs, layer, "best")
+        links += [
+            Link(source=source, target=target, weight=weight, method=SOURCES[method])
+            for source, target, weight, method in zip(
+                bags.code[pairs.source], bags.code[pairs.target], weights, methods, strict=True
+            )
+            if question.code in (source, target)
+        ]
+    attention = [Attended(code=None if code < 0 else code, by_block=row) for code, *row in by_code.itertuples()]
+    return CodeLinks(question=title, attention=attention, links=sorted(links, key=lambda link: -link.weight))

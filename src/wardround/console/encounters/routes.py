@@ -1,0 +1,68 @@
+"""The routes of an encounter study."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query
+from pydantic import ValidationError
+
+from wardround.console.encounters.questions import (
+    CodeLinks,
+    CodeQuestion,
+    CodeRow,
+    Question,
+    Reading,
+    links_of,
+    read_encounter,
+)
+from wardround.console.encounters.store import EncounterStore
+from wardround.console.encounters.views import EncounterRow
+from wardround.console.lists import ListQuery, Page, page_of
+from wardround.console.locking import model_lock
+from wardround.console.shapes import Name, Schema, records
+from wardround.console.uploads import FILE_BODY, Content, uploaded_table
+from wardround.encounters.reading import FORM, read_encounters
+from wardround.files.errors import WardroundError
+
+
+class EncounterQuery(ListQuery):
+    sort: Literal["codes", "died", "age", "encounter_id"] = "codes"
+
+
+class NewEncounters(Schema):
+    tables: dict[str, list[CodeRow]]
+    """By encounter. Send one as `table` with each question, since the server keeps none."""
+    doubts: list[str]
+
+
+def router(store: EncounterStore) -> APIRouter:
+    routes = APIRouter(prefix="/api/encounters", tags=["encounters"])
+
+    @routes.get("")
+    def list_encounters(query: Annotated[EncounterQuery, Query()]) -> Page[EncounterRow]:
+        return Page[EncounterRow](**page_of(store.encounters, "encounter_id", "died", query.sort, query))
+
+    @routes.post("/predictions")
+    def predict_from_codes(question: Question) -> Reading:
+        with model_lock() as notes:
+            reading = read_encounter(store, question)
+        return reading.model_copy(update={"doubts": notes})
+
+    @routes.post("/code")
+    def attention_and_links_of_a_code(question: CodeQuestion) -> CodeLinks:
+        with model_lock():
+            return links_of(store, question)
+
+    @routes.post("/upload", openapi_extra=FILE_BODY)
+    def read_new_encounters(
+        name: Annotated[Name, Query(description="The file's name.")], content: Content
+    ) -> NewEncounters:
+        with model_lock() as notes:
+            table = read_encounters(uploaded_table(name, content, FORM), labels=False)
+        tables = {each: records(rows) for each, rows in table.plain().set_index("encounter_id").groupby(level=0)}
+        try:
+            return NewEncounters.model_validate({"tables": tables, "doubts": notes})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise WardroundError(f"{table.name}, column '{problem['loc'][-1]}': {problem['msg']}.") from None
+
+    return routes

@@ -1,0 +1,208 @@
+"""What can be asked about one decision, and the answers."""
+
+from typing import Annotated, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, model_validator
+
+from wardround.arrays import Floats
+from wardround.console.sepsis import cautions
+from wardround.console.sepsis.store import SepsisStore
+from wardround.console.shapes import Name, NotFoundError, Number, Numbers, Schema, numbers, records
+from wardround.console.uploads import MOST_ROWS
+from wardround.evaluation.diagnostics.rollouts import STEPS
+from wardround.files.errors import WardroundError
+from wardround.files.reading import read_table
+from wardround.files.tables import plain_name
+from wardround.policies.explanations.explanation import explain
+from wardround.policies.rollouts.rollout import roll_out
+from wardround.trajectories.reading import FORM
+from wardround.trajectories.table import Trajectories
+
+Columns = dict[Name, Annotated[list[Number | None], Field(min_length=1, max_length=MOST_ROWS)]]
+
+
+class DecisionPoint(Schema):
+    stay: Name
+    table: Columns | None = None
+    """A new patient's rows, by column, as an upload returns them. Without it, the stay is one of the study's."""
+    step: Number | None = None
+    """Default: the stay's last."""
+
+    @model_validator(mode="after")
+    def _is_a_rectangle(self) -> Self:
+        if len({len(values) for values in (self.table or {}).values()}) > 1:
+            raise ValueError("the table's columns must have one length")
+        return self
+
+    def find(self, store: SepsisStore) -> tuple[Trajectories, int]:
+        """The whole stay, and the step's place in it."""
+        if self.table is None:
+            stay = store.stay(self.stay)
+        else:
+            cells = pd.DataFrame(self.table, dtype=float).assign(stay_id="new")
+            stay = store.read(read_table(cells, FORM))
+        steps = stay.rows["step"].tolist()
+        if self.step is not None and self.step not in steps:
+            raise NotFoundError(
+                f"This stay has no step {self.step:g}. Its steps run from {steps[0]:g} to {steps[-1]:g}."
+            )
+        return stay, len(steps) - 1 if self.step is None else steps.index(self.step)
+
+    def so_far(self, store: SepsisStore) -> Trajectories:
+        stay, now = self.find(store)
+        return stay.take(np.arange(now + 1))
+
+
+class ChartQuestion(DecisionPoint):
+    reveal: bool = False
+    """Also give the later steps and the outcome."""
+
+
+class Question(DecisionPoint):
+    policy: Name | None = None
+    """Default: the first."""
+    goals: dict[Name, Number] = Field(default_factory=dict)
+    """Next scores by organ. The other organs follow the policy's own rule."""
+
+
+class WhatIf(Question):
+    actions: list[Annotated[int, Field(ge=0)]] | None = Field(default=None, min_length=1, max_length=STEPS)
+    """Doses to give instead of the policy's, step by step. The last is kept up."""
+    steps: int = Field(default=STEPS, ge=1, le=STEPS)
+
+
+class PolicyChoice(Schema):
+    policy: str
+    action: int
+    probability: float
+
+
+class Overruling(Schema):
+    action: int
+    """What MeDT alone would give for these goals."""
+    is_rare: bool
+    """Whether the clinicians give that too seldom for the critic to judge it. Otherwise it favours the suggestion."""
+
+
+class Recommendation(Schema):
+    action: int
+    probabilities: list[float]
+    clinician: int | None
+    scores: dict[str, float | None]
+    goals: dict[str, float | None]
+    opinions: list[PolicyChoice]
+    """Every policy's likeliest action."""
+    doubts: list[str]
+    overruled: Overruling | None = None
+
+
+class Rollout(Schema):
+    """From now on. The band held four in five of the test patients' real values at each horizon."""
+
+    actions: list[int]
+    values: dict[str, Numbers]
+    low: dict[str, Numbers]
+    high: dict[str, Numbers]
+    doubts: list[str]
+
+
+class Relevance(Schema):
+    step: float
+    input: str
+    method: str
+    """Each method's shares sum to 1."""
+    relevance: float
+
+
+class Influence(Schema):
+    variable: str
+    label: str
+    reading: str
+    typical: float
+    shift: float
+    """The share of probability that moves if the variable is typical instead."""
+    effect: float
+    """Above zero, it speaks for the recommendation."""
+
+
+class Attributions(Schema):
+    relevance: list[Relevance]
+    variables: list[Influence]
+
+
+def recommend_dose(store: SepsisStore, question: Question) -> Recommendation:
+    stay, policy = question.so_far(store), store.policy(question.policy)
+    chosen = policy.goals(question.goals)
+    goals = policy.goals_of_rows(stay, chosen)[-1]
+    probabilities = {
+        name: each.probabilities_of(chosen if each is policy else each.goals(), stay)[-1]
+        for name, each in store.policies.items()
+    }
+    # A user's policy has no answer for a new patient.
+    probabilities = {name: each for name, each in probabilities.items() if not np.isnan(each).any()}
+    if policy.card.model not in probabilities:
+        raise WardroundError(f"{policy.card.model} has answers only for the study's own steps. Choose another policy.")
+    own, taken = probabilities[policy.card.model], int(store.action_space.actions(stay.rows)[-1])
+    scores, organs = stay.values(policy.encoding.acuity_names)[-1], [organ.name for organ in policy.encoding.organs]
+    fixed = {plain_name(name).removeprefix("acuity_") for name in question.goals}
+    overruled = policy.overruled(stay, chosen, int(own.argmax()))
+    return Recommendation(
+        action=int(own.argmax()),
+        probabilities=own.tolist(),
+        clinician=taken if taken < store.action_space.count else None,
+        scores=dict(zip(organs, numbers(scores), strict=True)),
+        goals=dict(zip(organs, numbers(goals), strict=True)),
+        opinions=[
+            PolicyChoice(policy=name, action=int(each.argmax()), probability=each.max())
+            for name, each in probabilities.items()
+        ],
+        doubts=[
+            *cautions.of_goals(store, policy, scores, goals, fixed),
+            *cautions.of_patient(policy, stay),
+            *cautions.of_dose(store, int(own.argmax()), probabilities.get("bc")),
+        ],
+        overruled=Overruling(**overruled._asdict()) if overruled else None,
+    )
+
+
+def predict_rollout(store: SepsisStore, question: WhatIf) -> Rollout:
+    stay, policy, picked = question.so_far(store), store.policy(question.policy), question.actions
+    count, history = store.action_space.count, len(stay.rows)
+    if picked and max(picked) >= count:
+        raise WardroundError(f"There is no action {max(picked)}. They run from 0 to {count - 1}.")
+
+    def as_picked(table: pd.DataFrame) -> Floats:
+        probabilities: Floats = np.eye(count)[np.take(picked or [], table["step"] - history + 1, mode="clip")]
+        return probabilities
+
+    goals = None if picked else policy.goals(question.goals)
+    options = {"steps": question.steps, "history": history, "seed": 0}
+    rollout = roll_out(as_picked if picked else policy, store.predictor, stay, goals, greedy=True, **options)
+    actions = rollout["action"].iloc[:-1].tolist()
+    values = rollout.filter([*store.predictor.columns, "saps2"])
+    return Rollout(
+        actions=actions,
+        values={str(name): numbers(column) for name, column in values.items()},
+        low=_band(store, values, "low"),
+        high=_band(store, values, "high"),
+        doubts=cautions.of_dose(store, actions[0], store.usual(stay)),
+    )
+
+
+def _band(store: SepsisStore, values: pd.DataFrame, end: str) -> dict[str, Numbers]:
+    """One end of it, kept within what training saw. The present has no error."""
+    limits = {column.name: (column.low, column.high) for column in store.predictor.encoding.state}
+    later = values.iloc[1:] + store.bands[end].reindex(index=values.index[1:], columns=values.columns)
+    return {
+        name: numbers([now, *ahead.clip(*limits.get(name, (0, np.inf)))])
+        for name, now, ahead in zip(values.columns, values.to_numpy()[0], later.to_numpy().T, strict=True)
+    }
+
+
+def explain_decision(store: SepsisStore, question: Question) -> Attributions:
+    policy = store.policy(question.policy)
+    why = explain(policy, question.so_far(store), None, policy.goals(question.goals))
+    relevance, variables = why.relevance[list(Relevance.model_fields)], why.variables[list(Influence.model_fields)]
+    return Attributions.model_validate({"relevance": records(relevance), "variables": records(variables)})

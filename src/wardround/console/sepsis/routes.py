@@ -1,0 +1,77 @@
+"""The routes of a sepsis study."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query
+
+from wardround.console.lists import ListQuery, Page, page_of
+from wardround.console.locking import model_lock
+from wardround.console.sepsis.questions import (
+    Attributions,
+    ChartQuestion,
+    Question,
+    Recommendation,
+    Rollout,
+    WhatIf,
+    explain_decision,
+    predict_rollout,
+    recommend_dose,
+)
+from wardround.console.sepsis.store import SepsisStore
+from wardround.console.sepsis.views import Chart, StayRow
+from wardround.console.shapes import Name, Numbers, Schema, numbers
+from wardround.console.uploads import FILE_BODY, Content, uploaded_table
+from wardround.trajectories.reading import FORM
+
+
+class StayQuery(ListQuery):
+    sort: Literal["disagreement", "severity", "outcome", "age", "steps", "stay_id"] = "disagreement"
+
+
+class NewStays(Schema):
+    tables: dict[str, dict[str, Numbers]]
+    """By stay. Send one as `table` with each question, since the server keeps none."""
+    doubts: list[str]
+
+
+def router(store: SepsisStore) -> APIRouter:
+    routes = APIRouter(prefix="/api/sepsis", tags=["sepsis"])
+
+    @routes.get("/stays")
+    def list_stays(query: Annotated[StayQuery, Query()]) -> Page[StayRow]:
+        return Page[StayRow](**page_of(store.stays, "stay_id", "outcome", query.sort, query))
+
+    @routes.post("/chart")
+    def chart_of_a_stay(question: ChartQuestion) -> Chart:
+        with model_lock():
+            return Chart.of(store, *question.find(store), question.table is None, question.reveal)
+
+    @routes.post("/recommendation")
+    def recommend_a_dose(question: Question) -> Recommendation:
+        with model_lock() as notes:
+            recommendation = recommend_dose(store, question)
+        return recommendation.model_copy(update={"doubts": [*notes, *recommendation.doubts]})
+
+    @routes.post("/what-if")
+    def predict_a_course(question: WhatIf) -> Rollout:
+        """What followed such doses in the records, which need not be their effect."""
+        with model_lock() as notes:
+            rollout = predict_rollout(store, question)
+        return rollout.model_copy(update={"doubts": [*notes, *rollout.doubts]})
+
+    @routes.post("/why")
+    def explain_a_recommendation(question: Question) -> Attributions:
+        with model_lock():
+            return explain_decision(store, question)
+
+    @routes.post("/upload", openapi_extra=FILE_BODY)
+    def read_new_stays(name: Annotated[Name, Query(description="The file's name.")], content: Content) -> NewStays:
+        with model_lock() as notes:
+            rows = store.read(uploaded_table(name, content, FORM)).rows.set_index("stay_id")
+        tables = {
+            str(stay): {str(column): numbers(values) for column, values in each.items()}
+            for stay, each in rows.groupby(level=0)
+        }
+        return NewStays(tables=tables, doubts=notes)
+
+    return routes

@@ -1,0 +1,191 @@
+"""What the API says of a sepsis study and of one stay, in a clinician's words."""
+
+from typing import Literal, Self
+
+import numpy as np
+
+from wardround.clinical.saps2 import ORGANS
+from wardround.clinical.variables import NORMAL, STATE, label_of
+from wardround.console.sepsis.store import SepsisStore
+from wardround.console.shapes import Numbers, Schema, numbers, records
+from wardround.trajectories.actions import ActionSpace
+from wardround.trajectories.goals import Organ
+from wardround.trajectories.table import Trajectories
+
+_BEDSIDE = ("mean_bp", "heart_rate", "lactate", "output_4h", "spo2", "respiratory_rate", "temperature", "gcs")
+_PRESSURES, _STOPS = ("systolic_bp", "diastolic_bp"), 21
+_NAMED = {
+    "action": ("Action", ""),
+    "saps2": ("SAPS II", "points"),
+}
+
+
+class PolicyView(Schema):
+    name: str
+    label: str
+    verdict: str
+    why: str
+    takes_goals: bool
+    explains: bool
+
+
+class OrganView(Schema):
+    name: str
+    rests_on: str
+    levels: list[float]
+
+    @classmethod
+    def of(cls, organ: Organ, is_saps2: bool) -> Self:
+        inputs = ORGANS.get(organ.name, ()) if is_saps2 else ()
+        levels = organ.levels or np.unique(np.linspace(organ.column.low, organ.column.high, _STOPS))
+        words = ", ".join(label_of(name) if name in STATE else "Urine" for name in inputs)
+        return cls(name=organ.name, rests_on=words, levels=list(levels))
+
+
+class TreatmentView(Schema):
+    name: str
+    column: str
+    label: str
+    unit: str
+    levels: list[str]
+    typical: list[float]
+
+
+class ActionView(Schema):
+    action: int
+    levels: list[int]
+    """Of each of the overview's `treatments`."""
+    fluid: str | None = None
+    vasopressor: str | None = None
+    typical_fluid_ml: float | None = None
+    typical_vasopressor: float | None = None
+
+
+class VariableView(Schema):
+    name: str
+    label: str
+    unit: str
+    group: Literal["doses", "bedside", "scores", "labs", "other"]
+    normal: tuple[float, float] | None
+
+    @classmethod
+    def of(cls, name: str, space: ActionSpace) -> Self:
+        doses = {each.column: (each.label, each.unit) for each in space.treatments.values()}
+        label, unit = (_NAMED | doses).get(name, (label_of(name), STATE[name].unit if name in STATE else ""))
+        groups = {
+            "doses": name in space.columns,
+            "bedside": name in _BEDSIDE,
+            "scores": name.startswith("acuity_") or name in ("saps2", "sofa"),
+            "labs": name in NORMAL and name not in _PRESSURES,
+            "other": True,
+        }
+        group = next(each for each, holds in groups.items() if holds)
+        return cls.model_validate(
+            {"name": name, "label": label, "unit": unit, "group": group, "normal": NORMAL.get(name)}
+        )
+
+
+def _actions(space: ActionSpace) -> list[ActionView]:
+    described = space.describe(np.arange(space.count)).filter(list(ActionView.model_fields.keys() - {"levels"}))
+    levels = space.levels(np.arange(space.count)).tolist()
+    return [ActionView(**row, levels=each) for row, each in zip(records(described), levels, strict=True)]
+
+
+class SepsisOverview(Schema):
+    description: str
+    caveats: list[str]
+    distrust: str
+    is_synthetic: bool
+    is_survival: bool
+    severity: str
+    step_hours: float | None
+    policies: list[PolicyView]
+    organs: list[OrganView]
+    treatments: list[TreatmentView]
+    """Empty where actions are only numbered."""
+    actions: list[ActionView]
+    variables: list[VariableView]
+    upload_columns: list[str]
+
+    @classmethod
+    def of(cls, store: SepsisStore) -> Self:
+        cohort, doses = store.predictor.card.cohort, store.action_space.columns
+        policies = [
+            PolicyView(
+                name=name,
+                label=policy.title,
+                verdict=store.verdicts["verdict"][name],
+                why=store.verdicts["why"][name],
+                takes_goals=bool(policy.encoding.organs),
+                explains=policy.is_explainable,
+            )
+            for name, policy in store.policies.items()
+        ]
+        first = [name for name in dict.fromkeys([*_BEDSIDE, *NORMAL]) if name in store.columns]
+        names = dict.fromkeys([*doses, *first, *(["saps2"] if store.has_saps2 else []), *store.columns])
+        is_scored = store.predictor.can_score
+        given = [name for name in store.columns if not (is_scored and name.startswith("acuity_"))]
+        return cls(
+            **{name: store.manifest[name] for name in ("description", "caveats", "distrust")},
+            is_synthetic=bool(cohort.get("synthetic")),
+            is_survival=store.is_survival,
+            severity="SAPS II" if store.has_saps2 else "Acuity",
+            step_hours=cohort.get("step_hours"),
+            policies=policies,
+            organs=[OrganView.of(organ, is_scored) for organ in store.policy(None).encoding.organs],
+            treatments=[
+                TreatmentView(
+                    name=name,
+                    label=each.label,
+                    levels=each.words(),
+                    **each.model_dump(include={"column", "unit", "typical"}),
+                )
+                for name, each in store.action_space.treatments.items()
+            ],
+            actions=_actions(store.action_space),
+            variables=[VariableView.of(name, store.action_space) for name in names],
+            upload_columns=["stay_id", "step", *doses, *given],
+        )
+
+
+class StayRow(Schema):
+    stay_id: str
+    split: str
+    age: float | None
+    female: float | None
+    severity: float | None
+    """At the first step."""
+    steps: int
+    outcome: float
+    """1 for death; or the sum of rewards."""
+    disagreement: float | None
+    """The mean distance in dose levels between the first policy and the clinician."""
+    step: float
+    """Where that distance is greatest."""
+
+
+class Chart(Schema):
+    """Unless it is revealed, nothing here is from after the chosen step's dose."""
+
+    steps: list[float]
+    now: int
+    """The chosen step's place among them."""
+    split: str | None
+    values: dict[str, Numbers]
+    measured: dict[str, list[bool]]
+    """False where a value is held from an earlier step."""
+    outcome: float | None
+
+    @classmethod
+    def of(cls, store: SepsisStore, stay: Trajectories, now: int, is_stored: bool, reveal: bool) -> Self:
+        rows = stay.rows if reveal else stay.rows.iloc[: now + 1]
+        shown = [name for name in (*store.action_space.columns, *store.columns, "saps2") if name in rows]
+        listing = store.listing(rows["stay_id"].iloc[0]) if is_stored else None
+        return cls(
+            steps=stay.rows["step"].tolist(),
+            now=now,
+            split=None if listing is None else str(listing["split"]),
+            values=dict(zip(shown, map(numbers, rows[shown].to_numpy(dtype=float).T), strict=True)),
+            measured={name: rows[f"measured_{name}"].tolist() for name in shown if f"measured_{name}" in rows},
+            outcome=listing["outcome"] if listing is not None and reveal else None,
+        )

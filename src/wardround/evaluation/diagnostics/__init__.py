@@ -1,0 +1,1 @@
+"""What is shown beside the estimates, and is no part of a verdict."""

@@ -1,0 +1,1 @@
+"""The propensity model and the outcome model."""

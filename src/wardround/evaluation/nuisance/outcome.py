@@ -1,0 +1,156 @@
+"""The outcome model: a target policy's action values given the history, by fitted Q evaluation.
+
+One network learns features of the history that predict the next state and the return. Each policy's Q is linear in
+them, so a refit is a small solve, and no policy's estimate depends on which others are evaluated.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from wardround.arrays import Floats, Indices
+from wardround.evaluation.logs import Logs
+from wardround.evaluation.nuisance.histories import Histories
+from wardround.files.user_code import blaming_the_code
+from wardround.learning.perceptron import perceptron
+from wardround.learning.rows import Rows, RowSchedule, fit_rows
+
+_WIDTH, _FEATURES = 128, 64
+_SHARED_PENALTY = 10.0
+_ACTION_PENALTIES = (10.0, 100.0, 1000.0, 10_000.0, 100_000.0)
+_SETTLED, _MOST_REFITS_OF_A_USERS = 1e-4, 30
+
+
+class _Encoder(nn.Module):
+    def __init__(self, inputs: int, actions: int, state_width: int) -> None:
+        super().__init__()
+        self.features = nn.Sequential(perceptron(inputs, _WIDTH, 1), nn.Linear(_WIDTH, _FEATURES), nn.GELU())
+        self.action = nn.Embedding(actions, _FEATURES)
+        nn.init.zeros_(self.action.weight)
+        # The next state; then the return, the reward, and whether the stay ends.
+        self.shared, self.by_action = (nn.Linear(_FEATURES, state_width + 3) for _ in range(2))
+
+    def forward(self, histories: Tensor, actions: Tensor) -> Tensor:
+        features = self.features(histories)
+        predicted: Tensor = self.shared(features) + self.by_action(features * self.action(actions))
+        return predicted
+
+
+def learn_features(logs: Logs, known: Histories, rows: Rows, seed: int) -> Tensor:
+    """[decisions, features], standardised."""
+    histories, state_width, train = known.whole, known.variables, rows.train
+    outcomes = np.column_stack([logs.to_go, logs.reward, logs.is_last])
+    outcomes = (outcomes - outcomes[train].mean(axis=0)) / (outcomes[train].std(axis=0) + 1e-9)
+    targets = torch.cat([histories[:, :state_width].roll(-1, dims=0), torch.tensor(outcomes).float()], dim=1)
+    # The whole next state counts as much as the outcomes do, and not at all after the end.
+    importance = torch.ones_like(targets)
+    importance[:, :state_width] = torch.tensor(~logs.is_last)[:, None] * 3 / max(state_width, 1)
+    network, actions = _Encoder(histories.shape[1], logs.action_space.count, state_width), torch.tensor(logs.action)
+
+    def loss(batch: Tensor) -> Tensor:
+        errors: Tensor = network(histories[batch], actions[batch]) - targets[batch]
+        return (errors.square() * importance[batch]).sum()
+
+    fit_rows(None, network, loss, rows, RowSchedule.annealed(rows, seed))
+    with torch.no_grad():
+        features: Tensor = network.features(histories)
+    return (features - features[train].mean(dim=0)) / (features[train].std(dim=0, correction=0) + 1e-3)
+
+
+class _Regression:
+    """Ridge regression with shared coefficients, and each action's own departure from them."""
+
+    def __init__(self, inputs: Tensor, actions: Tensor, count: int) -> None:
+        self._order = actions.argsort(stable=True)
+        self._sizes = torch.bincount(actions, minlength=count).tolist()
+        self._inputs = torch.split(inputs[self._order], self._sizes)
+        self._grams = torch.stack([part.double().T @ part.double() for part in self._inputs])
+        self._identity = torch.eye(inputs.shape[1], dtype=torch.float64)
+
+    def penalise(self, penalty: float) -> None:
+        self._penalty, self._inverses = penalty, torch.linalg.inv(self._grams + penalty * self._identity)
+        shared_penalty = _SHARED_PENALTY * self._identity
+        shared_penalty[0, 0] = 1e-6  # the intercept's
+        self._shared = torch.linalg.inv(penalty * (self._grams @ self._inverses).sum(dim=0) + shared_penalty)
+
+    def solve(self, targets: Tensor) -> Tensor:
+        """[actions, inputs]"""
+        parts = torch.split(targets[self._order], self._sizes)
+        moments = torch.stack([part @ x for part, x in zip(parts, self._inputs, strict=True)]).double()[..., None]
+        shared = self._shared @ (self._penalty * self._inverses @ moments).sum(dim=0)
+        coefficients: Tensor = shared + self._inverses @ (moments - self._grams @ shared)
+        return coefficients[..., 0].float()
+
+    def choose_penalty(self, targets: Tensor) -> None:
+        """By generalised cross-validation."""
+        scores, ordered = {}, targets[self._order]
+        for penalty in _ACTION_PENALTIES:
+            self.penalise(penalty)
+            fitted = torch.cat([x @ own for x, own in zip(self._inputs, self.solve(targets), strict=True)])
+            freedom = torch.einsum("aij,aji->", self._grams, self._inverses) + len(self._identity)
+            scores[penalty] = float((fitted - ordered).square().sum() / (len(targets) - freedom).clamp(min=1e-3) ** 2)
+        self.penalise(min(scores, key=scores.__getitem__))
+
+
+def fitted_q(
+    logs: Logs, features: Tensor, propensities: Floats, policy: Floats, train: Indices, scored: Indices
+) -> Floats:
+    """The policy's value after each action, in the `scored` rows. `train` rows are whole stays, in order."""
+
+    def read(rows: Indices) -> tuple[Tensor, Tensor]:
+        """Features of a history; and of an action in it, its probability under each of the two policies."""
+        preference = torch.tensor(np.stack([policy[rows], propensities[rows]], axis=2)).float()
+        centred = preference - (preference * preference[..., 1:]).sum(dim=1, keepdim=True)
+        return torch.cat([torch.ones(len(rows), 1), features[rows]], dim=1), centred
+
+    (history, preference), actions = read(train), torch.tensor(logs.action[train])
+    pi, reward = torch.tensor(policy[train]).float(), torch.tensor(logs.reward[train]).float()
+    not_done, (lowest, highest) = torch.tensor(~logs.is_last[train]), np.quantile(logs.to_go[train], (0, 1))
+    inputs = torch.cat([history, preference[torch.arange(len(train)), actions]], dim=1)
+    # A policy that learnt from a stay favours its actions if it ended well. That says nothing of their value.
+    inputs[torch.as_tensor(logs.is_training[train]), -2] = 0
+    expected_preference = (preference * pi[..., None]).flatten(1)
+    regression = _Regression(inputs, actions, logs.action_space.count)
+
+    # Starting from the clinicians' own returns leaves only the policy's difference to be carried back.
+    regression.penalise(_ACTION_PENALTIES[-1])
+    coefficients, before = regression.solve(torch.tensor(logs.to_go[train]).float()), torch.zeros(len(train))
+    for refit in range(int(logs.stays.length.max()) + 1):
+        value = torch.einsum("ra,ra->r", history @ coefficients[:, :-2].T, pi)
+        value = (value + expected_preference @ coefficients[:, -2:].flatten()).clamp_(lowest, highest)
+        targets = reward + not_done * value.roll(-1)
+        if refit == 0:
+            regression.choose_penalty(targets)
+        coefficients = regression.solve(targets)
+        if (value - before).abs().mean() < _SETTLED * (highest - lowest):
+            break
+        before = value
+    history, preference = read(scored)
+    q = history @ coefficients[:, :-2].T + (preference * coefficients[:, -2:]).sum(dim=2)
+    return q.clamp_(lowest, highest).double().numpy()
+
+
+def users_fitted_q(
+    regressor: Any, logs: Logs, histories: Tensor, policy: Floats, train: Indices, scored: Indices
+) -> Floats:
+    """As `fitted_q`, with a scikit-learn regressor of the history and the action, one-hot."""
+    one_hot, (lowest, highest) = np.eye(policy.shape[1], dtype=np.float32), np.quantile(logs.to_go[train], (0, 1))
+
+    def inputs(rows: Indices, actions: Indices) -> Floats:
+        return np.hstack([histories.numpy()[rows], one_hot[actions]])
+
+    def q(rows: Indices) -> Floats:
+        by_action = [regressor.predict(inputs(rows, np.full(len(rows), action))) for action in range(len(one_hot))]
+        return np.asarray(np.column_stack(by_action).clip(lowest, highest))
+
+    logged, target_q = inputs(train, logs.action[train]), logs.to_go[train]
+    with blaming_the_code("The outcome model"):
+        for _ in range(min(int(logs.stays.length.max()), _MOST_REFITS_OF_A_USERS)):
+            regressor.fit(logged, target_q)
+            next_v = np.roll((q(train) * policy[train]).sum(axis=1), -1)
+            target_q, before = logs.reward[train] + ~logs.is_last[train] * next_v, target_q
+            if np.abs(target_q - before).mean() < _SETTLED * (highest - lowest):
+                break
+        return q(scored)

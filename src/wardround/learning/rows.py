@@ -1,0 +1,52 @@
+"""Fitting a network to single rows, with the project's one training loop."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from wardround.arrays import Indices
+from wardround.learning.training import Schedule, fit
+
+_EPOCHS, _FEWEST_UPDATES_AN_EPOCH = 8, 80
+_SMALLEST_BATCH, _LARGEST_BATCH, _RATE_FOR_THE_LARGEST = 32, 1024, 0.015
+
+
+class Rows(NamedTuple):
+    train: Indices
+    validation: Indices
+    """Other people's rows, which choose the epoch."""
+
+
+class RowSchedule(NamedTuple):
+    schedule: Schedule
+    batches: Callable[[Indices], list[Indices]]
+
+    @classmethod
+    def annealed(cls, rows: Rows, seed: int) -> Self:
+        """A few epochs, in batches that grow with the data."""
+        size = int(np.clip(len(rows.train) // _FEWEST_UPDATES_AN_EPOCH, _SMALLEST_BATCH, _LARGEST_BATCH))
+        rate = _RATE_FOR_THE_LARGEST * math.sqrt(size / _LARGEST_BATCH)
+        schedule = Schedule(
+            seed=seed, epochs=_EPOCHS, patience=_EPOCHS, learning_rate=rate, annealing=True, precision="float32"
+        )
+        return cls(schedule, lambda order: np.split(order, range(size, len(order), size)))
+
+    @classmethod
+    def until_no_better(cls, stays: int, seed: int) -> Self:
+        """With early stopping, in batches as large as a policy's own."""
+        schedule = Schedule(seed=seed, learning_rate=3e-3, patience=5, max_updates=15_000)
+        return cls(schedule, lambda order: np.array_split(order, math.ceil(stays / schedule.batch_size)))
+
+
+def fit_rows(
+    title: str | None, network: nn.Module, summed_loss: Callable[[Tensor], Tensor], rows: Rows, how: RowSchedule
+) -> None:
+    def epoch(rng: np.random.Generator) -> Iterator[Tensor]:
+        return map(torch.as_tensor, how.batches(rng.permutation(rows.train)))
+
+    validation = torch.split(torch.as_tensor(rows.validation), 8192)
+    fit(title, network, lambda batch: (summed_loss(batch), torch.tensor(len(batch))), epoch, validation, how.schedule)

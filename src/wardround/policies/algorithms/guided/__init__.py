@@ -1,0 +1,1 @@
+"""MeDT, shifted toward the actions that a critic values."""

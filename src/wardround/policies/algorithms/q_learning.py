@@ -1,0 +1,168 @@
+"""NFQI, double DQN, discrete BCQ and discrete CQL. Each freezes its targets for one pass over the data."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from wardround.learning.batching import Windows
+from wardround.learning.checkpoints import Checkpoint
+from wardround.learning.perceptron import perceptron
+from wardround.learning.rows import Rows, RowSchedule
+from wardround.learning.transformer import Cache
+from wardround.policies.behaviour_policy import WIDTH, BehaviourPolicy
+from wardround.policies.encoding import Encoding, Steps, tensors
+from wardround.policies.model import Fit, TrainingData
+from wardround.policies.network import Network
+from wardround.policies.policy import Policy
+from wardround.policies.settings import ModelSettings
+from wardround.trajectories.returns import decisions, returns_to_go, rewards_by_row
+from wardround.trajectories.table import Trajectories
+
+
+class QLearningSettings(ModelSettings):
+    softening: float = Field(default=0.01, ge=0, le=1)
+    """How often a Q-learner follows the behaviour policy, instead of taking its best action."""
+    bcq_threshold: float = Field(default=0.3, gt=0, le=1)
+    """bcq takes only actions whose propensity is at least this share of the highest."""
+    cql_penalty: float = Field(default=0.1, ge=0)
+    """How hard cql pushes down the values of actions that were not taken."""
+
+
+# The loss chases a moving target, so it cannot say when to stop.
+_DEFAULT: dict[str, Any] = {
+    "layers": 2,
+    "width": 128,
+    "context": 1,
+    "learning_rate": 2e-3,
+    "epochs": 30,
+    "patience": None,
+    "annealing": True,
+    "gradient_limit": None,
+}
+_PRESETS = {
+    "quick": _DEFAULT | {"width": 64, "epochs": 20, "learning_rate": 4e-3},
+    "default": _DEFAULT,
+    "paper": _DEFAULT | {"paper_state": True, "learning_rate": 6e-4},
+}
+
+
+class QNetwork(Network):
+    """Each action's value and propensity. As published, it reads the current state alone."""
+
+    def __init__(self, encoding: Encoding, settings: QLearningSettings, least_support: float) -> None:
+        super().__init__()
+        self.outputs, self.context, self._softening = encoding.action_space.count, 1, settings.softening
+        self._least_support = math.log(least_support) if least_support else -math.inf
+        inputs, width, layers = encoding.state_width, settings.width, settings.layers
+        # ReLU units would be quicker, but with them cql's true value in a simulator is much lower.
+        self.values = nn.Sequential(perceptron(inputs, width, layers), nn.Linear(width, self.outputs))
+        self.behaviour_policy = BehaviourPolicy(inputs, self.outputs, min(width, WIDTH), layers)
+
+    def action_mask(self, logits: Tensor) -> Tensor:
+        """From the behaviour policy's: minus infinity for each action that may not be taken, and otherwise zero."""
+        return torch.where(logits - logits.amax(dim=1, keepdim=True) < self._least_support, -math.inf, 0)
+
+    def forward(
+        self,
+        steps: Steps,
+        windows: Windows,
+        cache: Cache | None = None,
+        maps: list[Tensor] | None = None,
+        skip: int = 0,
+    ) -> Tensor:
+        """The best action, softened toward the behaviour policy. Toward all actions alike would violate positivity."""
+        logits = self.behaviour_policy(steps.state)
+        greedy = functional.one_hot((self.values(steps.state) + self.action_mask(logits)).argmax(dim=1), self.outputs)
+        return torch.lerp(greedy.float(), logits.softmax(dim=1), self._softening).log()
+
+
+class QLearner(Policy):
+    Settings, presets = QLearningSettings, _PRESETS
+    settings: QLearningSettings
+    network: QNetwork
+    is_double: ClassVar[bool] = True
+    """Whether the current values choose the next action, and the frozen ones only price it."""
+
+    @classmethod
+    def sized(cls, settings: ModelSettings, training: Trajectories) -> ModelSettings:
+        if "batch_size" in settings.model_fields_set:
+            return settings
+        # Small batches give few decisions enough updates, and would make many slow.
+        size = max(size for size in (64, 128, 256, 512) if size == 64 or 500 * size <= len(training.rows))
+        return settings.model_copy(update={"batch_size": size})
+
+    def build_network(self) -> QNetwork:
+        return QNetwork(self.encoding, self.settings, least_support=0)
+
+    def loss(self, q: Tensor, action: Tensor, target_q: Tensor) -> Tensor:
+        """`q` is [decisions, actions]."""
+        return functional.huber_loss(_pick(q, action), target_q, reduction="sum")
+
+    def fit(self, data: TrainingData, checkpoint: Checkpoint) -> Fit:
+        network, steps, stays = self.network, self.steps(data.table), decisions(data.table)
+        # In units of the largest return, so that one learning rate and one penalty suit any rewards.
+        scaled = rewards_by_row(data.table) / (np.abs(returns_to_go(data.table)).max() or 1)
+        continues = ~np.isin(np.arange(len(scaled)), stays.rows[stays.ends])
+        reward, not_done = tensors(self.device, [scaled[:, None], continues[:, None].astype(float)])
+        next_state = steps.state.roll(-1, dims=0)
+
+        @torch.no_grad()
+        def of_next_states(part: nn.Module) -> Tensor:
+            return torch.cat([part(rows) for rows in torch.split(next_state, 2048)])
+
+        rows, how = (
+            Rows(data.train.rows, data.validation.rows),
+            RowSchedule.until_no_better(len(data.train), self.settings.seed),
+        )
+        network.behaviour_policy.fit(steps.state, steps.action, rows, how, "Fitting the behaviour policy")
+        action_mask = network.action_mask(of_next_states(network.behaviour_policy))
+        targets = torch.empty_like(action_mask)  # for every action that might be the best next one
+
+        def freeze_targets() -> None:
+            targets[:] = (reward + not_done * self.settings.discount * of_next_states(network.values)).clamp(-1, 1)
+
+        def loss(batch: Windows) -> tuple[Tensor, Tensor]:
+            rows = torch.as_tensor(batch.rows, device=self.device)
+            frozen = targets.index_select(0, rows)
+            with torch.no_grad():
+                next_q = network.values(next_state.index_select(0, rows)) if self.is_double else frozen
+                target_q = _pick(frozen, (next_q + action_mask.index_select(0, rows)).argmax(dim=1))
+            q = network.values(steps.state.index_select(0, rows)).float()
+            return self.loss(q, steps.action.index_select(0, rows), target_q), torch.tensor(len(rows))
+
+        return Fit(self.descend(network.values, loss, data, checkpoint, freeze_targets))
+
+
+class NFQI(QLearner):
+    name, label, is_double = "nfqi", "Optimises freely (NFQI)", False
+
+    def loss(self, q: Tensor, action: Tensor, target_q: Tensor) -> Tensor:
+        return functional.mse_loss(_pick(q, action), target_q, reduction="sum")
+
+
+class DDQN(QLearner):
+    name, label = "ddqn", "Optimises freely (DDQN)"
+
+
+class BCQ(QLearner):
+    name, label = "bcq", "Optimises among usual doses (BCQ)"
+
+    def build_network(self) -> QNetwork:
+        return QNetwork(self.encoding, self.settings, least_support=self.settings.bcq_threshold)
+
+
+class CQL(QLearner):
+    name, label = "cql", "Optimises cautiously (CQL)"
+
+    def loss(self, q: Tensor, action: Tensor, target_q: Tensor) -> Tensor:
+        penalty = functional.cross_entropy(q, action, reduction="sum")
+        return super().loss(q, action, target_q) + self.settings.cql_penalty * penalty
+
+
+def _pick(q: Tensor, actions: Tensor) -> Tensor:
+    return q.gather(1, actions[:, None])[:, 0]

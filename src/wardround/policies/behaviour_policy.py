@@ -1,0 +1,29 @@
+"""The behaviour policy: a classifier of the clinicians' action. Learners and the evaluation each fit their own."""
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from wardround.learning.perceptron import perceptron
+from wardround.learning.rows import Rows, RowSchedule, fit_rows
+
+WIDTH = 128
+
+
+class BehaviourPolicy(nn.Sequential):
+    """It gives a logit for each action."""
+
+    def __init__(self, inputs: int, actions: int, width: int = WIDTH, layers: int = 2) -> None:
+        super().__init__(perceptron(inputs, width, layers), nn.Linear(width, actions))
+
+    def start_at_frequencies(self, counts: Tensor) -> None:
+        """Which are all that a few stays can support."""
+        head = self[1]
+        assert isinstance(head, nn.Linear)
+        nn.init.zeros_(head.weight)
+        head.bias.data = (counts + 0.5).log()
+
+    def fit(self, inputs: Tensor, actions: Tensor, rows: Rows, how: RowSchedule, title: str | None = None) -> None:
+        def loss(batch: Tensor) -> Tensor:
+            return functional.cross_entropy(self(inputs[batch]), actions[batch], reduction="sum")
+
+        fit_rows(title, self, loss, rows, how)

@@ -1,0 +1,99 @@
+"""Everything fitted on training patients that stands between a table and a network."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+import torch
+from pydantic import BaseModel, Field
+from torch import Tensor
+
+from wardround.arrays import Floats, Indices
+from wardround.files.errors import WardroundError
+from wardround.policies.settings import ModelSettings
+from wardround.trajectories.actions import ActionSpace, fit_action_space
+from wardround.trajectories.goals import Organ
+from wardround.trajectories.imputation import impute
+from wardround.trajectories.returns import Returns
+from wardround.trajectories.scaling import Column, scale
+from wardround.trajectories.sepsis import paper_state
+from wardround.trajectories.table import Trajectories
+
+
+@dataclass(frozen=True)
+class Steps:
+    """What a network reads, a row for each step. NaN is unknown, and so is an action past the last."""
+
+    state: Tensor  # [rows, columns + flags]
+    previous_action: Tensor  # [rows]
+    action: Tensor  # [rows]
+    acuity: Tensor  # [rows, organs]
+    goal: Tensor  # [rows, organs]
+    outcome: Tensor  # [rows, 1]
+
+    def map(self, change: Callable[..., Tensor], *others: Self) -> Self:
+        return type(self)(*(change(*(getattr(each, part.name) for each in (self, *others))) for part in fields(self)))
+
+    def take(self, rows: Indices) -> Self:
+        chosen = torch.as_tensor(rows, device=self.state.device)
+        return self.map(lambda part: part[chosen])
+
+
+class Encoding(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
+    state: tuple[Column, ...]
+    organs: tuple[Organ, ...]
+    """The scores that goals are set for."""
+    action_space: ActionSpace = Field(validation_alias="treatments", serialization_alias="treatments")
+    returns: Returns | None
+
+    @classmethod
+    def fit(
+        cls,
+        training: Trajectories,
+        settings: ModelSettings,
+        *,
+        reads_return: bool = False,
+        reads_goals: bool = False,
+        predicts_state: bool = False,
+    ) -> Self:
+        names = [*training.features, *training.acuities]
+        if settings.paper_state:
+            names = paper_state(training.features, training.acuities, keeps_scores=predicts_state)
+        if not names:
+            raise WardroundError(f"{training.name} has no column of numbers to use as the state. Add at least one.")
+        return cls(
+            state=tuple(Column.fit(training, name) for name in names),
+            organs=tuple(Organ.fit(training, name) for name in training.acuities if reads_goals),
+            action_space=fit_action_space(training, settings),
+            returns=Returns.fit(training, settings.return_quantile, settings.context) if reads_return else None,
+        )
+
+    @property
+    def state_names(self) -> list[str]:
+        return [column.name for column in self.state]
+
+    @property
+    def acuity_names(self) -> list[str]:
+        return [organ.column.name for organ in self.organs]
+
+    @property
+    def state_width(self) -> int:
+        return len(self.state) + sum(column.is_ever_unknown for column in self.state)
+
+    def medians(self) -> Floats:
+        return scale(self.state, np.array([[column.median for column in self.state]]))
+
+    def state_inputs(self, values: Floats, donors: Floats | None) -> Floats:
+        """Scaled and filled values, then a flag for each that is unknown."""
+        scaled = scale(self.state, values)
+        is_unknown = np.isnan(scaled[:, [column.is_ever_unknown for column in self.state]])
+        return np.hstack([impute(scaled, self.medians(), donors), is_unknown])
+
+    def scaled_scores(self, scores: Floats) -> Floats:
+        return scale([organ.column for organ in self.organs], scores)
+
+
+def tensors(device: torch.device, arrays: Sequence[Floats | Indices]) -> list[Tensor]:
+    """Floats as float32, integers as they are."""
+    return [torch.tensor(each.astype("f4" if each.dtype.kind == "f" else "i8"), device=device) for each in arrays]

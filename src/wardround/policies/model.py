@@ -1,0 +1,195 @@
+"""What every learner is, and what a fitted one needs to read a table."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from wardround.arrays import Floats, Indices
+from wardround.files.errors import recall
+from wardround.files.findings import act_on
+from wardround.files.frames import TableLike
+from wardround.files.tables import Table
+from wardround.learning.batching import Windows
+from wardround.learning.checkpoints import Checkpoint
+from wardround.learning.roster import Roster
+from wardround.learning.training import Loss, fit
+from wardround.policies.card import ModelCard
+from wardround.policies.encoding import Steps, tensors
+from wardround.policies.network import Network
+from wardround.policies.settings import ModelSettings
+from wardround.trajectories.checks import unit_findings
+from wardround.trajectories.reading import read_for_model
+from wardround.trajectories.returns import decisions
+from wardround.trajectories.scaling import scale
+from wardround.trajectories.table import Trajectories
+
+_TOKENS_PER_BATCH, _MANY_STAYS = 8192, 5000
+
+
+class TrainingData(NamedTuple):
+    """The people who are not held out to test."""
+
+    table: Trajectories
+    train: Windows
+    validation: Windows
+    """Each has the rows to learn from, stay by stay."""
+
+
+class Fit(NamedTuple):
+    history: pd.DataFrame
+    remark: str = ""
+
+
+class Model:
+    """The class is a learner: it says what it reads, and `fit` makes an instance of it a policy or a predictor."""
+
+    name: ClassVar[str]
+    label: ClassVar[str]
+    """For a clinician."""
+    Settings: ClassVar[type[ModelSettings]] = ModelSettings
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    reads_return: ClassVar[bool] = False
+    reads_goals: ClassVar[bool] = False
+    needs_goals: ClassVar[bool] = False
+    needs_outcomes: ClassVar[bool] = True
+    predicts_state: ClassVar[bool] = False
+    annealed_epochs: ClassVar[int] = 10
+
+    def __init__(self, card: ModelCard, donors: Floats | None, device: torch.device) -> None:
+        self.card, self.settings, self.donors, self.device = card, card.settings, donors, device
+        self.encoding, self.action_space = card.encoding, card.encoding.action_space
+        self.network = self.build_network().to(device).eval()
+        self.roster: Roster | None = None
+        self.warnings: tuple[str, ...] = ()
+        """Those of its training."""
+
+    @classmethod
+    def sized(cls, settings: ModelSettings, training: Trajectories) -> ModelSettings:
+        """What neither the user nor the preset has set may follow from how much there is to learn from."""
+        if len(training.stays) >= _MANY_STAYS and not settings.model_fields_set & {"epochs", "patience", "annealing"}:
+            # Waiting for many stays' loss to stop falling takes longer, and ends no better.
+            return settings.model_copy(update={"epochs": cls.annealed_epochs, "annealing": True})
+        return settings
+
+    def build_network(self) -> Network:
+        raise NotImplementedError
+
+    def rows_to_learn(self, table: Trajectories) -> Windows:
+        return decisions(table)
+
+    def fit(self, data: TrainingData, checkpoint: Checkpoint) -> Fit:
+        raise NotImplementedError
+
+    def finish(self, everyone: Trajectories) -> None:
+        """After fitting, with the test people too."""
+
+    def baseline(self, training: Trajectories, scored: Trajectories) -> tuple[str, float] | None:
+        """A plain rule and its loss, where the loss says how good a model is."""
+        return None
+
+    def descend(
+        self,
+        part: nn.Module,
+        loss: Loss[Windows],
+        data: TrainingData,
+        checkpoint: Checkpoint,
+        begin_epoch: Callable[[], None] = lambda: None,
+    ) -> pd.DataFrame:
+        """Train this part of the network by gradient descent."""
+        settings = self.settings
+
+        def epoch(rng: np.random.Generator) -> Iterator[Windows]:
+            begin_epoch()
+            return data.train.cut(settings.context, rng).shuffled(settings.batch_size, rng)
+
+        validation = list(self.scoring_batches(data.validation.cut(settings.context)))
+        return fit(f"Training {self.card.model}", part, loss, epoch, validation, settings, checkpoint)
+
+    def arrays(self) -> dict[str, Tensor]:
+        return self.network.state_dict()
+
+    def load_arrays(self, arrays: Mapping[str, Tensor]) -> None:
+        self.network.load_state_dict(arrays)
+
+    @property
+    def columns(self) -> list[str]:
+        """The table columns that it reads, treatments aside."""
+        return list(dict.fromkeys([*self.encoding.state_names, *self.encoding.acuity_names]))
+
+    def read(self, table: TableLike | Table, also: list[str] | None = None) -> Trajectories:
+        """A user's table, with all that the user should know of it and of this model."""
+        self.check(trajectories := self.read_unchecked(table, also))
+        recall(self.card.model, self.warnings)
+        return trajectories
+
+    def check(self, table: Trajectories) -> None:
+        act_on(table.name, unit_findings(table))
+        self.card.check(table)
+
+    def read_unchecked(self, table: TableLike | Table, also: list[str] | None = None) -> Trajectories:
+        columns = list(dict.fromkeys([*self.columns, *(also or [])]))
+        return read_for_model(table, columns, self.action_space.columns)
+
+    def roster_of(self, table: Trajectories) -> Roster:
+        """The table's stays, as this model knows a stay: by the first row of its own inputs."""
+        first = table.take(table.stays.first)
+        state = first.values(self.encoding.state_names)
+        # As float32, which a table keeps however it is saved.
+        contents = (row.tobytes() for row in np.nan_to_num(state.astype("<f4") + 0, nan=np.inf))
+        summary = np.nan_to_num(scale(self.encoding.state, state))
+        return Roster.of(first.rows["patient_id"], first.rows["stay_id"], contents, summary.sum(axis=1))
+
+    def steps(self, trajectories: Trajectories) -> Steps:
+        """Each row as logged, with the next row's scores as its goal and the best outcome asked for."""
+        actions = self.action_space.actions(trajectories.rows)
+        positions = trajectories.stays.positions
+        previous = np.where(positions > 0, np.roll(actions, 1), self.action_space.count)
+        scores = trajectories.values(self.encoding.acuity_names)
+        state = trajectories.values(self.encoding.state_names)
+        return self.encode(state, previous, actions, scores, trajectories.following(scores), positions)
+
+    def encode(
+        self,
+        state: Floats,
+        previous: Indices,
+        actions: Indices,
+        scores: Floats,
+        goals: Floats,
+        positions: Indices,
+    ) -> Steps:
+        encoding = self.encoding
+        outcome = encoding.returns.scaled_target(positions) if encoding.returns else np.full(len(state), np.nan)
+        inputs = encoding.state_inputs(state, self.donors)
+        scaled = encoding.scaled_scores(scores), encoding.scaled_scores(goals)
+        return Steps(*tensors(self.device, [inputs, previous, actions, *scaled, outcome[:, None]]))
+
+    def scoring_batches(self, windows: Windows) -> Iterator[Windows]:
+        return windows.in_order(_TOKENS_PER_BATCH // len(self.network.tokens))
+
+    def window_ending_at(self, rows: Indices, positions: Indices) -> Windows:
+        length = np.minimum(positions[rows] + 1, self.network.context)
+        return Windows(rows + 1 - length, length)
+
+    @torch.no_grad()
+    def outputs(self, steps: Steps, stays: Windows, goals: Tensor | None = None) -> Tensor:
+        """Every row's output, from that row and those before it. `goals` replace the logged ones where asked."""
+        with_goals = steps if goals is None else replace(steps, goal=goals)
+        outputs = torch.empty(len(steps.state), self.network.outputs, device=self.device)
+        # Where past goals are seen, a row is asked its goal only as the last of its own window.
+        shared = 0 if self.network.remembers_goals and steps.goal.shape[1] else self.network.context
+        if shared:
+            for batch in self.scoring_batches(Windows(stays.first, np.minimum(stays.length, shared))):
+                outputs[batch.rows] = self.network(with_goals.take(batch.rows), batch)
+        for batch in self.scoring_batches(
+            self.window_ending_at(stays.rows[stays.positions >= shared], stays.positions)
+        ):
+            last = batch.rows[batch.ends]
+            taken = steps.take(batch.rows)
+            taken.goal[batch.ends] = with_goals.goal[last]
+            outputs[last] = self.network(taken, batch)[batch.ends]
+        return outputs

@@ -1,0 +1,99 @@
+"""What every policy can do: give each action a probability, from the past and from goals that read only the past."""
+
+from collections.abc import Callable, Mapping
+from typing import ClassVar, NamedTuple, Self
+
+import pandas as pd
+from torch import Tensor
+
+from wardround.arrays import Floats, Indices
+from wardround.files.errors import WardroundError, require_one_of
+from wardround.files.frames import TableLike
+from wardround.policies.encoding import tensors
+from wardround.policies.model import Model
+from wardround.trajectories.goals import GOAL_RULES, Goals
+from wardround.trajectories.table import Trajectories
+
+PolicyFunction = Callable[[pd.DataFrame], Floats]
+"""Any policy: a trajectory table in, each row's probability of each action out."""
+
+
+class Overruled(NamedTuple):
+    action: int
+    """What the policy would have chosen without its critic."""
+    is_rare: bool
+    """Whether the clinicians give that too seldom for the critic to judge it."""
+
+
+class Policy(Model):
+    is_explainable: ClassVar[bool] = False
+    has_network: ClassVar[bool] = True
+
+    def probabilities(
+        self, table: TableLike, *, goals: Mapping[str, float] | None = None, goal_rule: str | None = None
+    ) -> Floats:
+        """The probability of each action, with a row for each row of the trajectory table, in its order.
+
+        `goals` fix the next score of some organs, as in {"cardiovascular": 0}. The others follow `goal_rule`,
+        or the rule that the model was saved with.
+        """
+        chosen, trajectories = self.goals(goals, goal_rule), self.read(table)
+        return self.every_probability(chosen, trajectories)[trajectories.source_order()]
+
+    def function(self, goals: Goals | None = None) -> PolicyFunction:
+        """For tables that are checked already, or simulated."""
+
+        def probabilities(table: pd.DataFrame) -> Floats:
+            trajectories = self.read_unchecked(table)
+            return self.probabilities_of(goals or self.goals(), trajectories)[trajectories.source_order()]
+
+        return probabilities
+
+    def probabilities_of(self, goals: Goals, trajectories: Trajectories) -> Floats:
+        """In the order of `trajectories`. A row is NaN where the policy has no answer."""
+        scaled = self.scaled_goals(self.goals_of_rows(trajectories, goals))
+        return softmax(self.outputs(self.steps(trajectories), trajectories.stays, scaled))
+
+    def every_probability(self, goals: Goals, trajectories: Trajectories) -> Floats:
+        """As `probabilities_of`, but a row with no answer is refused."""
+        return self.probabilities_of(goals, trajectories)
+
+    @property
+    def title(self) -> str:
+        return self.label
+
+    @property
+    def answers_any_state(self) -> bool:
+        """Otherwise it knows only logged rows, and can be neither rolled out nor simulated."""
+        return True
+
+    def variants(self) -> dict[float, Self]:
+        """By guidance, if it has any: the same policy, nearer to or further from the clinicians."""
+        return {}
+
+    def more_columns(self, goals: Goals, trajectories: Trajectories) -> dict[str, Indices]:
+        """What `recommend` adds for it."""
+        return {}
+
+    def overruled(self, stay: Trajectories, goals: Goals, action: int) -> Overruled | None:
+        """In the stay's last row, where it chose `action`."""
+        return None
+
+    def goals(self, fixed: Mapping[str, float] | None = None, rule: str | None = None) -> Goals:
+        if (fixed or rule) and not self.encoding.organs:
+            raise WardroundError(
+                f"A {self.card.model} model takes no goals. Train medt or guided on a table with acuity scores."
+            )
+        chosen = require_one_of("goal rule", rule or self.settings.goal_rule, GOAL_RULES)
+        return Goals(self.encoding.organs, chosen, self.settings.ramp_slope, fixed or {})
+
+    def goals_of_rows(self, trajectories: Trajectories, goals: Goals) -> Floats:
+        scores, stays = trajectories.values(self.encoding.acuity_names), trajectories.stays
+        return goals(scores, scores[stays.rows - stays.positions], stays.positions)
+
+    def scaled_goals(self, goals: Floats) -> Tensor:
+        return tensors(self.device, [self.encoding.scaled_scores(goals)])[0]
+
+
+def softmax(logits: Tensor) -> Floats:
+    return logits.detach().cpu().double().softmax(dim=-1).numpy()

@@ -1,0 +1,80 @@
+"""The state predictor: what followed such a history and dose in the records. That need not be their effect."""
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from wardround.arrays import Floats
+from wardround.files.frames import TableLike
+from wardround.learning.batching import Windows
+from wardround.learning.checkpoints import Checkpoint
+from wardround.policies.encoding import tensors
+from wardround.policies.model import Fit, Model, TrainingData
+from wardround.policies.network import Network
+from wardround.policies.transformer import LAYOUTS, TRANSFORMER_PRESETS, TransformerSettings
+from wardround.trajectories.scaling import scale
+from wardround.trajectories.scoring import SCORE_INPUTS
+from wardround.trajectories.table import Trajectories
+
+
+class Predictor(Model):
+    name, label = "predictor", "State predictor"
+    Settings, presets = TransformerSettings, TRANSFORMER_PRESETS
+    predicts_state, needs_outcomes, annealed_epochs = True, False, 15
+    settings: TransformerSettings
+
+    def build_network(self) -> Network:
+        return LAYOUTS[self.settings.layout](self.encoding, self.settings, True)
+
+    @property
+    def can_score(self) -> bool:
+        """Whether SAPS II follows from its predictions."""
+        return set(SCORE_INPUTS) <= set(self.columns)
+
+    def predict(self, table: TableLike) -> pd.DataFrame:
+        """For each row of the trajectory table, in its order: the next state after that row's treatment.
+
+        Values are in the table's units. What is unknown in a row is unknown next, and so is all of the state
+        that follows a row with no treatment.
+        """
+        trajectories = self.read(table)
+        steps = self.steps(trajectories)
+        following = self.next_state(
+            trajectories.values(self.encoding.state_names), self.outputs(steps, trajectories.stays)
+        )
+        following[steps.action.cpu().numpy() == self.action_space.count] = np.nan
+        return pd.DataFrame(following[trajectories.source_order()], columns=self.encoding.state_names)
+
+    def next_state(self, current: Floats, outputs: Tensor) -> Floats:
+        """The network's outputs in clinical units. What never changed within a training stay, such as age, is kept."""
+        following, scaled = current.copy(), outputs.cpu().double().numpy()
+        for place, column in enumerate(self.encoding.state):
+            if not column.is_fixed:
+                following[:, place] = column.unscale(scaled[:, place])
+        return np.where(np.isnan(current), np.nan, following)
+
+    def rows_to_learn(self, table: Trajectories) -> Windows:
+        """Those that have a next state."""
+        return Windows(table.stays.first, table.stays.length - 1)
+
+    def fit(self, data: TrainingData, checkpoint: Checkpoint) -> Fit:
+        steps = self.steps(data.table)
+        (targets,) = tensors(self.device, [self._now_and_next(data.table)[1]])
+
+        def loss(batch: Windows) -> tuple[Tensor, Tensor]:
+            target = targets[batch.rows]
+            error = (self.network(steps.take(batch.rows), batch) - target.nan_to_num()) * target.isfinite()
+            return error.square().sum(), target.isfinite().sum()
+
+        return Fit(self.descend(self.network, loss, data, checkpoint))
+
+    def baseline(self, training: Trajectories, scored: Trajectories) -> tuple[str, float]:
+        now, following = self._now_and_next(scored)
+        errors = np.square(following - now)[~np.isnan(following)]
+        return "no change", float(errors.sum() / max(len(errors), 1))
+
+    def _now_and_next(self, trajectories: Trajectories) -> tuple[Floats, Floats]:
+        """Scaled states. The next one is NaN wherever `next_state` would not use a prediction."""
+        now = scale(self.encoding.state, trajectories.values(self.encoding.state_names))
+        is_kept = np.isnan(now) | [column.is_fixed for column in self.encoding.state]
+        return now, np.where(is_kept, np.nan, trajectories.following(now))

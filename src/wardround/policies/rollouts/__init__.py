@@ -1,0 +1,1 @@
+"""A policy and the state predictor, taking turns."""

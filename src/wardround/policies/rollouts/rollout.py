@@ -1,0 +1,142 @@
+"""The paper's Algorithm 1: a policy and the state predictor take turns, for many patients at once."""
+
+import hashlib
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import torch
+
+from wardround.arrays import Floats
+from wardround.files.errors import WardroundError, listed, warn
+from wardround.learning.batching import Windows
+from wardround.policies.model import Model
+from wardround.policies.policy import Policy, PolicyFunction, softmax
+from wardround.policies.predictor import Predictor
+from wardround.policies.rollouts.states import RolloutStates
+from wardround.policies.rollouts.stepping import Stepper
+from wardround.policies.sampling import draw_actions
+from wardround.trajectories.goals import Goals
+from wardround.trajectories.scoring import SCORES
+from wardround.trajectories.table import Trajectories
+
+MOST_STEPS = 200
+_STAYS_PER_BATCH = 512
+
+
+def roll_out(
+    policy: Policy | PolicyFunction,
+    predictor: Predictor,
+    trajectories: Trajectories,
+    goals: Goals | None,
+    *,
+    steps: int,
+    history: int,
+    greedy: bool,
+    seed: int,
+) -> pd.DataFrame:
+    """Each stay's rollout after its first `history` rows: `steps` + 1 states, and the action taken in each."""
+    if isinstance(policy, Policy):
+        _check_pair(policy, predictor)
+        policy = policy if policy.has_network else policy.function(goals)
+    if not 1 <= steps <= MOST_STEPS or history < 1:
+        raise WardroundError(f"A rollout takes 1 to {MOST_STEPS} steps, after at least 1 row of history.")
+    first = trajectories.stays.first[trajectories.stays.length >= history]
+    if not len(first):
+        raise WardroundError(f"No stay in {trajectories.name} has {history} rows. Start from a shorter history.")
+    if short := len(trajectories.stays) - len(first):
+        warn(f"{short} stays have fewer than {history} rows and are left out.")
+    rollouts = []
+    for start in range(0, len(first), _STAYS_PER_BATCH):
+        batch = first[start : start + _STAYS_PER_BATCH]
+        known = trajectories.take(Windows(batch, np.full(len(batch), history)).rows)
+        draws = None if greedy else np.array([_draws(stay, seed, steps) for stay in known.rows["stay_id"].unique()])
+        rollouts.append(_rollouts(policy, predictor, known, goals, steps, draws))
+    return pd.concat(rollouts, ignore_index=True)
+
+
+def _check_pair(policy: Policy, predictor: Predictor) -> None:
+    if not policy.answers_any_state:
+        raise WardroundError(f"{policy.card.model} has answers only for recorded steps, so it cannot be rolled out.")
+    if policy.action_space != predictor.action_space:
+        raise WardroundError(
+            "The policy and the predictor bin doses differently. Train both on the same data and edges."
+        )
+    predicted = {*predictor.columns, *(SCORES if predictor.can_score else ())}
+    if missing := [name for name in policy.columns if name not in predicted]:
+        raise WardroundError(f"The predictor does not predict {listed(missing)}. Train both with the same preset.")
+
+
+def _draws(stay: str, seed: int, steps: int) -> Floats:
+    """A stay's own random numbers, so that its rollout does not depend on the other stays."""
+    return np.random.default_rng(list(hashlib.sha256(f"{seed}:{stay}".encode()).digest())).random(steps)
+
+
+def _rollouts(
+    policy: Policy | PolicyFunction,
+    predictor: Predictor,
+    known: Trajectories,
+    goals: Goals | None,
+    steps: int,
+    draws: Floats | None,
+) -> pd.DataFrame:
+    stays, history = len(known.stays), int(known.stays.length[0])
+    states, predicting = RolloutStates(known, predictor, steps), _stepper(predictor, known)
+    probabilities_at = (
+        _CachedPolicy(policy, goals, known).probabilities_at
+        if isinstance(policy, Policy)
+        else partial(_function_probabilities, policy)
+    )
+    actions = np.empty((stays, steps), np.intp)
+
+    for step, now in enumerate(range(history - 1, history - 1 + steps)):
+        if step:
+            _advance(predictor, predicting, states, now)
+        actions[:, step] = chosen = draw_actions(
+            probabilities_at(states, now), None if draws is None else draws[:, step]
+        )
+        predicting.history.action[:, -1] = torch.as_tensor(chosen)
+        states.extend(now + 1, chosen, predictor.next_state(states.at(now, predictor.columns), predicting.answer()))
+
+    horizon = np.tile(np.arange(steps + 1), stays)
+    labels = known.labels.iloc[np.repeat(known.stays.ends, steps + 1)].reset_index(drop=True)
+    treatments = predictor.action_space.describe(actions.ravel()).astype({"action": "Int64"})
+    treatments.index = pd.Index(np.flatnonzero(horizon < steps))
+    front = labels.rename(columns={"step": "from_step"}).assign(horizon=horizon)
+    return front.join(treatments).join(states.since(history - 1))
+
+
+def _stepper(model: Model, known: Trajectories) -> Stepper:
+    shape = (len(known.stays), int(known.stays.length[0]))
+    return Stepper(model.network, model.steps(known).map(lambda part: part.unflatten(0, shape)))
+
+
+def _advance(model: Model, stepper: Stepper, states: RolloutStates, step: int) -> None:
+    state, scores = (states.at(step, names) for names in (model.encoding.state_names, model.encoding.acuity_names))
+    unknown = np.full(len(state), model.action_space.count)
+    stepper.append(model.encode(state, states.last_actions, unknown, scores, scores, np.full(len(state), step)))
+
+
+def _function_probabilities(policy: PolicyFunction, states: RolloutStates, step: int) -> Floats:
+    probabilities = policy(states.table(step))[step :: step + 1]
+    if probabilities[:, states.action_space.count :].any():
+        raise WardroundError(f"The predictor knows {states.action_space.count} actions. Train it with more 'actions'.")
+    return probabilities
+
+
+class _CachedPolicy:
+    """One of our own policies, which need not read the history again at each step."""
+
+    def __init__(self, policy: Policy, goals: Goals | None, known: Trajectories) -> None:
+        self._policy, self._goals, self._stepper = policy, goals or policy.goals(), _stepper(policy, known)
+
+    def probabilities_at(self, states: RolloutStates, step: int) -> Floats:
+        policy, stepper = self._policy, self._stepper
+        first, scores = (states.at(each, policy.encoding.acuity_names) for each in (0, step))
+        if step == stepper.history.action.shape[1]:
+            # In the history, a goal gives way to what came of it, as in training.
+            stepper.history.goal[:, -1] = policy.scaled_goals(scores)
+            stepper.history.action[:, -1] = torch.as_tensor(states.last_actions)
+            _advance(policy, stepper, states, step)
+        stepper.history.goal[:, -1] = policy.scaled_goals(self._goals(scores, first, np.full(len(scores), step)))
+        return softmax(stepper.answer())

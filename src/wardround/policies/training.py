@@ -1,0 +1,113 @@
+"""From a trajectory table to a model folder. Test patients are set aside before anything is fitted."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from wardround.arrays import Flags
+from wardround.files.errors import WardroundError, warn
+from wardround.files.folders import stored_folder
+from wardround.learning.checkpoints import Checkpoint
+from wardround.learning.devices import choose_device
+from wardround.learning.folders import POLICY_MODEL
+from wardround.learning.split import checksum, split_of
+from wardround.learning.training import Training, seeded
+from wardround.policies.algorithms.user_policy import UserPolicy
+from wardround.policies.card import ModelCard, Split
+from wardround.policies.encoding import Encoding
+from wardround.policies.model import Model, TrainingData
+from wardround.policies.settings import ModelSettings
+from wardround.policies.storage import save
+from wardround.trajectories.imputation import choose_donors
+from wardround.trajectories.scaling import scale
+from wardround.trajectories.scoring import SCORE_INPUTS
+from wardround.trajectories.splits import FEWEST_STAYS
+from wardround.trajectories.table import Trajectories
+
+_COHORT_FACTS = ("database", "outcome", "window", "synthetic")
+
+
+def train(
+    everyone: Trajectories, learner: type[Model], out: Path, settings: ModelSettings, device: str
+) -> tuple[Model, Training]:
+    chosen = choose_device(device)
+    with stored_folder(out, POLICY_MODEL) as draft, seeded(settings.seed, chosen):
+        model, data, training = _set_up(everyone, learner, settings, chosen)
+        if len(data.train) < FEWEST_STAYS:
+            warn(f"Only {len(data.train)} training stays: too few to learn from. Do not trust this model's answers.")
+        validation, judged_on = (
+            data.table.take(data.table.stays[np.isin(data.table.stays.first, data.validation.first)].rows),
+            "validation",
+        )
+        if not len(data.validation):
+            warn("No stay can validate the model, so it is judged on its training stays, which flatters it.")
+            data, validation, judged_on = data._replace(validation=data.train), training, "training"
+        made_from = model.card.model_dump_json(), data.table.fingerprint, chosen.type
+        history, remark = model.fit(data, Checkpoint(draft.checkpoint, __name__, *made_from))
+        model.finish(everyone)
+        kept, baseline = model.settings.kept_loss(history), model.baseline(training, validation)
+        if baseline and kept >= baseline[1]:
+            warn(f"The {learner.name} model does no better than '{baseline[0]}'.")
+        save(model, history, draft)
+    description = f"{learner.name}, trained on {len(data.train):,} stays."
+    if not baseline:
+        return model, Training(out, f"{description} Only an evaluation can say how good it is.", history, kept, None)
+    measure = "squared error" if learner.predicts_state else "log loss"
+    hindsight = ", told the true outcome" + (" and next scores" if model.encoding.organs else "")
+    description += (
+        f" On {len(data.validation):,} {judged_on} stays{hindsight if learner.reads_return else ''}, "
+        f"its {measure} is {kept:.3f}; '{baseline[0]}' gives {baseline[1]:.3f}."
+    )
+    return model, Training(out, f"{description} {remark}".strip(), history, kept, baseline[1])
+
+
+def _set_up(
+    everyone: Trajectories, learner: type[Model], settings: ModelSettings, device: torch.device
+) -> tuple[Model, TrainingData, Trajectories]:
+    """The unfitted model, what it may learn from, and the whole training split."""
+    splits = everyone.splits(settings.given_split_seed, settings.folds, settings.fold)
+    training = everyone.treated_training(splits)
+    card, donors = _card(training, learner, learner.sized(settings, training)), None
+    if card.holds_patient_rows:
+        donors = choose_donors(scale(card.encoding.state, training.values(card.encoding.state_names)))
+        warn(f"The model's folder holds {len(donors):,} rows of training patients. Guard it like the data.")
+    model = learner(card, donors, device)
+    known, is_training = everyone.take(np.flatnonzero(splits != "test")), splits[splits != "test"] == "train"
+    if settings.training_share < 1:
+        known, is_training = _share_of(known, is_training, settings.training_share)
+    model.roster, model.warnings, stays = model.roster_of(known), everyone.warnings, model.rows_to_learn(known)
+    data = TrainingData(
+        known, *(stays[(stays.length > 0) & (is_training[stays.first] == side)] for side in (True, False))
+    )
+    if not len(data.train):
+        raise WardroundError(f"{everyone.name} has no training stay with a step to learn from. Add longer stays.")
+    return model, data, training
+
+
+def _share_of(known: Trajectories, is_training: Flags, share: float) -> tuple[Trajectories, Flags]:
+    """Without some training people. A smaller share is part of every larger one."""
+    people = "share of " + known.rows["patient_id"]
+    is_kept = ~is_training | (split_of(people, 0, {"in": share, "out": 1 - share}) == "in")
+    return known.take(np.flatnonzero(is_kept)), is_training[is_kept]
+
+
+def _card(training: Trajectories, learner: type[Model], settings: ModelSettings) -> ModelCard:
+    if learner.needs_goals and not training.acuities:
+        missing = ", ".join(name for name in SCORE_INPUTS if name not in training.features)
+        raise WardroundError(
+            f"{training.name} gives {learner.name} no goals. Add acuity_* columns, or what SAPS II lacks ({missing}), "
+            "or train dt instead."
+        )
+    seed = training.cohort.get("split_seed") if "split" in training.rows and not settings.folds else settings.split_seed
+    cohort = {name: value for name, value in training.cohort.items() if name in _COHORT_FACTS}
+    reads = {name: getattr(learner, name) for name in ("reads_return", "reads_goals", "predicts_state")}
+    return ModelCard(
+        model=learner.name,
+        settings=settings,
+        split=Split(seed=seed, training_people=checksum(training.rows["patient_id"])),
+        cohort=cohort | ({"step_hours": training.step_hours} if training.step_hours else {}),
+        holds_patient_rows=settings.imputation == "neighbours",
+        encoding=Encoding.fit(training, settings, **reads),
+        is_users=issubclass(learner, UserPolicy),
+    )

@@ -1,0 +1,1 @@
+"""Pages on models of encounters."""

@@ -1,0 +1,54 @@
+"""Figures of the encounter models' result tables."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from wardround.report.drawing import DARK, GREY, WARM, label_rows, panels, shade
+from wardround.report.labels import label
+
+_MOST_CODES = 40
+LETTERS = {"visit": "V", "diagnosis": "D", "medication": "M", "procedure": "P", "lab": "L", "demographic": "A"}
+
+
+def calibration(curves: pd.DataFrame) -> Figure:
+    figure, axes = panels(curves["model"].nunique(), 2.2, sharex=True, sharey=True)
+    top = min(1, 1.05 * max(curves["high"].max(), curves["predicted"].max()))
+    for each, (name, rows) in zip(axes, curves.groupby("model", sort=False), strict=True):
+        each.plot([0, top], [0, top], color=GREY, linestyle=":")
+        each.vlines(rows["predicted"], rows["low"], rows["high"], color=DARK, linewidth=1)
+        each.plot(rows["predicted"], rows["observed"], "o", color=DARK)
+        each.set_title(label(name)[:28])
+        each.tick_params(labelbottom=True)
+        for axis in (each.xaxis, each.yaxis):
+            axis.set_major_formatter(PercentFormatter(1))
+    figure.supxlabel("Predicted risk", size=9)
+    figure.supylabel("Died", size=9)
+    return figure
+
+
+def attention_by_kind(shares: pd.DataFrame) -> Figure:
+    figure, axes = panels(shares["block"].nunique(), 2.7, across=3, sharey=True)
+    kinds = [kind for kind in LETTERS if kind in set(shares["source_kind"])]
+    for each, (block, rows) in zip(axes, shares.groupby("block"), strict=True):
+        grid = rows.pivot_table("share", "source_kind", "target_kind").reindex(index=kinds, columns=kinds)
+        shade(each, grid.rename(columns=LETTERS, index=lambda kind: f"{kind} ({LETTERS[kind]})"), most=1)
+        each.set(title=f"Block {block}", xlabel="attends to, %")
+    return figure
+
+
+def attention_of_a_code(rows: pd.DataFrame) -> Figure:
+    """The paper's Figures 3 to 5, side by side. Of a large encounter, the codes that get most attention."""
+    grid = rows.assign(node=rows.groupby("block").cumcount()).pivot_table("weight", "node", "block")
+    nodes = rows.iloc[: len(grid)].reset_index(drop=True).loc[grid.max(axis=1).nlargest(_MOST_CODES).index]
+    nodes = nodes.sort_index().sort_values(
+        "target_kind", key=lambda kinds: kinds.map(list(LETTERS).index), kind="stable"
+    )
+    is_itself = (nodes["target_kind"] == nodes["source_kind"]) & (nodes["target"] == nodes["source"])
+    figure, axes = panels(grid.shape[1], 0.8 + 0.17 * len(nodes), across=grid.shape[1], sharex=True, sharey=True)
+    for each, block in zip(axes, grid.columns, strict=True):
+        each.barh(range(len(nodes)), grid.loc[nodes.index, block], color=[WARM if own else DARK for own in is_itself])
+        label_rows(each, nodes["target_kind"].map(LETTERS) + "  " + nodes["target_description"])
+        each.set_title(f"Block {block}")
+        each.xaxis.set_major_formatter(PercentFormatter(1))
+    return figure

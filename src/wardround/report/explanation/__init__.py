@@ -1,0 +1,1 @@
+"""An explanation's figures and page."""

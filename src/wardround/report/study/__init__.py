@@ -1,0 +1,1 @@
+"""The sepsis study's figures and pages."""

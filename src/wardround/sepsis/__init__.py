@@ -1,1 +1,0 @@
-"""Sepsis cohorts, dosing policies, the state predictor and explanations."""

@@ -1,1 +1,0 @@
-"""Training, saving and opening any sepsis model."""

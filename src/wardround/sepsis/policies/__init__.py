@@ -1,1 +1,0 @@
-"""Policies: a network, plus a goal rule that reads only the past."""

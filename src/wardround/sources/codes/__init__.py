@@ -1,0 +1,1 @@
+"""Any database's encounters and their codes."""

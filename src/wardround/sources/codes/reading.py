@@ -1,0 +1,140 @@
+"""Any database's encounters and their codes, by way of a scratch database."""
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from wardround.clinical.results import standard_unit
+from wardround.files.errors import WardroundError
+from wardround.files.people import SPLIT_SPELLINGS
+from wardround.sources.attrition import CONTRADICTORY
+from wardround.sources.codes.checks import check_icd_codes, check_meds
+from wardround.sources.eicu.layout import EICU
+from wardround.sources.meds.layout import MEDS
+from wardround.sources.raw.layout import Source
+from wardround.sources.raw.scratch import Connection, run_script, scratch_database
+from wardround.sources.resources import Resources
+
+UNSPLIT = "in none of the given splits"
+
+_SCRIPTS = {"mimic": "mimic/sql/codes", "eicu": "eicu/codes", "meds": "meds/codes"}
+_KEYS = {
+    "mimic": {"admissions": "hadm_id", "patients": "subject_id"},
+    "eicu": {"patient": "patientunitstayid"},
+    "meds": {},
+}
+_COLUMNS = (
+    *("encounter_id", "patient_id", "kind", "system", "code", "value", "unit", "description", "hours"),
+    *("site", "died", "apache", "stay_hours", "prediction_time", "split"),
+)
+
+
+class Codes(NamedTuple):
+    """Of a group of people."""
+
+    encounters: pd.DataFrame
+    """encounter_id, patient_id, split (if the source has its own), died, and the reason if it is left out."""
+    rows: pa.Table
+    """The encounter table."""
+    dispositions: pd.DataFrame
+    held: pd.DataFrame
+    """kind, system, code, and how many encounters have it."""
+
+
+class Choices(NamedTuple):
+    hours: float | None
+    meds_prefixes: Mapping[str, Sequence[str]]
+    keeps_newborns: bool
+    keeps_own_split: bool
+    """Whether a split that the source gives is to be used."""
+
+
+def read_codes(
+    source: Source,
+    folder: Path,
+    resources: Resources,
+    choices: Choices,
+    labels: pa.Table | None,
+    splits: Callable[[pd.DataFrame], list[str]],
+) -> Generator[Codes, None, None]:
+    """`splits` gives the split of each encounter that is kept."""
+    script = "meds" if source.database is MEDS else "eicu" if source.database is EICU else "mimic"
+    if labels is not None and (choices.hours or script != "meds"):
+        raise WardroundError("Labels need a MEDS folder, and have their own times. Give one, and leave out the hours.")
+
+    def of_group(group: Connection) -> Codes:
+        run_script(group, _SCRIPTS[script])
+        if source.database is MEDS:
+            check_meds(group, choices.meds_prefixes["start"])
+            run_script(group, "meds/no_labels" if labels is None else "meds/labels")
+        for step in ("codes/numbering", *["mimic/sql/code_entries"] * (script == "mimic")):
+            run_script(group, step)
+        _spell_units(group)
+        run_script(group, "codes/selection")
+        selection = pa.table(group.sql("from selection order by place"))
+        everyone = (
+            selection.select(["encounter_id", "patient_id", "split", "died", "reason"])
+            .to_pandas(integer_object_nulls=True)
+            .astype({"died": float})
+        )
+        is_kept, split = everyone["reason"].isna().to_numpy(), np.full(len(everyone), None)
+        split[is_kept] = splits(everyone[is_kept])
+        unknown = [] if choices.hours is None else ["stay_hours"]
+        selection = selection.drop_columns(["split", *unknown]).append_column("split", pa.array(split, pa.string()))
+        return Codes(
+            everyone,
+            _in_words(group, selection),
+            *(group.execute(f"from {name}").df() for name in ("dispositions", "held")),
+        )
+
+    with scratch_database(source, folder, resources) as scratch:
+        connection = scratch.connection
+        _load_choices(connection, source, choices)
+        if labels is not None:
+            connection.from_arrow(labels).create("labels")
+        scratch.check_keys(_KEYS[script])
+        if script == "mimic":
+            run_script(connection, "mimic/sql/code_names")
+            check_icd_codes(connection, source)
+        yield from scratch.each_group("Gathering codes", of_group)
+
+
+def _load_choices(connection: Connection, source: Source, choices: Choices) -> None:
+    has_split = source.database is MEDS and bool(connection.execute("from subject_splits limit 1").fetchall())
+    constants = {
+        "cut_off": f"{'null' if choices.hours is None else float(choices.hours)}::double",
+        "orders_are_dates": source.database.orders_are_dates,
+        "keeps_newborns": choices.keeps_newborns,
+        "keeps_own_split": choices.keeps_own_split and has_split,
+        "contradictory": f"'{CONTRADICTORY}'",
+        "unsplit": f"'{UNSPLIT}'",
+    }
+    for name, value in constants.items():
+        connection.execute(f"create macro {name}() as {value}")
+    run_script(connection, "codes/macros")
+    roles = [(role, prefix) for role, prefixes in choices.meds_prefixes.items() for prefix in prefixes]
+    connection.from_df(pd.DataFrame(roles, columns=["role", "prefix"])).create("prefixes")
+    connection.from_df(pd.DataFrame(SPLIT_SPELLINGS.items(), columns=["spelling", "split"])).create("split_spellings")
+
+
+def _spell_units(group: Connection) -> None:
+    units = [unit for (unit,) in group.execute("select distinct unit from entries where unit is not null").fetchall()]
+    group.execute(
+        "create table standard_units as select unnest(?::varchar[]) as unit, unnest(?::varchar[]) as standard_unit",
+        [units, [standard_unit(unit) for unit in units]],
+    )
+
+
+def _in_words(group: Connection, encounters: pa.Table) -> pa.Table:
+    """The kept rows with their text, which stays a dictionary until it is written."""
+    rows, terms = (pa.table(group.sql(f"from {name}")) for name in ("coded", "terms"))
+    columns = {name: rows[name] for name in ("value", "hours")}
+    for table, key in ((terms, "term"), (encounters, "place")):
+        for name in set(table.column_names) & set(_COLUMNS):
+            is_text = table[name].type in (pa.string(), pa.large_string())
+            columns[name] = (table[name].dictionary_encode() if is_text else table[name]).take(rows[key])
+    return pa.table({name: columns[name] for name in _COLUMNS if name in columns})

@@ -1,0 +1,31 @@
+"""Which database a folder of codes is."""
+
+from pathlib import Path
+
+from wardround.files.errors import WardroundError
+from wardround.sources.eicu.layout import EICU, EICU_TABLES
+from wardround.sources.meds.layout import meds_source
+from wardround.sources.mimic.layout import CODE_TABLES, MIMIC_III, MIMIC_IV, TABLES
+from wardround.sources.raw.layout import Database, Download, Source
+from wardround.sources.raw.scanning import header
+
+
+def tables_used(database: Database) -> set[str]:
+    """By any command, under the database's own names."""
+    ours = set(EICU_TABLES if database is EICU else TABLES | CODE_TABLES) - database.lacks
+    return {database.own_names.get(name, name) for name in ours}
+
+
+def recognise_codes(folder: Path) -> Source:
+    expected = "MIMIC-III, MIMIC-IV, eICU or MEDS"
+    download = Download(folder, expected)
+    if download.copies("patient"):
+        return download.source(EICU, EICU_TABLES)
+    if download.copies("patients") or download.copies("admissions"):
+        return download.source(MIMIC_III if "dob" in header(download.find("patients")) else MIMIC_IV, CODE_TABLES)
+    roots = [each for each in (folder, *sorted(folder.iterdir())) if any((each / "data").rglob("*.parquet"))]
+    if not roots:
+        raise WardroundError(
+            f"{folder} has no table 'admissions' or 'patient', and no data/*.parquet. Give a whole {expected} folder."
+        )
+    return meds_source(roots[0])

@@ -1,0 +1,109 @@
+"""Which files and columns of a MIMIC folder are read."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from wardround.sources.raw.layout import ID, NUMBER, TEXT, TIME, Database, Download, Source, raw_file, raw_table
+from wardround.sources.raw.scanning import header
+
+_INPUT = {
+    "subject_id": ID,
+    "stay_id": ID,
+    "orderid": ID,
+    "amount": NUMBER,
+    "amountuom": TEXT,
+    "rate": NUMBER,
+    "rateuom": TEXT,
+}
+
+# Both databases' columns together, under MIMIC-IV's names. Encounters share some tables, and so their cached rows.
+TABLES = {
+    "icustays": raw_table(stay_id=ID, subject_id=ID, hadm_id=ID, intime=TIME, outtime=TIME),
+    "patients": raw_table(subject_id=ID, gender=TEXT, dob=TIME, anchor_age=ID, anchor_year=ID, dod=TIME),
+    "admissions": raw_table(
+        subject_id=ID,
+        hadm_id=ID,
+        admittime=TIME,
+        dischtime=TIME,
+        deathtime=TIME,
+        hospital_expire_flag=ID,
+        admission_type=TEXT,
+        optional=("admission_type",),
+    ),
+    "prescriptions": raw_table(subject_id=ID, hadm_id=ID, starttime=TIME, drug=TEXT, drug_type=TEXT, route=TEXT),
+    "microbiologyevents": raw_table(subject_id=ID, chartdate=TIME, charttime=TIME, spec_type_desc=TEXT),
+    "outputevents": raw_table("urine", subject_id=ID, stay_id=ID, charttime=TIME, value=NUMBER, iserror=ID),
+    "inputevents": raw_table(
+        "fluids",
+        "vasoactives",
+        **_INPUT,
+        starttime=TIME,
+        endtime=TIME,
+        patientweight=NUMBER,
+        statusdescription=TEXT,
+        cancelreason=ID,
+        optional=("orderid",),
+    ),
+    "inputevents_cv": raw_table(
+        "fluids",
+        "vasoactives",
+        **_INPUT,
+        charttime=TIME,
+        stopped=TEXT,
+        linkorderid=ID,
+        optional=("orderid", "linkorderid"),
+    ),
+    "labevents": raw_table(
+        itemid=ID,
+        subject_id=ID,
+        hadm_id=ID,
+        specimen_id=ID,
+        charttime=TIME,
+        storetime=TIME,
+        value=TEXT,
+        valuenum=NUMBER,
+        valueuom=TEXT,
+        comments=TEXT,
+        optional=("comments",),
+    ),
+    "chartevents": raw_table("chart", subject_id=ID, stay_id=ID, charttime=TIME, value=TEXT, valuenum=NUMBER, error=ID),
+}
+
+
+_ICD = {"icd_code": TEXT, "icd_version": ID}
+CODE_TABLES = {
+    "admissions": TABLES["admissions"],
+    "patients": TABLES["patients"],
+    "diagnoses_icd": raw_table(subject_id=ID, hadm_id=ID, **_ICD),
+    "procedures_icd": raw_table(subject_id=ID, hadm_id=ID, **_ICD),
+    "d_icd_diagnoses": raw_table(**_ICD, long_title=TEXT),
+    "d_icd_procedures": raw_table(**_ICD, long_title=TEXT),
+    "d_labitems": raw_table(itemid=ID, label=TEXT, fluid=TEXT),
+    "prescriptions": TABLES["prescriptions"],
+    "labevents": TABLES["labevents"],
+}
+BEDSIDE_TABLES = ("chartevents", "outputevents")
+
+MIMIC_III = Database(
+    "MIMIC-III",
+    lacks=frozenset({"anchor_age", "anchor_year", "specimen_id", "labevents.storetime", "comments", "icd_version"}),
+    own_names={
+        "stay_id": "icustay_id",
+        "icd_code": "icd9_code",
+        "inputevents": "inputevents_mv",
+        "prescriptions.starttime": "startdate",
+    },
+    orders_are_dates=True,
+)
+MIMIC_IV = Database("MIMIC-IV", lacks=frozenset({"inputevents_cv", "dob", "error", "iserror", "cancelreason"}))
+
+
+def recognise(folder: Path, *, reads_storetime: bool = False) -> Source:
+    download, tables = Download(folder, "MIMIC-III or MIMIC-IV"), dict(TABLES)
+    # Only when asked for, since the chart is most of the reading.
+    for name in BEDSIDE_TABLES if reads_storetime else ():
+        tables[name] = replace(tables[name], columns={**tables[name].columns, "storetime": TIME})
+    database = MIMIC_III if "icustay_id" in header(download.find("icustays")) else MIMIC_IV
+    present = [download.find(name) for name in ("d_items", "d_labitems") if download.copies(name)]
+    dictionaries = (raw_file(path, {"itemid": "itemid", "label": "label"}, database) for path in present)
+    return replace(download.source(database, tables), dictionaries=tuple(dictionaries))

@@ -1,0 +1,1 @@
+"""Finding, streaming and caching any database's files, and querying them with DuckDB."""

@@ -1,0 +1,87 @@
+"""The rows and columns of a raw file that are used, kept as Parquet so that the file is read only once."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock
+
+from wardround.files.code import code_checksum
+from wardround.files.outputs import blaming_the_disk
+from wardround.sources.mimic.catalogue import items
+from wardround.sources.raw.layout import RawTable
+from wardround.sources.raw.scanning import RawFile, raw_checksum, scan
+
+_ORIGIN, _SKIPPED = "wardround-origin.json", b"skipped"
+_ROWS_IN_A_GROUP = 120_000
+
+
+class Extract(NamedTuple):
+    path: Path
+    skipped: int
+    """Rows of other items."""
+
+
+def extract(cache: Path, file: RawFile, table: RawTable, advance: Callable[[float], None]) -> Extract:
+    """`advance` is told the share of the file that has been read."""
+    item_ids = [item for names in table.item_lists for item in items(names)["itemid"]]
+    origin = _origin(file.path)
+    folder = cache / _name(origin)
+    # A file's time can be restored after an edit, so only its content shows that it is the same.
+    made_from = _name([raw_checksum(file.path), code_checksum(__name__)])
+    path = folder / f"{made_from}-{_name([dict(file.columns), str(pa.schema(table.columns)), item_ids])}.parquet"
+    with blaming_the_disk(cache), FileLock(folder / "lock"):
+        with suppress(OSError, pa.ArrowException):
+            return Extract(path, int(pq.read_metadata(path).metadata[_SKIPPED]))
+        for stale in set(folder.glob("*.parquet")) - set(folder.glob(f"{made_from}-*")):
+            stale.unlink()
+        (folder / _ORIGIN).write_text(json.dumps(origin), encoding="utf-8")
+        unfinished = folder / "unfinished"
+        try:
+            skipped = _write(unfinished, file, table, item_ids, advance)
+            unfinished.replace(path)
+        finally:
+            unfinished.unlink(missing_ok=True)
+    return Extract(path, skipped)
+
+
+def forget_what_is_gone(cache: Path) -> None:
+    """Patients' rows do not outlive the file that they came from."""
+    for note in cache.glob(f"*/{_ORIGIN}"):
+        with suppress(OSError, ValueError):
+            origin = json.loads(note.read_text(encoding="utf-8"))
+            if not Path(origin[0]).exists() or _origin(Path(origin[0])) != origin:
+                shutil.rmtree(note.parent)
+
+
+def _origin(path: Path) -> list[str | int]:
+    facts = path.stat()
+    return [str(path.resolve()), facts.st_size, facts.st_mtime_ns, facts.st_ino]
+
+
+def _name(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:24]
+
+
+def _write(path: Path, file: RawFile, table: RawTable, item_ids: list[int], advance: Callable[[float], None]) -> int:
+    skipped, waiting = 0, list[pa.Table]()
+    repetitive = [name for name, kind in table.columns.items() if kind == pa.string() or name == "itemid"]
+    ids = [name for name in table.columns if name.endswith("id")]
+    with pq.ParquetWriter(path, pa.schema(table.columns), use_dictionary=repetitive, write_statistics=ids) as writer:
+        for chunk in scan(file, table.columns, item_ids):
+            skipped += chunk.skipped
+            waiting.append(chunk.rows)
+            if sum(map(len, waiting)) >= _ROWS_IN_A_GROUP:
+                writer.write_table(pa.concat_tables(waiting))
+                waiting.clear()
+            advance(chunk.share_read)
+        if waiting:
+            writer.write_table(pa.concat_tables(waiting))
+        writer.add_key_value_metadata({_SKIPPED: str(skipped)})
+    return skipped

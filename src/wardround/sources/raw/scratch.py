@@ -1,0 +1,114 @@
+"""A source's raw tables in a scratch database."""
+
+import shutil
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.resources import files
+from itertools import pairwise
+from pathlib import Path
+from typing import TypeVar
+
+import duckdb
+import pyarrow as pa
+
+from wardround.clinical import results
+from wardround.files.errors import WardroundError
+from wardround.files.progress import progress_bar
+from wardround.sources.raw.layout import Source
+from wardround.sources.raw.loading import load_raw
+from wardround.sources.resources import Resources
+
+Connection = duckdb.DuckDBPyConnection
+Result = TypeVar("Result")
+_PEOPLE_IN_A_GROUP, _BYTES_FOR_A_GROUP = 1500, 700_000_000
+
+
+@dataclass(frozen=True)
+class Scratch:
+    connection: Connection
+    """It has a view of each raw table."""
+    source: Source
+    other_items: Counter[str]
+    """How many rows of each table were of items that are not used."""
+    at_once: int
+
+    def each_group(self, title: str, work: Callable[[Connection], Result]) -> Iterator[Result]:
+        """`work` sees the raw tables of some people only, and every raw row is in one group.
+
+        MIMIC's files are in order of person, so a group reads little but its own rows, and its work fits in memory.
+        """
+        groups, waiting = self._groups(), deque[Future[Result]]()
+        with progress_bar(title, len(groups)) as advance, ThreadPoolExecutor(self.at_once) as threads:
+            for number in range(len(groups) + self.at_once):
+                if number < len(groups):
+                    waiting.append(threads.submit(self._in_group, f"group_{number}", groups[number], work))
+                if number >= self.at_once:
+                    yield waiting.popleft().result()
+                    advance(number - self.at_once + 1, "")
+
+    def _groups(self) -> list[str]:
+        if "patients" not in self.source.tables:
+            return ["true"]
+        people = self.connection.execute("select subject_id from patients order by 1").fetchall()
+        if not (edges := [person for (person,) in people[_PEOPLE_IN_A_GROUP::_PEOPLE_IN_A_GROUP]]):
+            return ["true"]
+        between = [f"subject_id >= {low} and subject_id < {high}" for low, high in pairwise(edges)]
+        return [f"subject_id < {edges[0]} or subject_id is null", *between, f"subject_id >= {edges[-1]}"]
+
+    def _in_group(self, schema: str, condition: str, work: Callable[[Connection], Result]) -> Result:
+        with self.connection.cursor() as group:
+            group.execute(f"create schema {schema}; set search_path = '{schema},main'")
+            for name, table in self.source.tables.items():
+                if "subject_id" in table.columns:
+                    group.execute(f"create view {schema}.{name} as from memory.main.{name} where {condition}")
+            result = work(group)
+            group.execute(f"drop schema {schema} cascade")
+        return result
+
+    def check_keys(self, keys: Mapping[str, str]) -> None:
+        """Each table must have rows, and each row its own key."""
+        for table, key in keys.items():
+            file = dict(self.source.files)[table]
+            counts = self.connection.execute(f"select {key}, count(*) from {table} group by 1 order by 1").fetchall()
+            if not counts:
+                raise WardroundError(f"{file.path} has no rows. Download it again.")
+            for value, count in counts:
+                if value is None or count > 1:
+                    problem = "is empty in a row" if value is None else f"{value} is in {count} rows"
+                    raise WardroundError(f"{file.path}: {file.columns[key]} {problem}. Each row needs its own.")
+
+
+@contextmanager
+def scratch_database(source: Source, folder: Path, resources: Resources) -> Iterator[Scratch]:
+    """`folder` is a new one for what does not fit in memory; it is removed after."""
+    folder.mkdir()
+    at_once = max(min(pa.cpu_count(), resources.memory // _BYTES_FOR_A_GROUP), 1)
+    config: dict[str, str | bool | int | float | list[str]] = {
+        "memory_limit": f"{resources.memory}B",
+        "threads": at_once,
+        "temp_directory": str(folder),
+        "autoinstall_known_extensions": False,
+        "enable_external_file_cache": False,
+    }
+    try:
+        with duckdb.connect(config=config) as connection:
+            connection.execute("set enable_progress_bar = false; set global parquet_metadata_cache = true")
+            for name in ("BEYOND_A_LIMIT", "NO_CODE", "NO_RESULT"):
+                connection.execute(f"create macro {name}() as '{getattr(results, name)}'")
+            run_script(connection, "raw/results")
+            yield Scratch(connection, source, load_raw(connection, source, resources, folder), at_once)
+    except duckdb.OutOfMemoryException:
+        raise WardroundError(
+            f"A memory of {resources.memory.human_readable(True)} is too little. Allow more."
+        ) from None
+    except duckdb.IOException as error:
+        raise OSError(str(error)) from error
+    finally:
+        shutil.rmtree(folder)
+
+
+def run_script(connection: Connection, name: str) -> None:
+    connection.execute((files("wardround.sources") / f"{name}.sql").read_text("utf-8"))

@@ -1,0 +1,53 @@
+"""What a source of records is, and finding the one that can read a folder."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+import pandas as pd
+
+from wardround.files.discovery import discover
+from wardround.sources.records import Records
+from wardround.sources.resources import Resources
+
+Result = TypeVar("Result")
+DISPOSITION_COLUMNS = ["source", "itemid", "label", "unit", "fate", "rows"]
+
+
+class Reader:
+    """A file or folder beside this one offers its readers as `READERS`."""
+
+    name: str
+    is_synthetic = False
+    is_fallback: ClassVar[bool] = False
+    """Whether it is given a folder that no reader recognises, to say what that lacks."""
+
+    def __init__(self, folder: Path, *, reads_storetime: bool = False) -> None:
+        self.folder = folder
+
+    @staticmethod
+    def recognises(folder: Path) -> bool:
+        return False
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that it reads."""
+        return sorted(path for path in self.folder.rglob("*") if path.is_file())
+
+    def records(self) -> Records:
+        raise NotImplementedError
+
+    def map(
+        self, work: Callable[[Records], Result], scratch: Path, resources: Resources
+    ) -> tuple[list[Result], pd.DataFrame]:
+        """What `work` makes of each group of patients; and the disposition of every raw row.
+
+        A source that is too large for memory has its own, and needs no `records`.
+        """
+        return [work(self.records())], pd.DataFrame(columns=DISPOSITION_COLUMNS)
+
+
+def open_reader(folder: Path, *, reads_storetime: bool = False) -> Reader:
+    readers: list[type[Reader]] = sorted(discover("wardround.sources", "READERS"), key=lambda each: each.is_fallback)
+    chosen = next(each for each in readers if each.is_fallback or each.recognises(folder))
+    return chosen(folder, reads_storetime=reads_storetime)

@@ -1,0 +1,88 @@
+"""Goals for the next step's acuity. A rule reads the present and the past, never what followed."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, Self, get_args
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from wardround.arrays import Floats, Indices
+from wardround.files.errors import WardroundError, listed, require_one_of, warn
+from wardround.files.tables import plain_name
+from wardround.trajectories.scaling import Column, is_outlier
+from wardround.trajectories.table import Trajectories
+
+GoalRule = Literal["hold", "improve", "ramp", "none"]
+GOAL_RULES: tuple[GoalRule, ...] = get_args(GoalRule)
+_MOST_LEVELS = 40
+
+
+class Organ(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
+    """One acuity score, and the values that it took in training."""
+
+    column: Column
+    levels: tuple[float, ...] | None
+    """None for a score with too many values to list."""
+    increment: float = Field(validation_alias="notch", serialization_alias="notch")
+    """One step of improvement for a score with no levels, and one point of the ramp for any."""
+
+    @classmethod
+    def fit(cls, training: Trajectories, name: str) -> Self:
+        values = training.values([name])[:, 0]
+        known = values[~np.isnan(values) & ~is_outlier(values)]
+        levels = np.unique(known)
+        is_listed = 0 < len(levels) <= _MOST_LEVELS
+        increment = 1.0 if (levels % 1 == 0).all() else float(known.std()) / 4
+        return cls(column=Column.fit(training, name), levels=tuple(levels) if is_listed else None, increment=increment)
+
+    @property
+    def name(self) -> str:
+        return self.column.name.removeprefix("acuity_")
+
+    def saw(self, goal: float) -> bool:
+        if self.levels is None:
+            return self.column.low <= goal <= self.column.high
+        return bool(np.isclose(goal, self.levels).any())
+
+    def seen_at_most(self, wanted: Floats) -> Floats:
+        """The highest value seen in training that is no higher than wanted, or else the lowest one."""
+        if self.levels is None:
+            return np.clip(wanted, self.column.low, self.column.high)
+        place = np.maximum(np.searchsorted(self.levels, wanted, side="right") - 1, 0)
+        return np.where(np.isnan(wanted), np.nan, np.take(self.levels, place))
+
+    def improved(self, current: Floats) -> Floats:
+        return self.seen_at_most(current - self.increment if self.levels is None else np.nextafter(current, -np.inf))
+
+
+class Goals:
+    """A rule for every organ, and fixed goals that override it."""
+
+    def __init__(self, organs: Sequence[Organ], rule: GoalRule, ramp_slope: float, fixed: Mapping[str, float]) -> None:
+        self._organs, self._rule, self._slope = organs, rule, ramp_slope
+        self._fixed = {plain_name(name).removeprefix("acuity_"): goal for name, goal in fixed.items()}
+        by_name = {organ.name: organ for organ in organs}
+        for name, goal in self._fixed.items():
+            require_one_of("organ", name, by_name)
+            if not np.isfinite(goal):
+                raise WardroundError(f"The goal for {name} must be a number, not {goal}.")
+            if not (organ := by_name[name]).saw(goal):
+                seen = listed((f"{level:g}" for level in organ.levels or ()), most=_MOST_LEVELS)
+                seen = seen or f"{organ.column.low:g} to {organ.column.high:g}"
+                warn(f"Training never saw the goal {name}={goal:g}, so the answer is a guess. It saw {seen}.")
+
+    def __call__(self, current: Floats, first: Floats, position: Indices) -> Floats:
+        """Goals as [rows, organs], from each row's scores, its stay's first scores and its place in the stay."""
+        goals = np.empty(current.shape)
+        for place, organ in enumerate(self._organs):
+            if organ.name in self._fixed:
+                goals[:, place] = self._fixed[organ.name]
+            elif self._rule == "none":
+                goals[:, place] = np.nan
+            elif self._rule == "hold":
+                goals[:, place] = organ.seen_at_most(current[:, place])
+            elif self._rule == "improve":
+                goals[:, place] = organ.improved(current[:, place])
+            else:
+                goals[:, place] = organ.seen_at_most(first[:, place] - self._slope * organ.increment * (position + 1))
+        return goals

@@ -1,0 +1,123 @@
+"""A trajectory table, once it is read."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from wardround.arrays import Flags, Floats, Indices, Splits
+from wardround.files.errors import WardroundError, listed, warn
+from wardround.learning.batching import Windows
+from wardround.learning.split import split_of
+from wardround.trajectories.splits import SHARES, fold_splits
+
+NUMBERED = ("action",)
+"""The treatment columns of a table whose actions are numbered."""
+MOST_ACTIONS = 1000
+
+
+@dataclass(frozen=True)
+class Trajectories:
+    name: str
+    rows: pd.DataFrame
+    """Sorted by stay and step, and indexed by each row's place in the source. Ids are text."""
+    labels: pd.DataFrame
+    """`stay_id` and `step` of each row, for results, in the types that the source had."""
+    features: tuple[str, ...]
+    acuities: tuple[str, ...]
+    treatments: tuple[str, ...]
+    cohort: Mapping[str, Any]
+    """The settings of the cohort that it came from, if it did."""
+    row_numbers: "pd.Index[int] | None" = None
+    """As the source has them."""
+    step_hours: float | None = None
+    warnings: tuple[str, ...] = ()
+    """What reading and checking it gave."""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of what the table says, however it was saved."""
+        digest = hashlib.sha256(
+            json.dumps(
+                [list(self.rows.columns), dict(self.cohort), self.features, self.treatments, self.step_hours],
+                sort_keys=True,
+            ).encode()
+        )
+        digest.update(pd.util.hash_pandas_object(self.rows, index=False).to_numpy().tobytes())
+        return digest.hexdigest()
+
+    @cached_property
+    def stays(self) -> Windows:
+        first = np.flatnonzero(~self.rows["stay_id"].duplicated())
+        return Windows(first, np.diff(first, append=len(self.rows)))
+
+    @property
+    def judged(self) -> Self:
+        """With the one outcome that policies are judged on: survival, where it is known."""
+        return replace(self, rows=self.rows.drop(columns="reward", errors="ignore")) if "died" in self.rows else self
+
+    @property
+    def is_treated(self) -> Flags:
+        return np.asarray(~np.isnan(self.values(self.treatments)).all(axis=1))
+
+    def visible(self) -> pd.DataFrame:
+        """The table as a policy gets it: in order, and with no outcome."""
+        rows = self.rows.drop(columns=["died", "reward", "split", "patient_id"], errors="ignore")
+        return rows.assign(stay_id=self.labels["stay_id"], step=self.labels["step"]).reset_index(drop=True)
+
+    def values(self, columns: Sequence[str]) -> Floats:
+        if len(columns) == 1:  # many times faster than picking from the frame
+            return self.rows[columns[0]].to_numpy(dtype=float)[:, None]
+        return self.rows[list(columns)].to_numpy(dtype=float)
+
+    def following(self, values: Floats) -> Floats:
+        """Each row's values in the next row of its stay; NaN in the last."""
+        shifted = np.roll(values, -1, axis=0)
+        shifted[self.stays.ends] = np.nan
+        return shifted
+
+    def take(self, rows: Indices) -> Self:
+        return replace(self, rows=self.rows.iloc[rows], labels=self.labels.iloc[rows])
+
+    def only(self, stay: object) -> Self:
+        """One stay, or all of them for None."""
+        if stay is None:
+            return self
+        rows = np.flatnonzero(self.rows["stay_id"] == str(stay).strip())
+        if not len(rows):
+            known = listed(self.rows["stay_id"].unique(), most=5)
+            raise WardroundError(f"{self.name} has no stay '{stay}'. Its stays include {known}.")
+        return self.take(rows)
+
+    def splits(self, seed: int | None, folds: int | None = None, fold: int = 0) -> Splits:
+        """Each row's split: the table's own, or else by the person and the seed."""
+        person, people = pd.factorize(self.rows["patient_id"])
+        if folds:
+            if "split" in self.rows and "split_seed" not in self.cohort:
+                warn(f"{self.name} has its own split, which the {folds} folds that were asked for replace.")
+            return fold_splits(people, seed or 0, folds, fold)[person]
+        if "split" not in self.rows:
+            return split_of(people, seed or 0, SHARES)[person]
+        if seed not in (None, self.cohort.get("split_seed", 0)):
+            warn(f"{self.name} has a split column, which overrides the split seed. Set the seed in 'sepsis cohort'.")
+        return self.rows["split"].to_numpy(dtype=str)
+
+    def treated_training(self, splits: Splits) -> Self:
+        training = self.take(np.flatnonzero(splits == "train"))
+        if not training.is_treated.any():
+            raise WardroundError(f"{self.name} has no treated stay in the training split. Add stays.")
+        return training
+
+    def numbered(self, is_chosen: Flags) -> list[int]:
+        """Those rows' numbers in the source."""
+        assert self.row_numbers is not None
+        return self.row_numbers[self.rows.index[is_chosen]].tolist()
+
+    def source_order(self) -> Indices:
+        """The order that puts per-row results back as the source had them."""
+        return np.argsort(self.rows.index.to_numpy())
