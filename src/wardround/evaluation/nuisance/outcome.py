@@ -15,11 +15,15 @@ from wardround.evaluation.logs import Logs
 from wardround.evaluation.nuisance.histories import Histories
 from wardround.files.user_code import blaming_the_code
 from wardround.learning.perceptron import perceptron
+from wardround.learning.ridge import Stage, StagedRidge
 from wardround.learning.rows import Rows, RowSchedule, fit_rows
 
 _WIDTH, _FEATURES = 128, 64
-_SHARED_PENALTY = 10.0
-_ACTION_PENALTIES = (10.0, 100.0, 1000.0, 10_000.0, 100_000.0)
+_STAGES = (
+    Stage(slice(0, 1), is_shared=True, ridges=(1e-6,)),  # the intercept
+    Stage(slice(None), is_shared=True, ridges=(10,)),
+    Stage(slice(None), is_shared=False, ridges=(10, 100, 1000, 10_000, 100_000)),
+)
 _SETTLED, _MOST_REFITS_OF_A_USERS = 1e-4, 30
 
 
@@ -63,35 +67,16 @@ class _Regression:
     """Ridge regression with shared coefficients, and each action's own departure from them."""
 
     def __init__(self, inputs: Tensor, actions: Tensor, count: int) -> None:
-        self._order = actions.argsort(stable=True)
-        self._sizes = torch.bincount(actions, minlength=count).tolist()
+        self._order, self._sizes = actions.argsort(stable=True), torch.bincount(actions, minlength=count).tolist()
         self._inputs = torch.split(inputs[self._order], self._sizes)
-        self._grams = torch.stack([part.double().T @ part.double() for part in self._inputs])
-        self._identity = torch.eye(inputs.shape[1], dtype=torch.float64)
-
-    def penalise(self, penalty: float) -> None:
-        self._penalty, self._inverses = penalty, torch.linalg.inv(self._grams + penalty * self._identity)
-        shared_penalty = _SHARED_PENALTY * self._identity
-        shared_penalty[0, 0] = 1e-6  # the intercept's
-        self._shared = torch.linalg.inv(penalty * (self._grams @ self._inverses).sum(dim=0) + shared_penalty)
+        products = torch.stack([part.double().T @ part.double() for part in self._inputs])
+        self._ridge = StagedRidge(products, len(actions), _STAGES)
 
     def solve(self, targets: Tensor) -> Tensor:
         """[actions, inputs]"""
-        parts = torch.split(targets[self._order], self._sizes)
-        moments = torch.stack([part @ x for part, x in zip(parts, self._inputs, strict=True)]).double()[..., None]
-        shared = self._shared @ (self._penalty * self._inverses @ moments).sum(dim=0)
-        coefficients: Tensor = shared + self._inverses @ (moments - self._grams @ shared)
-        return coefficients[..., 0].float()
-
-    def choose_penalty(self, targets: Tensor) -> None:
-        """By generalised cross-validation."""
-        scores, ordered = {}, targets[self._order]
-        for penalty in _ACTION_PENALTIES:
-            self.penalise(penalty)
-            fitted = torch.cat([x @ own for x, own in zip(self._inputs, self.solve(targets), strict=True)])
-            freedom = torch.einsum("aij,aji->", self._grams, self._inverses) + len(self._identity)
-            scores[penalty] = float((fitted - ordered).square().sum() / (len(targets) - freedom).clamp(min=1e-3) ** 2)
-        self.penalise(min(scores, key=scores.__getitem__))
+        parts = zip(torch.split(targets[self._order], self._sizes), self._inputs, strict=True)
+        moments = torch.stack([part @ x for part, x in parts]).double()
+        return self._ridge.fit(moments, float(targets.double().square().sum()))[0].float()
 
 
 def fitted_q(
@@ -115,14 +100,11 @@ def fitted_q(
     regression = _Regression(inputs, actions, logs.action_space.count)
 
     # Starting from the clinicians' own returns leaves only the policy's difference to be carried back.
-    regression.penalise(_ACTION_PENALTIES[-1])
     coefficients, before = regression.solve(torch.tensor(logs.to_go[train]).float()), torch.zeros(len(train))
-    for refit in range(int(logs.stays.length.max()) + 1):
+    for _ in range(int(logs.stays.length.max()) + 1):
         value = torch.einsum("ra,ra->r", history @ coefficients[:, :-2].T, pi)
         value = (value + expected_preference @ coefficients[:, -2:].flatten()).clamp_(lowest, highest)
         targets = reward + not_done * value.roll(-1)
-        if refit == 0:
-            regression.choose_penalty(targets)
         coefficients = regression.solve(targets)
         if (value - before).abs().mean() < _SETTLED * (highest - lowest):
             break
