@@ -12,6 +12,7 @@ import pytest
 import wardround
 from tests.console.conftest import serving
 from tests.stored.make import answers
+from tests.stored.surface import surface
 from wardround.files.folders import FORMAT_VERSION
 
 RELEASES = ("format-1", "format-1-8c8e7e9", f"format-{FORMAT_VERSION}")
@@ -68,3 +69,8 @@ def test_a_job_depends_on_the_code_and_the_item_lists_that_make_it_and_on_no_oth
         after = checksums(edited)
         assert (after != before).tolist() == changed
         before = after
+
+
+def test_every_released_name_argument_flag_route_and_column_is_still_there(tmp_path):
+    released = set(Path(__file__).with_name("surface-8c8e7e9.txt").read_text().splitlines())
+    assert released - surface(tmp_path) == set()

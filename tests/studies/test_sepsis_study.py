@@ -56,7 +56,7 @@ def test_its_own_settings_reproduce_it_with_no_job_run_twice(study, logs, tmp_pa
 def test_test_patients_have_no_part_in_the_choice(study, logs, tmp_path):
     table = pd.read_parquet(logs / "steps.parquet")
     is_test = table["stay_id"].isin(
-        pd.read_parquet(study.path / "results/dt-seed0/courses.parquet")["stay_id"].astype(int)
+        pd.read_parquet(study.path / "results/dt-seed0/rollouts.parquet")["stay_id"].astype(int)
     )
     table.loc[is_test, "reward"] *= -1
     wardround.sepsis_study(table, tmp_path, **SMALL)

@@ -12,6 +12,8 @@ class Variable:
     high: float = inf
     hold_hours: float | None = None
     """How long a measurement outlasts a step without a new one. None for what is not measured directly."""
+    definition: str = ""
+    """Of one that is not."""
 
 
 _MONITOR, _OXYGEN, _DAY, _ROUTINE_LAB, _MONTH = 4, 12, 24, 72, 720
@@ -42,10 +44,14 @@ PAPER_STATE = {
     "base_excess": Variable("Base excess", "mEq/L", -35, 35, _DAY),
     "bicarbonate": Variable("Bicarbonate", "mEq/L", 1, 60, _ROUTINE_LAB),
     "lactate": Variable("Lactate", "mmol/L", 0.4, 30, _DAY),
-    "sirs": Variable("SIRS criteria", "of 4"),
-    "shock_index": Variable("Shock index", ""),
-    "pao2_fio2": Variable("PaO2/FiO2", "mmHg"),
-    "fluid_balance": Variable("Fluid balance", "mL"),
+    "sirs": Variable(
+        "SIRS criteria",
+        "of 4",
+        definition="How many of temperature, heart rate, breathing and white cells meet the SIRS limits",
+    ),
+    "shock_index": Variable("Shock index", "", definition="Heart rate over systolic pressure"),
+    "pao2_fio2": Variable("PaO2/FiO2", "mmHg", definition="The step's PaO2 over its FiO2"),
+    "fluid_balance": Variable("Fluid balance", "mL", definition="`input_total` less `output_total`"),
     "spo2": Variable("SpO2", "%", 50, 100, _MONITOR),
     "bun": Variable("Urea nitrogen", "mg/dL", 1, 250, _ROUTINE_LAB),
     "creatinine": Variable("Creatinine", "mg/dL", 0.1, 60, _ROUTINE_LAB),
@@ -53,21 +59,35 @@ PAPER_STATE = {
     "alt": Variable("ALT", "IU/L", 2, 10000, _ROUTINE_LAB),
     "bilirubin": Variable("Total bilirubin", "mg/dL", 0.1, 60, _ROUTINE_LAB),
     "inr": Variable("INR", "", 0.5, 20, _ROUTINE_LAB),
-    "input_total": Variable("Fluid given so far", "mL"),
-    "input_4h": Variable("Fluid in the last 4 h", "mL"),
-    "output_total": Variable("Urine so far", "mL"),
-    "output_4h": Variable("Urine in the last 4 h", "mL"),
-    "female": Variable("Female", ""),
-    "ventilated": Variable("Ventilated", ""),
-    "readmission": Variable("Readmitted within 30 days", ""),
-    "age": Variable("Age", "years"),
+    "input_total": Variable(
+        "Fluid given so far", "mL", definition="Saline-equivalent fluid charted so far, with theatre intake"
+    ),
+    "input_4h": Variable("Fluid in the last 4 h", "mL", definition="Saline-equivalent fluid charted at the bedside"),
+    "output_total": Variable(
+        "Urine so far", "mL", definition="With urine from before the ICU, and less bladder irrigant"
+    ),
+    "output_4h": Variable(
+        "Urine in the last 4 h", "mL", definition="Less bladder irrigant. Unknown until urine is first charted"
+    ),
+    "female": Variable("Female", "", definition="1 or 0"),
+    "ventilated": Variable(
+        "Ventilated", "", definition="1 if the last support charted within 14 hours is a tube or a pressure mask"
+    ),
+    "readmission": Variable(
+        "Readmitted within 30 days",
+        "",
+        definition="1 if this admission began within 30 days of the end of one with an ICU stay",
+    ),
+    "age": Variable("Age", "years", definition="At admission. MIMIC-III's hidden ages over 89 are 91.4"),
     "weight": Variable("Weight", "kg", 20, 250, _MONTH),
 }
 
 BEYOND_PAPER = {
-    "vasopressor_rate": Variable("Vasopressor running", "mcg/kg/min"),
-    "mean_bp_min": Variable("Lowest MAP", "mmHg"),
-    "sofa": Variable("SOFA", "points"),
+    "vasopressor_rate": Variable(
+        "Vasopressor running", "mcg/kg/min", definition="The norepinephrine equivalent just before the decision"
+    ),
+    "mean_bp_min": Variable("Lowest MAP", "mmHg", definition="In the step before the decision"),
+    "sofa": Variable("SOFA", "points", definition="Each organ's worst among what became known in the last 24 hours"),
 }
 
 STATE = PAPER_STATE | BEYOND_PAPER

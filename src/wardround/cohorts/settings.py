@@ -21,7 +21,7 @@ class CohortSettings(Settings):
     window: Literal["onset", "paper"] = "onset"
     """Start once sepsis is known, or, with hindsight, 24 hours before it was suspected."""
     step_hours: float = Field(default=4, ge=0.25, le=24)
-    """Hours between decisions. `input_4h` and `output_4h` always cover 4."""
+    """Hours between decisions. `input_4h` and `output_4h` always cover 4 hours."""
     max_steps: int = Field(default_factory=_steps_of_usual_follow_up, ge=1, le=1000)
     """Decisions in a stay, at most. Default: as many as cover 80 hours."""
     first_stay_only: bool = False

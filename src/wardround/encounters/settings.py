@@ -34,6 +34,7 @@ class BuildSettings(Settings):
     hours: float | None = Field(default=None, gt=0)
     """Keep only what was known this long after the start. Default: the whole stay."""
     split_seed: int = 0
+    """A person's split (8:1:1) is a hash of their id and this seed."""
     newborns: bool = False
     """Keep admissions for birth, and of babies under 28 days old."""
     meds_prefixes: dict[_Role, tuple[str, ...]] = Field(default_factory=dict)
@@ -48,18 +49,25 @@ class TrainingSettings(Schedule):
     hours: float | None = Field(default=None, gt=0)
     """Read only what was known by then. Default: whatever the table holds."""
     split_seed: int | None = None
+    """A person's split is a hash of their id and this seed, unless the table has its own."""
     test_sites: tuple[str, ...] = ()
     """Hold out these hospitals, instead of a tenth of the people."""
     ignore_codes: tuple[str, ...] = ()
+    """Codes that no model may read."""
     demographics: bool = True
+    """Read age and sex."""
     buckets: int = Field(default=5, ge=1, le=100)
     """Quantiles that each test's results, and age, are divided into."""
     fewest_people: int = Field(default=2, ge=1)
     """A code that fewer training people have reads as a rare code of its kind."""
     width: int = Field(default=64, ge=4, le=2048)
+    """Numbers in a node's vector."""
     heads: int = Field(default=1, ge=1, le=16)
+    """Attention heads."""
     blocks: int = Field(default=3, ge=1, le=24)
+    """Transformer blocks."""
     dropout: float = Field(default=0, ge=0, le=0.9)
+    """Between layers."""
     sampled_codes: int | None = Field(default=None, ge=1)
     """A training epoch reads about this many of each encounter's codes, drawn afresh. Prediction reads them all."""
     counted_start: bool = True
@@ -67,10 +75,11 @@ class TrainingSettings(Schedule):
     readout: Literal["visit", "diagnoses"] = "diagnoses"
     """Whether medications are predicted by the visit node alone, or may be called for by each diagnosis too."""
     kl_weight: float = Field(default=0.1, ge=0)
-    """gct's penalty on attention that differs from the block before."""
+    """The weight of gct's KL penalty on attention that differs from the block before."""
     ridge: float = Field(default=5, ge=0)
-    """linear's penalty in the code tasks. For mortality, held-out people choose it."""
+    """Logistic regression's L2 penalty in the code tasks. For mortality, held-out people choose it."""
     learn_links: bool = True
+    """Also fit the EM model of links, and keep it in the model's folder."""
 
 
 def training_settings(

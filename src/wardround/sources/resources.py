@@ -15,9 +15,9 @@ def _usual_cache() -> Path:
 
 class Resources(Settings):
     memory: ByteSize = Field(default=ByteSize(2 * 10**9), ge=10**6)
-    """DuckDB's share. What does not fit goes to disk, in the output folder."""
+    """The most that DuckDB may take. What does not fit goes to disk, in the output folder. Default: 2GB."""
     cache: Path = Field(default_factory=_usual_cache)
-    """Where the raw rows are kept for the next time, or `none`."""
+    """Where raw rows are kept for the next time, or `none`. Default: `WARDROUND_CACHE`, or else your user cache."""
 
     @property
     def keeps_rows(self) -> bool:

@@ -33,15 +33,19 @@ _FOLDS, _ENOUGH_FOR_A_QUICK_SPLIT = 5, 1000
 
 class StudySettings(Settings):
     preset: Literal["quick", "default", "paper"] = "default"
+    """The models' preset."""
     seed: int = Field(default=0, ge=0, lt=2**62)
+    """Seeds the models, and never the split."""
     hours: float = Field(default=24, gt=0)
     """When the early prediction of mortality is made."""
     tasks: tuple[str, ...] = Field(default=TASKS, min_length=1)
+    """The tasks to train for."""
     models: tuple[str, ...] = Field(default=NETWORKS, min_length=1)
-    """The plain baselines are always added."""
+    """The networks to train. The plain baselines are always added."""
     folds: int | None = Field(default=None, ge=1, le=20)
     """1 is a single 8:1:1 split. Default: 5 where the data is small."""
     repeats: int = Field(default=1, ge=1, le=20)
+    """How many times to repeat the study, with other folds and seeds."""
     trials: int = Field(default=0, ge=0, le=MOST_TRIALS)
     """Search each network's settings, within each fold."""
 

@@ -12,7 +12,7 @@ from tests.tables import own_table
 from wardround.cli import app
 from wardround.files.settings import Settings
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = "study cohort tables models guided evaluation encounters encounter-models console scale worlds python"
 BRIEF = {"epochs": 1, "max_updates": 1, "width": 8, "critic_features": 8, "seeds": 1, "folds": 1}
 BRIEF |= {"learn_links": False, "tasks": ["medications"]}
