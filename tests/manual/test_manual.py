@@ -5,15 +5,18 @@ import shlex
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from typer.main import get_command
 
 import wardround
+from tests.manual import reference_tables
 from tests.tables import own_table
 from wardround.cli import app
 from wardround.files.settings import Settings
 
 ROOT = Path(__file__).parents[2]
-PAGES = "study cohort tables models guided evaluation encounters encounter-models console scale worlds python"
+PAGES = "study cohort tables models guided walkthrough evaluation encounters encounter-models"
+PAGES += " console scale simulators python"
 BRIEF = {"epochs": 1, "max_updates": 1, "width": 8, "critic_features": 8, "seeds": 1, "folds": 1}
 BRIEF |= {"learn_links": False, "tasks": ["medications"]}
 
@@ -46,6 +49,7 @@ def give_the_readers_files(data):
         columns="died"
     ).to_excel("ward.xlsx")
     own_table(80).to_csv("table.csv")
+    own_table(80).eval("propofol = 15 * action\nprone = step % 2").drop(columns="action").to_csv("sedation.csv")
     Path("mine.py").write_text(blocks(ROOT / "docs/evaluation.md", "python")[0])
     pd.DataFrame({"encounter_id": 1, "kind": ["diagnosis", "medication"], "code": ["a", "b"]}).to_csv("new.csv")
     labels = pd.read_parquet("meds/data", columns=["subject_id", "time"]).groupby("subject_id")["time"].max()
@@ -81,3 +85,8 @@ def test_every_link_and_public_name_is_there():
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M) if anchor else []
             assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
     assert [name for name in wardround.__all__ if f"`{name}" not in (ROOT / "docs/python.md").read_text()] == []
+
+
+@pytest.mark.parametrize("page", reference_tables.PAGES, ids=lambda page: page.name)
+def test_the_generated_tables_are_those_of_the_code(page):
+    assert reference_tables.refreshed(page) == page.read_text(), "Run: python -m tests.manual.reference_tables"
