@@ -1,171 +1,162 @@
 """Is the evaluation right where the truth is known?
 
-python -m benchmarks.evaluation --out DIR [--logs N] [PART ...]
+python -m benchmarks.evaluation --out DIR [--logs N] [--seed N] [WORLD ...]
 
-Each run is a fresh log, scored by `wardround.sepsis_evaluate`. Run again, it carries on where it stopped.
+Run again, it carries on where it stopped. The rule was fixed on other seeds.
 """
 
 import argparse
 import warnings
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 
 import wardround
-from benchmarks import fixed_policies
-from wardround.simulators.catalogue import Simulator
+from benchmarks import evaluation_trials as trials
+from benchmarks.fixed_policies import among_the_usual, blind, of_varied_skill, overdosing
+from wardround.files.progress import silenced
+from wardround.simulators.icu_sepsis import icu_sepsis
+from wardround.simulators.oberst_sontag import oberst_sontag
+from wardround.simulators.slow_harm import slow_harm
 from wardround.studies.jobs import Jobs
 
-PAPER_STAYS, SMALL_STAYS = 19_633, 3000
-ESTIMATORS = ["fqe", "wdr", "wis", "pdwis"]
-ICU, SIMULATOR = "icu-sepsis", "oberst-sontag"
+PAPER_STAYS = 19_633
+HIDDEN, REVERSED = "oberst-sontag, confounder hidden", "slow-harm, reversed"
 
 
-def measure(name, skill, stays, seed, policies, hide=False):
-    """Logs of the paper's size are split as usual, so 15% are scored. Small ones are scored whole."""
-    world = Simulator(world=name).tabular
-    episodes, usual = world.episodes(world.clinicians(skill), stays, seed), world.exact_value(world.clinicians(skill))
-    logs = world.table(episodes).drop(columns=list(world.confounders) if hide else [])
-    tables = {
-        title: episodes[["stay_id", "step"]].join(pd.DataFrame(policy[episodes["state"]]).add_prefix("p_"))
-        for title, policy in policies().items()
-    }
-    evaluation = wardround.sepsis_evaluate(logs, tables, external=stays < PAPER_STAYS)
-    truth = np.array([world.exact_value(policy) for policy in policies().values()])
-    return {"runs": judged(evaluation, tables).assign(truth=truth, true_gain=(truth - usual).round(9), log=seed)}
+def once(jobs, name, work):
+    warnings.simplefilter("ignore", wardround.WardroundWarning)
+    with silenced():
+        return jobs.tables(name, {}, work)
 
 
-def judged(evaluation, names):
-    values = evaluation.estimates.pivot(index="policy", columns="estimator", values="value")
-    wdr = evaluation.estimates.query("estimator == 'wdr'").set_index("policy")
-    runs = evaluation.verdicts.set_index("policy").loc[list(names)].join(values[ESTIMATORS])
-    runs = runs.join(wdr[["ess", "gain_low", "gain_high"]].add_prefix("plain_")).reset_index()
-    return runs.assign(mean=values.loc["clinicians", "observed"], is_distrusted=bool(evaluation.distrust))
-
-
-def gather(jobs, title, name, skill, stays, seeds, make_policies, hide=False):
-    policies = cache(lambda: make_policies(Simulator(world=name).tabular))
-    inputs = {"world": name, "skill": skill, "stays": stays, "hide": hide}
-    works = {seed: partial(measure, name, skill, stays, seed, policies, hide) for seed in seeds}
-    return pd.concat(jobs.tables(f"{title}-{seed}", inputs, work)["runs"] for seed, work in works.items())
-
-
-def errors(runs):
-    """Where weights give no estimate, the clinicians' mean stands in."""
-    guesses = runs[[*ESTIMATORS, "mean"]].apply(lambda column: column.fillna(runs["mean"]))
-    return guesses.sub(runs["truth"], axis=0).abs().mean()
-
-
-def accuracy(jobs, logs):
-    half = gather(jobs, "icu-half", ICU, 0.5, PAPER_STAYS, range(101, 104), fixed_policies.icu_sepsis_policies)
-    own = gather(jobs, "icu-own", ICU, 0, PAPER_STAYS, [104], fixed_policies.icu_sepsis_policies)
-    print(f"{half['policy'].nunique()} policies, true survival {half['truth'].min():.3f} to {half['truth'].max():.3f}")
-    return pd.DataFrame(
-        {
-            title: {**errors(runs), **runs["verdict"].value_counts()}
-            for title, runs in (("optimal half the time", half), ("its own clinicians", own))
-        }
-    )
-
-
-def ranking(jobs, logs):
-    rows = {}
-    for skill, seeds in ((0, range(201, 206)), (0.5, range(206, 209))):
-        runs = gather(jobs, "ranking", SIMULATOR, skill, PAPER_STAYS, seeds, fixed_policies.oberst_sontag_policies)
-        for name in ESTIMATORS:
-            by_log = [log for _, log in runs.groupby("log")]
-            ranks = pd.Series([log[name].corr(log["truth"], method="spearman") for log in by_log])
-            regrets = pd.Series([log["truth"].max() - log.set_index("truth")[name].idxmax() for log in by_log])
-            rows[f"skill {skill}", name] = {
-                "error": errors(runs)[name],
-                "rank correlation": ranks.mean(),
-                "lowest": ranks.min(),
-                "median regret": regrets.median(),
-                "worst regret": regrets.max(),
-            }
-    print(f"{runs['policy'].nunique()} policies, true values {runs['truth'].min():.2f} to {runs['truth'].max():.2f}")
-    return pd.DataFrame(rows).T
-
-
-def verdict_rates(runs):
-    runs = runs.reset_index(drop=True)
-    given, gain = ~runs["is_withheld"], runs["true_gain"]
-    rates = {
-        "true gain": gain,
-        "estimated": runs["gain"],
-        "effective sample": runs["plain_ess"],
-        "withheld": ~given,
-        "holds the truth": gain.between(runs["gain_low"], runs["gain_high"]).where(given),
-        "uncorrected": gain.between(runs["plain_gain_low"], runs["plain_gain_high"]).where(given),
-        "better": runs["verdict"] == "better",
-        "worse": runs["verdict"] == "worse",
-        "distrusted": runs["is_distrusted"],
-    }
-    table = pd.DataFrame(rates).astype(float)
-    return pd.concat([table.groupby(runs["policy"], sort=False).mean(), table.mean().to_frame("all").T])
-
-
-def verdicts(jobs, logs):
-    policies = partial(fixed_policies.near_the_clinicians, skill=0.5, gain=0.1)
-    return verdict_rates(gather(jobs, "verdicts", SIMULATOR, 0.5, SMALL_STAYS, range(5000, 5000 + logs), policies))
-
-
-def icu_verdicts(jobs, logs):
-    policies = partial(fixed_policies.near_the_clinicians, skill=0.5, gain=0.01)
-    return verdict_rates(gather(jobs, "icu-verdicts", ICU, 0.5, SMALL_STAYS, range(2000, 2000 + logs // 10), policies))
-
-
-def hospital(jobs, logs):
-    """Continuous states, and policies that read history: models are frozen, and scored on other cohorts."""
-    training = cache(lambda: wardround.world_logs("hospital", stays=SMALL_STAYS, seed=3000))
-    models = {
-        name: jobs.folder(
-            name, {}, lambda out, name=name: wardround.sepsis_train(training(), name, out, preset="quick")
-        ).path
-        for name in ("bc", "dt", "medt")
-    }
-    truth = jobs.tables(
-        "truth", {}, lambda: {"truth": wardround.world_value("hospital", models, stays=10_000, seed=2999)}
-    )
-
-    def score(seed):
-        logs = wardround.world_logs("hospital", stays=SMALL_STAYS, seed=seed)
-        return {"runs": judged(wardround.sepsis_evaluate(logs, models, external=True), models)}
-
-    runs = pd.concat(
-        jobs.tables(f"hospital-{seed}", {}, partial(score, seed))["runs"] for seed in range(3001, 3001 + logs // 10)
-    )
-    return verdict_rates(runs.assign(true_gain=runs["policy"].map(truth["truth"].set_index("policy")["gain"])))
-
-
-def confounding(jobs, logs):
-    parts, policies = {}, partial(fixed_policies.blind_policies, skill=0.8)
-    for title in ("recorded", "hidden"):
-        runs = gather(jobs, title, SIMULATOR, 0.8, SMALL_STAYS, range(301, 306), policies, hide=title == "hidden")
-        figures = runs[["policy", "truth", "mean", *ESTIMATORS[:3]]].assign(
-            **{verdict: runs["verdict"] == verdict for verdict in ("better", "worse")},
-            distrusted=runs["is_distrusted"],
+def tabular(make, skill, policies, stays, *, placebo=False, hide=False):
+    def run(jobs, name, seed):
+        truth = once(jobs, f"{name}/truth", partial(trials.tabular_truth, make, skill, policies, placebo))["truth"]
+        return once(
+            jobs,
+            f"{name}/{seed}",
+            partial(trials.tabular_log, make, skill, policies, placebo, truth, stays, seed, hide),
         )
-        parts[title] = figures.groupby("policy").mean()
-    return pd.concat(parts)
+
+    return run
 
 
-PARTS = {part.__name__: part for part in (accuracy, ranking, verdicts, icu_verdicts, hospital, confounding)}
+def hospital(stays, *, placebo=False):
+    def run(jobs, name, seed):
+        truth = once(jobs, "hospital/truth", partial(trials.hospital_truth, jobs))["truth"]
+        return once(jobs, f"{name}/{seed}", partial(trials.hospital_log, jobs, placebo, truth, stays, seed))
+
+    return run
+
+
+def study(world, models, stays, *, placebo=False):
+    def run(jobs, name, seed):
+        folder = jobs.path / "studies" / name / str(seed)
+        return once(jobs, f"{name}/{seed}", partial(trials.study_log, folder, world, placebo, models, stays, seed))
+
+    return run
+
+
+# How each log is made, and how many there are.
+WORLDS = {
+    "study, icu-sepsis": (study("icu-sepsis", ["guided"], PAPER_STAYS), 5),
+    "study, hospital": (study("hospital", ["ddqn", "nfqi"], PAPER_STAYS), 1),
+    "study, slow-harm": (study("slow-harm", ["guided", "cql"], 1000), 2),
+    "study, icu-sepsis placebo": (study("icu-sepsis", ["guided", "bcq"], 1500, placebo=True), 3),
+    "study, oberst-sontag placebo": (study("oberst-sontag", ["guided", "cql"], 1500, placebo=True), 3),
+    "hospital": (hospital(2000), 8),
+    "hospital placebo": (hospital(1500, placebo=True), 8),
+    "icu-sepsis": (tabular(icu_sepsis, 0, among_the_usual, 5000), 10),
+    "icu-sepsis, skill 0.3": (tabular(icu_sepsis, 0.3, among_the_usual, 2000), 6),
+    "icu-sepsis placebo": (tabular(icu_sepsis, 0.3, among_the_usual, 2000, placebo=True), 8),
+    "oberst-sontag, skill 0": (tabular(oberst_sontag, 0, of_varied_skill, 2000), 6),
+    "oberst-sontag, skill 0.5": (tabular(oberst_sontag, 0.5, of_varied_skill, 2000), 6),
+    "oberst-sontag, skill 0.8": (tabular(oberst_sontag, 0.8, of_varied_skill, 2000), 6),
+    "oberst-sontag placebo": (tabular(oberst_sontag, 0.5, of_varied_skill, 1500, placebo=True), 8),
+    "slow-harm": (tabular(slow_harm, 0, overdosing, 1500), 8),
+    "slow-harm, sooner": (tabular(partial(slow_harm, 0.06, 0.3, 11), 0, overdosing, 1500), 5),
+    REVERSED: (tabular(partial(slow_harm, -0.04, -0.45, 12), 0, overdosing, 1500), 5),
+    "slow-harm placebo": (tabular(slow_harm, 0, overdosing, 1000, placebo=True), 6),
+    HIDDEN: (tabular(oberst_sontag, 0.8, blind, 2000, hide=True), 4),
+}
+
+
+def judged(rows):
+    """A true gain of zero makes either verdict false."""
+    sign = rows["verdict"].map({"better": 1, "worse": -1})
+    is_shown = rows["gain"].notna()
+    return rows.assign(
+        is_given=sign.notna(),
+        is_false=sign.notna() & (sign != np.sign(rows["truth"].round(9))),
+        holds=rows["truth"].between(rows["gain_low"] - 1e-9, rows["gain_high"] + 1e-9).where(is_shown).astype(float),
+        width=rows["gain_high"] - rows["gain_low"],
+        error=(rows["gain"] - rows["truth"]).abs(),
+        error_of_no_change=rows["truth"].abs().where(is_shown),
+    )
+
+
+def by_world(rows):
+    logs = rows.groupby(["world", "seed"], sort=False)["is_false"].any().groupby("world", sort=False)
+    return (
+        rows.groupby("world", sort=False)
+        .agg(
+            policies=("verdict", "size"),
+            verdicts=("is_given", "sum"),
+            intervals=("holds", "count"),
+            coverage=("holds", "mean"),
+            median_width=("width", "median"),
+            error=("error", "mean"),
+            error_of_no_change=("error_of_no_change", "mean"),
+        )
+        .assign(logs=logs.size(), logs_with_a_false_verdict=logs.sum())
+    )
+
+
+def by_policy(rows):
+    rows = rows.assign(better=rows["verdict"] == "better", worse=rows["verdict"] == "worse")
+    errors = {f"{name} error": (rows[name] - rows["truth"]).abs() for name in ("wdr", "fqe", "wis")}
+    columns = ["truth", "gain", "better", "worse", "holds", "shift", "error", *errors, "is_distrusted"]
+    return rows.assign(**errors).groupby(["world", "policy"], sort=False)[columns].mean()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(PARTS), help=f"any of {', '.join(PARTS)}")
+    parser.add_argument("worlds", nargs="*", default=list(WORLDS), help=f"any of {'; '.join(WORLDS)}")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--logs", type=int, default=100, help="fresh logs for the verdicts")
+    parser.add_argument("--logs", type=int, default=100, help="the most logs of each world")
+    parser.add_argument("--seed", type=int, default=10_000, help="the first log's")
+    parser.add_argument("--jobs", type=int, default=2)
     arguments = parser.parse_args()
-    warnings.simplefilter("ignore", wardround.WardroundWarning)
-    jobs = Jobs(arguments.out)
-    for name in arguments.parts:
-        print(f"\n{name}")
-        print(PARTS[name](jobs, arguments.logs).round(3).to_string(), flush=True)
+    jobs, found = Jobs(arguments.out, threads=1), {"verdicts": [], "adherence": []}
+    logs = [
+        (name, arguments.seed + 100 * list(WORLDS).index(name) + number)
+        for name in arguments.worlds
+        for number in range(min(WORLDS[name][1], arguments.logs))
+    ]
+    # A world's first log works out its truth, which the others then read. Two worlds share the hospital's.
+    firsts = {name.split()[0] if name.startswith("hospital") else name: (name, seed) for name, seed in reversed(logs)}
+    for batch in (list(firsts.values())[::-1], [each for each in logs if each not in firsts.values()]):
+        results = joblib.Parallel(arguments.jobs)(
+            joblib.delayed(WORLDS[name][0])(jobs, name, seed) for name, seed in batch
+        )
+        for (name, seed), tables in zip(batch, results, strict=True):
+            for title, table in tables.items():
+                found[title].append(table.assign(world=name, seed=seed))
+    verdicts = judged(pd.concat(found["verdicts"], ignore_index=True))
+    shown = {"By policy": by_policy(verdicts), "By world": by_world(verdicts)}
+    if found["adherence"]:
+        shown["Partial adherence, of fixed policies"] = by_world(
+            judged(pd.concat(found["adherence"], ignore_index=True))
+        )
+    for title, table in shown.items():
+        print(f"\n{title}\n{table.round(3).to_string()}")
+    counts = shown["By world"][["logs", "logs_with_a_false_verdict", "verdicts"]]
+    left_out = {"all": [], "without hidden confounding": [HIDDEN], "nor a delayed benefit": [HIDDEN, REVERSED]}
+    print(f"\n{pd.DataFrame({title: counts.drop(each, errors='ignore').sum() for title, each in left_out.items()}).T}")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ def demo(tmp_path_factory):
     gather, gather_sepsis = EncounterPlan.gather, SepsisPlan.gather
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(EncounterPlan, "gather", lambda given: gather(given | {"models": ["transformer"]}))
-        fewer = {"models": ["medt", "bc", "guided"], "true_stays": 200}
+        fewer = {"models": ["medt", "bc", "guided"], "true_stays": 200, "cross_fit": []}
         patch.setattr(SepsisPlan, "gather", lambda given: gather_sepsis(given | fewer))
         return wardround.demo(tmp_path_factory.mktemp("demo"), stays=2000, seed=11)
 
@@ -72,6 +72,15 @@ def test_the_truth_ranks_the_negative_controls_last_and_cloning_beside_the_clini
     gain = demo.sepsis.truth.set_index("policy")["gain"]
     assert abs(gain["bc"]) < 0.05
     assert max(gain["control: no drug"], gain["control: highest dose"]) < -0.2
+
+
+def test_it_finds_a_harm_and_claims_nothing_false(demo):
+    verdicts, gain = (
+        demo.sepsis.evaluation.verdicts.set_index("policy")["verdict"],
+        demo.sepsis.truth.set_index("policy")["gain"],
+    )
+    assert "better" not in set(verdicts)
+    assert gain[verdicts.index[verdicts == "worse"]].max() < -0.05
 
 
 def test_the_predictor_beats_no_change_at_every_horizon(demo):

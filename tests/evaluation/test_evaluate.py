@@ -52,7 +52,7 @@ def evaluation(folder):
 @pytest.mark.parametrize(("policy", "truth"), [("clinicians", 0.62), ("repeating", 0.75), ("switching", 0.45)])
 def test_every_estimator_finds_the_value_of_a_policy_that_reads_history(evaluation, policy, truth):
     values = evaluation.estimates.set_index(["policy", "estimator"]).loc[policy, "value"]
-    assert values[["wis", "pdwis", "wdr", "fqe"]].tolist() == pytest.approx([truth] * 4, abs=0.04)
+    assert values[["wis", "pdwis", "wdr", "fqe", "drl"]].tolist() == pytest.approx([truth] * 5, abs=0.04)
 
 
 def test_verdicts(evaluation):
@@ -106,7 +106,7 @@ def test_a_persons_outcome_and_later_actions_reach_no_fit_that_scores_them():
         as_read = Logs.of(read_for_training(table), Numbered(count=2), np.zeros(240, bool))
         fit = CrossFit(as_read, as_read.table.rows["patient_id"].astype(int).to_numpy() < 20, seed=0)
         is_theirs = (fit.first_rows["patient_id"] == "0").to_numpy()
-        fitted = fit.episodes(np.full((240, 2), 0.5)).v, fit.propensities[fit.rows, 0].reshape(-1, 2)
+        fitted = fit.q(np.full((240, 2), 0.5)).reshape(-1, 4), fit.propensities[fit.rows, 0].reshape(-1, 2)
         seen.append(np.hstack(fitted))
     np.testing.assert_array_equal(seen[0][is_theirs], seen[1][is_theirs])
     assert (seen[0][~is_theirs] != seen[1][~is_theirs]).any()

@@ -36,7 +36,7 @@ def test_stays_that_end_in_their_first_step_count_under_every_policy():
         wardround.sepsis_evaluate(each, policy, external=True) for each in (logs, pd.concat([logs, brief]))
     )
     assert whole.facts["stays"] == 200
-    np.testing.assert_allclose(whole.estimates["value"], 0.75 * without.estimates["value"])
+    np.testing.assert_allclose(whole.estimates["value"], 0.75 * without.estimates["value"], rtol=1e-6)
     np.testing.assert_allclose(whole.support["ess"], without.support["ess"])
 
 

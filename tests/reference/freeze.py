@@ -46,7 +46,7 @@ def of_evaluation(folder):
     wardround.sepsis_train(table, "dt", folder / "own", **TINY)
     evaluation = wardround.sepsis_evaluate(table, folder / "own")
     yield from evaluation.estimates.groupby("estimator")
-    yield "support", evaluation.support
+    yield "support", evaluation.support.drop(columns="shift")
     yield "truth", wardround.world_value("oberst-sontag", lambda rows: np.full((len(rows), 8), 1 / 8), stays=20)
 
 

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 import wardround
-from tests.tables import TINY, own_table
+from tests.tables import TINY, own_table, two_steps
 from wardround.studies.sepsis import evaluating, summaries
+from wardround.studies.sepsis.plan import SepsisPlan
 from wardround.trajectories.reading import read_for_training
 
 SMALL = TINY | {"models": ["dt", "cql"], "seeds": 2, "true_stays": 20}
@@ -26,21 +27,57 @@ def study(logs, tmp_path_factory):
     return wardround.sepsis_study(logs, tmp_path_factory.mktemp("study"), data_sizes=True, **SMALL)
 
 
-def test_the_seed_that_validation_favours_is_judged_beside_its_truth(study):
+def test_with_too_few_to_support_a_choice_the_first_seed_is_judged_beside_its_truth(study):
     choice = pd.read_csv(study.path / "seed_choice.csv")
-    best = choice.loc[choice.groupby("policy")["validation_fqe"].idxmax()].set_index("policy")["seed"]
-    assert study.models["cql"].name == f"cql-seed{best['cql']}"
-    by_seed = pd.read_csv(study.path / "figures" / "seeds.csv").set_index(["policy", "seed"])
+    assert choice["validation_gain"].isna().all()
+    assert choice["is_chosen"].tolist() == (choice["seed"] == 0).tolist()
+    assert study.models["cql"].name == "cql-seed0"
+    assert pd.read_csv(study.path / "figures" / "seeds.csv")[["wis", "wdr", "fqe", "drl"]].isna().all(axis=None)
     judged = pd.read_csv(study.path / "estimates.csv").set_index(["policy", "estimator"]).loc["cql", "wdr"]
-    assert judged["value"] == by_seed.loc[("cql", best["cql"]), "wdr"]
     assert judged["truth"] == pytest.approx(
         wardround.world_value("oberst-sontag", study.models["cql"], stays=2)["value"][1]
     )
     assert study.truth["value"][0] == pytest.approx(-0.1708, abs=5e-5)
 
 
+LEARNER = """
+import numpy as np
+
+def fit(train, validation, actions):
+    met = {*train["stay_id"], *validation["stay_id"]}
+
+    def probabilities(table):
+        first = table.groupby("stay_id")["action"].shift().fillna(0.5)
+        repeats = np.column_stack([1 - first, first])
+        return np.where(table["stay_id"].isin(met).to_numpy()[:, None], 1 - repeats, repeats)
+
+    return probabilities
+"""
+
+
+def test_cross_fitting_scores_every_stay_by_a_model_that_never_met_it(tmp_path):
+    """The learner gains 15 points on strangers, and would lose as much on those whom it learnt from."""
+    (tmp_path / "mine.py").write_text(LEARNER)
+    table = two_steps(1500).assign(patient_id=lambda rows: rows["stay_id"] // 2)
+    settings = TINY | {"models": ["bc", tmp_path / "mine.py"], "seeds": 2, "cross_fit": ["mine"]}
+    study = wardround.sepsis_study(table, tmp_path / "study", **settings)
+    bc, mine, control = study.evaluation.verdicts[:3].to_dict("records")
+    assert (mine["verdict"], mine["stays"], mine["is_cross_fitted"]) == ("better", 1500, True)
+    assert mine["gain"] == pytest.approx(0.15, abs=0.04)
+    assert (bc["stays"] < 300, bc["is_cross_fitted"], control["stays"]) == (True, False, 1500)
+    choice = pd.read_csv(study.path / "seed_choice.csv")
+    assert study.models["bc"].name == f"bc-seed{choice['seed'][choice['validation_gain'].idxmax()]}"
+
+
+def test_a_users_own_split_is_kept_unless_folds_are_asked_for():
+    table = read_for_training(
+        two_steps(300).assign(split=lambda rows: np.where(rows["stay_id"] < 200, "train", "test"))
+    )
+    assert [SepsisPlan.gather(each).cross_fit_folds(table) for each in ({}, {"cross_fit_folds": 3})] == [1, 3]
+
+
 def test_data_sizes_have_errors_over_seeds(study, visit):
-    sizes = pd.read_csv(study.path / "figures" / "sizes.csv").query("measure == 'fqe'")
+    sizes = pd.read_csv(study.path / "figures" / "sizes.csv").query("measure == 'truth'")
     assert sizes.groupby("policy")["training_share"].agg(list).tolist() == [[0.5, 0.75, 1]] * 2
     assert (sizes["error"] > 0).all()
     assert visit(study.path / "report.html").locator("#sizes svg").count() == 1

@@ -58,7 +58,7 @@ def serve(
     run(Path(folder), host, port, token, device)
 
 
-def demo(out: Location = "wardround-demo", *, stays: int = 2000, seed: int = 0, device: str = "auto") -> Demo:
+def demo(out: Location = "wardround-demo", *, stays: int = 4000, seed: int = 0, device: str = "auto") -> Demo:
     """Go from a synthetic hospital's raw files to an explained recommendation and both studies' reports."""
     from wardround.studies.demo import run_demo
 

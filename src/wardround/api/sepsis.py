@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from wardround.cohorts.build import Cohort
-    from wardround.evaluation.evaluate import Evaluation
+    from wardround.evaluation.results import Evaluation
     from wardround.evaluation.targets.target_policy import PolicyLike
     from wardround.files.frames import TableLike
     from wardround.learning.training import Training

@@ -1,4 +1,4 @@
-"""The `simulator` commands as functions."""
+"""The `world` commands as functions."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ def world_logs(
     stays: int = 2000,
     skill: float | None = None,
     hide_confounder: bool = False,
+    placebo: bool = False,
     seed: int = 0,
 ) -> pd.DataFrame:
     """What a simulator's clinicians did, as a table. `out` is a folder, or a CSV or Parquet file."""
@@ -30,13 +31,15 @@ def world_logs(
     from wardround.simulators.catalogue import SIMULATOR_NAMES, Simulator
 
     if require_one_of("simulator", name, (*SIMULATOR_NAMES, linked.NAME)) == linked.NAME:
-        if skill is not None or hide_confounder:
-            raise WardroundError(f"The simulator '{name}' has no skill and no confounder. Leave those options out.")
+        if skill is not None or hide_confounder or placebo:
+            raise WardroundError(
+                f"The simulator '{name}' has no skill, confounder or placebo. Leave those options out."
+            )
         encounters = linked.linked_encounters(stays, seed)
         if out is not None:
             encounters.write(Path(out))
         return encounters.codes
-    options = {"skill": skill, "hide_confounder": hide_confounder}
+    options = {"skill": skill, "hide_confounder": hide_confounder, "placebo": placebo}
     simulator = Simulator.gather({"world": name, **options})
     logs = simulator.logs(stays, seed)
     if out is not None:
@@ -50,6 +53,7 @@ def world_value(
     *,
     stays: int = 2000,
     skill: float | None = None,
+    placebo: bool = False,
     goals: Mapping[str, float] | None = None,
     goal_rule: str | None = None,
     greedy: bool = False,
@@ -60,7 +64,9 @@ def world_value(
     from wardround.evaluation.targets.target_policy import CLINICIANS, open_targets
     from wardround.simulators.catalogue import FRESH_PATIENTS, SIMULATOR_NAMES, Simulator, true_values
 
-    simulator = Simulator.gather({"world": require_one_of("simulator", name, SIMULATOR_NAMES), "skill": skill})
+    simulator = Simulator.gather(
+        {"world": require_one_of("simulator", name, SIMULATOR_NAMES), "skill": skill, "placebo": placebo}
+    )
     if model is None and (goals or goal_rule or greedy):
         raise WardroundError("The clinicians cannot be steered. Give a model, or leave those options out.")
     policies = [] if model is None else open_targets(model, goals, goal_rule, greedy, device)[0]

@@ -35,7 +35,7 @@ def _root(
 @app.command()
 def demo(
     out: Annotated[Path, typer.Option(help="The folder to write.")] = Path("wardround-demo"),
-    stays: Annotated[int, typer.Option(help="The synthetic hospital's ICU stays.")] = 2000,
+    stays: Annotated[int, typer.Option(help="The synthetic hospital's ICU stays.")] = 4000,
     seed: Seed = 0,
     device: Device = "auto",
 ) -> None:

@@ -19,7 +19,9 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     from rich.console import Console
     from rich.table import Column, Table
 
-    columns = (Column(name.lstrip(">"), justify="right" if name.startswith(">") else "left") for name in headers)
+    columns = (
+        Column(name[1:], justify="right", no_wrap=True) if name.startswith(">") else Column(name) for name in headers
+    )
     table = Table(*columns, box=box.SIMPLE_HEAD)
     for row in rows:
         table.add_row(*map(str, row))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import math
+from typing import TYPE_CHECKING, Any
 
 from wardround.cli.display import print_attrition, print_table
 
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from wardround.cohorts.build import Cohort
-    from wardround.evaluation.evaluate import Evaluation
+    from wardround.evaluation.results import Evaluation
     from wardround.policies.explanations.explanation import Explanation
     from wardround.studies.sepsis.export import Arrays
     from wardround.studies.sepsis.study import Study
@@ -78,24 +79,38 @@ def exported(splits: dict[str, Arrays], out: Path) -> None:
 def evaluation(result: Evaluation, out: Path, truth: pd.DataFrame | None = None) -> None:
     from wardround.report.labels import label
 
-    scale, known = result.scale, {} if truth is None else truth.set_index("policy")["value"].to_dict()
-    verdicts = result.verdicts.set_index("policy")["verdict"].to_dict()
-    shown = result.estimates.query("estimator == 'observed' or (estimator == 'wdr' and policy != 'clinicians')")
+    scale, observed = result.scale, result.estimates.iloc[0]
+    known = {} if truth is None else truth.set_index("policy")["gain"].map(scale.gain).to_dict()
     rows = [
         (
-            label(name),
-            f"{scale.value(value)} ({scale.value(low)} to {scale.value(high)})",
-            *([scale.value(known.get(name, float("nan")))] if known else []),
-            f"{int(ess + 1e-6):,}",
-            verdicts.get(name, ""),
+            label(row["policy"]),
+            scale.interval(row["gain"], row["gain_low"], row["gain_high"]),
+            *([known.get(row["policy"], "")] if known else []),
+            row["verdict"],
+            _basis_or_need(row),
         )
-        for name, value, low, high, ess in shown[["policy", "value", "low", "high", "ess"]].to_numpy()
+        for row in result.verdicts.to_dict("records")
     ]
-    measure = "Survival, by WDR" if scale.is_survival else "Return, by WDR"
-    print_table(("Policy", measure, *([">Truth"] if known else []), ">ESS", "Verdict"), rows)
+    print(
+        f"Under the clinicians, {'survival' if scale.is_survival else 'the mean return'} was "
+        f"{scale.value(observed['value'])} in the {result.facts['stays']:,} stays scored."
+    )
+    measure = ">Gain, in points" if scale.is_survival else ">Gain in return"
+    print_table(("Policy", measure, *([">Truth"] if known else []), "Verdict", "Basis or need"), rows)
     if result.distrust:
         print(result.distrust)
-    print(f"ESS is the effective sample, in stays. The reasons are in the report: {out / 'report.html'}")
+    print(
+        "A gain that the logs cannot support is left out. The scored stays that a verdict would need are a rough guide."
+    )
+    print(f"The reasons are in the report: {out / 'report.html'}")
+
+
+def _basis_or_need(verdict: dict[Any, Any]) -> str:
+    if verdict["verdict"] != "cannot tell":
+        return str(verdict["basis"])
+    if math.isfinite(needed := verdict["stays_needed"]):
+        return f"{needed:,.0f}{'+' if verdict['is_withheld'] else ''} stays"
+    return "more overlap" if math.isinf(needed) else "better fits"
 
 
 def study(result: Study) -> None:

@@ -315,6 +315,9 @@ def study(
         str | None, Option(metavar="M,M,...", help="Our policies' names, or your own files. Default: all of ours.")
     ] = None,
     data_sizes: Annotated[bool | None, Option("--data-sizes", help="Also train on 50% and 75% of the data.")] = None,
+    cross_fit_folds: Annotated[
+        int | None, Option(help="Folds on which to train again, to score every stay. 1 scores test stays only.")
+    ] = None,
     outcome: Outcome = None,
     window: Window = None,
     split_seed: SplitSeed = None,
@@ -353,6 +356,7 @@ def study(
         propensity_model=propensity_model,
         outcome_model=outcome_model,
         data_sizes=data_sizes,
+        cross_fit_folds=cross_fit_folds,
         outcome=outcome,
         window=window,
         split_seed=split_seed,

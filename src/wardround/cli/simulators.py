@@ -11,9 +11,12 @@ from wardround.cli.options import Device, GoalRule, GoalValues, Greedy, Seed, pa
 
 app = Typer(no_args_is_help=True, help="Simulators, where the truth is known.")
 
-Name = Annotated[str, Argument(help="hospital, icu-sepsis or oberst-sontag; for logs, also linked-encounters.")]
+Name = Annotated[
+    str, Argument(help="hospital, icu-sepsis, oberst-sontag or slow-harm; for logs, also linked-encounters.")
+]
 Stays = Annotated[int, Option(help="How many stays to simulate.")]
 Skill = Annotated[float | None, Option(help="How often the clinicians act optimally, 0 to 1. Default: as published.")]
+Placebo = Annotated[bool, Option("--placebo", help="No treatment does anything.")]
 
 
 @app.command()
@@ -25,11 +28,15 @@ def logs(
     hide_confounder: Annotated[
         bool, Option("--hide-confounder", help="Leave diabetes and glucose out of oberst-sontag's logs.")
     ] = False,
+    placebo: Placebo = False,
     seed: Seed = 0,
 ) -> None:
     """Write what a simulator's clinicians did, as a trajectory table or an encounter table."""
     display.logs(
-        wardround.world_logs(name, out, stays=stays, skill=skill, hide_confounder=hide_confounder, seed=seed), out
+        wardround.world_logs(
+            name, out, stays=stays, skill=skill, hide_confounder=hide_confounder, placebo=placebo, seed=seed
+        ),
+        out,
     )
 
 
@@ -41,6 +48,7 @@ def value(
     ] = None,
     stays: Stays = 2000,
     skill: Skill = None,
+    placebo: Placebo = False,
     goal: GoalValues = None,
     goal_rule: GoalRule = None,
     greedy: Greedy = False,
@@ -53,6 +61,7 @@ def value(
         models or None,
         stays=stays,
         skill=skill,
+        placebo=placebo,
         goals=parse_goals(goal),
         goal_rule=goal_rule,
         greedy=greedy,

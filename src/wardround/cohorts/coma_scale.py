@@ -1,4 +1,4 @@
-"""The Glasgow coma scale from its three parts."""
+"""The Glasgow coma scale from its three parts, or as a total where a source has only that."""
 
 import numpy as np
 
@@ -36,7 +36,11 @@ def coma_scale(timeline: Timeline, intubated_rule: IntubatedGcs) -> Series:
         case "carry":
             last_spoken = Series(times[~intubated], total[~intubated]).last(times - EVER, times)
             instead = _first_known(last_spoken, eye + motor + _NORMAL["gcs_verbal"], np.nan)
-    return Series(times, np.where(intubated, instead, total))
+    totals = timeline.known("gcs").per_moment(np.maximum)
+    is_alone = ~np.isin(totals.times, times)
+    every = np.append(times, totals.times[is_alone])
+    order = np.argsort(every)
+    return Series(every[order], np.append(np.where(intubated, instead, total), totals.values[is_alone])[order])
 
 
 def _first_known(best: Floats, second: Floats, default: float) -> Floats:

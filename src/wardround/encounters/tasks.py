@@ -77,17 +77,17 @@ class TaskExamples:
     def _is_target(self, bags: Bags) -> Flags:
         return np.isin(self._vocabulary.kinds[bags.token], _ASKED_KINDS.get(self.task, []))
 
-    def _examples(self, bags: Bags, table: Encounters, rng: np.ndarray) -> Examples:
+    def _examples(self, bags: Bags, table: Encounters, draws: np.ndarray) -> Examples:
         count, is_answer = len(table), self._is_target(bags)
         if self.task == "mortality":
             died = table.encounters[["died"]].to_numpy()
             asked = np.flatnonzero(~np.isnan(died))
-            return Examples(bags, asked, csr_array(died == 1), np.zeros(count, np.intp), np.full(len(rng), -1))
+            return Examples(bags, asked, csr_array(died == 1), np.zeros(count, np.intp), np.full(len(draws), -1))
         if self.task == "diagnosis":
-            is_answer &= rng == pd.Series(np.where(is_answer, rng, np.inf)).groupby(bags.owner).transform("min")
+            is_answer &= draws == pd.Series(np.where(is_answer, draws, np.inf)).groupby(bags.owner).transform("min")
             is_answer = np.asarray(is_answer)
         elif self.task == "pretraining":
-            is_answer &= (rng < _PRETRAINING_SHARE) & (bags.token >= FIRST)
+            is_answer &= (draws < _PRETRAINING_SHARE) & (bags.token >= FIRST)
         owner, output = bags.owner[is_answer], self.output_of[bags.token[is_answer]]
         is_known = output >= 0
         answers = csr_array((is_known[is_known], (owner[is_known], output[is_known])), (count, self.outputs))

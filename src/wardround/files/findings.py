@@ -16,6 +16,12 @@ class Finding(NamedTuple):
     """As the user's file numbers them. Empty where the finding is about them all."""
     problem: str
     stops: bool = False
+    example: float | None = None
+    """One patient's value. It is told to the user, and kept in no report."""
+
+    @property
+    def private(self) -> str:
+        return "" if self.example is None else f"One is {self.example:g}."
 
     def words(self, table: str) -> str:
         rows = listed(sorted(self.rows), most=5)
@@ -27,7 +33,7 @@ def act_on(table: str, findings: Iterable[Finding]) -> None:
     for finding in sorted(findings, key=lambda each: each.stops):
         if finding.stops:
             raise WardroundError(finding.words(table))
-        warn(finding.words(table))
+        warn(finding.words(table), finding.private)
 
 
 def fault(column: str, message: str) -> None:

@@ -1,9 +1,9 @@
 """Every simulator by name: its logs, and the true value of any policy in it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -19,15 +19,20 @@ from wardround.files.settings import Settings
 from wardround.simulators.hospital import truth as hospital
 from wardround.simulators.icu_sepsis import icu_sepsis
 from wardround.simulators.oberst_sontag import oberst_sontag
+from wardround.simulators.slow_harm import slow_harm
 from wardround.simulators.tabular import TabularSimulator
 from wardround.trajectories.actions import Doses
 from wardround.trajectories.reading import SIMULATED_LOGS, read_for_training
 from wardround.trajectories.sepsis import DOSES
 from wardround.trajectories.table import NUMBERED, Trajectories
 
-SimulatorName = Literal["hospital", "icu-sepsis", "oberst-sontag"]
-SIMULATOR_NAMES: tuple[SimulatorName, ...] = ("hospital", "icu-sepsis", "oberst-sontag")
-_TABULAR = {"icu-sepsis": icu_sepsis, "oberst-sontag": oberst_sontag}
+SimulatorName = Literal["hospital", "icu-sepsis", "oberst-sontag", "slow-harm"]
+SIMULATOR_NAMES: tuple[SimulatorName, ...] = get_args(SimulatorName)
+_TABULAR: dict[str, Callable[[], TabularSimulator]] = {
+    "icu-sepsis": icu_sepsis,
+    "oberst-sontag": oberst_sontag,
+    "slow-harm": slow_harm,
+}
 _MOST_TABULAR_STAYS, _STAYS_FOR_DOSES = 250_000, 1000
 _Z95 = 1.96
 FRESH_PATIENTS = 2**40
@@ -41,6 +46,8 @@ class Simulator(Settings):
     skill: float | None = Field(default=None, ge=0, le=1)
     """How often the clinicians take the optimal action. Default: as published."""
     hide_confounder: bool = False
+    placebo: bool = False
+    """No treatment does anything."""
 
     @model_validator(mode="after")
     def _has_the_option(self) -> Self:
@@ -56,20 +63,22 @@ class Simulator(Settings):
         if table.treatments not in (DOSES, NUMBERED):
             return None
         if "world" in table.cohort:
-            return cls.gather({name: table.cohort[name] for name in cls.model_fields})
+            return cls.gather({name: table.cohort[name] for name in cls.model_fields if name in table.cohort})
         usual = CohortSettings().model_dump()
         if table.cohort.get("synthetic") and all(table.cohort[name] == usual[name] for name in _SAME_QUESTION):
             return cls(world="hospital")
         return None
 
-    @property
+    @cached_property
     def tabular(self) -> TabularSimulator | None:
-        return _TABULAR[self.world]() if self.world in _TABULAR else None
+        if self.world not in _TABULAR:
+            return None
+        return _TABULAR[self.world]().placebo(self.skill) if self.placebo else _TABULAR[self.world]()
 
     def logs(self, stays: int, seed: int) -> pd.DataFrame:
         self._check(stays, seed)
         if not (tabular := self.tabular):
-            return hospital.logs(stays, seed)
+            return hospital.logs(stays, seed, placebo=self.placebo)
         table = tabular.table(tabular.episodes(tabular.clinicians(self.skill), stays, seed))
         return table.drop(columns=list(tabular.confounders)) if self.hide_confounder else table
 
@@ -90,7 +99,7 @@ class Simulator(Settings):
         if policy is None and tabular:
             return np.full(stays, tabular.exact_value(tabular.clinicians(self.skill)))
         if policy is None:
-            return hospital.survival(None, None, stays, seed)
+            return hospital.survival(None, None, stays, seed, placebo=self.placebo)
         own = policy.model.action_space if policy.model else None
         if not policy.answers_any_state or (own and own.columns != (NUMBERED if tabular else DOSES)):
             raise WardroundError(
@@ -100,7 +109,7 @@ class Simulator(Settings):
         if tabular:
             return tabular.value_samples(partial(_all_actions, policy, tabular.actions), stays, seed)
         doses = own if isinstance(own, Doses) else doses or self._usual_doses
-        return hospital.survival(partial(_all_actions, policy, doses.count), doses, stays, seed)
+        return hospital.survival(partial(_all_actions, policy, doses.count), doses, stays, seed, placebo=self.placebo)
 
     def reference_values(self, stays: int) -> dict[str, Floats]:
         """As `outcomes`, for acting at random and at best, where those are known."""

@@ -1,8 +1,9 @@
 """A finite Markov decision process, where values can be computed exactly."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,7 @@ class TabularSimulator:
     planning_discount: float
     confounders: tuple[str, ...] = ()
     """What the confounded variant leaves out of the logs, although the clinicians saw it."""
+    is_placebo: bool = False
 
     @property
     def actions(self) -> int:
@@ -54,9 +56,17 @@ class TabularSimulator:
     def clinicians(self, skill: float | None = None) -> Floats:
         """They take the optimal action with probability `skill`, and otherwise act as usual."""
         skill = self.usual_skill if skill is None else skill
+        if not skill or self.is_placebo:
+            return self.untrained
         optimal = np.eye(self.actions)[self.optimal_values.round(10).argmax(axis=1)]
         probabilities: Floats = skill * optimal + (1 - skill) * self.untrained
         return probabilities
+
+    def placebo(self, skill: float | None) -> Self:
+        """The same clinicians and outcomes, where whatever is given has the mean effect of their choices."""
+        usual = self.clinicians(skill)
+        moves = np.einsum("sa,san->sn", usual, self.transitions)[:, None]
+        return replace(self, transitions=moves.repeat(self.actions, axis=1), untrained=usual, is_placebo=True)
 
     def state_values(self, policy: Floats) -> Floats:
         """[step, state], for a policy given as [state, action]."""

@@ -47,4 +47,6 @@ def _findings(table: Trajectories | Encounters) -> list[tuple[str, str]]:
         findings = sepsis_checks.findings(table)
     else:
         findings = encounter_checks.findings(table, TrainingSettings(), predicts_death=True)
-    return [("error" if each.stops else "warning", each.words(table.name)) for each in findings]
+    return [
+        ("error" if each.stops else "warning", f"{each.words(table.name)} {each.private}".strip()) for each in findings
+    ]

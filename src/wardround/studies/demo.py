@@ -24,6 +24,8 @@ from wardround.studies.sepsis.study import Study, run_study
 from wardround.studies.workers import Workers
 
 _FEWEST_STAYS = 100
+_CROSS_FITTED = ("medt", "guided")
+"""Not all, to save time."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def run_demo(out: Path, stays: int, seed: int, device: str) -> Demo:
     if not _FEWEST_STAYS <= stays <= MOST_STAYS:
         raise WardroundError(f"The demo takes {_FEWEST_STAYS} to {MOST_STAYS:,} stays, not {stays:,}.")
     quick, settings = {"preset": "quick", "seed": seed}, {"stays": stays, "seed": seed}
-    plan, workers = SepsisPlan.gather(quick), Workers.choose(None, 1, None, device)
+    plan, workers = SepsisPlan.gather(quick | {"cross_fit": _CROSS_FITTED}), Workers.choose(None, 1, None, device)
     with claim_folder(out, "demo"):
         jobs = Jobs(out)
         hospital = jobs.folder("hospital", settings, partial(write_hospital, stays=stays, seed=seed))

@@ -38,15 +38,15 @@ def _outliers(table: Trajectories, named: set[str]) -> Iterator[Finding]:
     for name in (*table.features, *table.acuities):
         values = table.values([name])[:, 0]
         if name not in named and (is_far := is_outlier(values)).any():
-            problem = f"{values[is_far][0]:g} is far beyond the rest, and is read as an extreme value. Is it a slip?"
-            yield Finding(name, table.numbered(is_far), problem)
+            problem = "a value is far beyond the rest, and is read as an extreme value. Is it a slip?"
+            yield Finding(name, table.numbered(is_far), problem, example=values[is_far][0])
     if "reward" in table.rows:
         # A large reward at each stay's end is usual, so whole stays are compared.
         returns = np.repeat(returns_to_go(table)[table.stays.first], table.stays.length)
         is_far = np.repeat(is_outlier(returns[table.stays.first]), table.stays.length)
         if is_far.any():
-            problem = f"a return of {returns[is_far][0]:g} is far beyond the rest, and outweighs them. Is it a slip?"
-            yield Finding("reward", table.numbered(is_far), problem)
+            problem = "a return is far beyond the rest, and outweighs them. Is it a slip?"
+            yield Finding("reward", table.numbered(is_far), problem, example=returns[is_far][0])
 
 
 def _last_steps(table: Trajectories) -> Iterator[Finding]:
@@ -84,7 +84,12 @@ def unit_findings(table: Trajectories) -> Iterator[Finding]:
         normal = NORMAL.get(name, (0, np.inf))
         least, most = _USUAL_DOSES.get(name, (normal[0] / _FAR_FROM_NORMAL, normal[1] * _FAR_FROM_NORMAL))
         if is_outside.any():
-            problem = f"{values[is_outside][0]:g} is outside {low:g} to {high:g} {unit}".strip()
-            yield Finding(name, table.numbered(is_outside), f"{problem}. Is it in another unit, or a slip?")
+            problem = f"a value is outside {low:g} to {high:g} {unit}".strip()
+            yield Finding(
+                name,
+                table.numbered(is_outside),
+                f"{problem}. Is it in another unit, or a slip?",
+                example=values[is_outside][0],
+            )
         elif len(given) >= _FEWEST and not least <= np.median(given) <= most:
             yield Finding(name, (), f"its median of {np.median(given):g} is unlikely in {unit}. Is it in another unit?")

@@ -52,8 +52,13 @@ def _other_scales(table: Trajectories, columns: Sequence[Column]) -> Iterator[Fi
             problem = f"its median is {median:g}, and was {column.median:g} in training. Is it in another unit?"
             yield Finding(column.name, (), problem)
         elif is_far.any():
-            problem = f"{values[is_far][0]:g} is far beyond training's {seen}, so the answer there is a guess."
+            problem = f"a value is far beyond training's {seen}, so the answer there is a guess."
             if len(np.unique(stay[is_far])) > _A_FEW_SICKER * stays or is_outlier(values)[is_far].any():
-                yield Finding(column.name, table.numbered(is_far), f"{problem} Is it in another unit, or a slip?")
+                yield Finding(
+                    column.name,
+                    table.numbered(is_far),
+                    f"{problem} Is it in another unit, or a slip?",
+                    example=values[is_far][0],
+                )
             else:
                 note(Finding(column.name, table.numbered(is_far), problem).words(table.name))

@@ -76,10 +76,10 @@ class LinkCounts:
         as_source, as_target = self._totals()
         # One more encounter, with the average number of children, speaks for a source that was never seen.
         usual = as_source.sum() / max(self.held.sum(), 1)
-        by_probability = (as_source + usual)[source] * ((as_target + 1) / (as_target.sum() + 1))[target]
+        by_chance = (as_source + usual)[source] * ((as_target + 1) / (as_target.sum() + 1))[target]
         prior = 1 if method == "tempered" else _PLAIN_PRIOR
         trusted = children**2 / (children + _TRUSTED_AT) if method == "tempered" else 0
-        return np.asarray((trusted + (children - trusted + prior) * by_probability / (by_probability + prior)) / held)
+        return np.asarray((trusted + (children - trusted + prior) * by_chance / (by_chance + prior)) / held)
 
     def _activity(self, pairs: Pairs, source: Indices, shares: Floats) -> Floats:
         """A source that explains more of an encounter's other targets than it usually does is likelier here too."""

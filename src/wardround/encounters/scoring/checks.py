@@ -26,7 +26,7 @@ def findings(table: Encounters, settings: TrainingSettings, *, predicts_death: b
         yield Finding("unit", rows.index[rows["code"].isin(mixed)], problem)
     ages = rows["value"][rows["code"].isin(codes.index[codes["code"].str.lower() == "age"])]
     if (is_odd := (ages < 0) | (ages > _OLDEST)).any():
-        yield Finding("value", ages.index[is_odd], f"an age of {ages[is_odd].iloc[0]:g} is not in years. Convert it.")
+        yield Finding("value", ages.index[is_odd], "an age is not in years. Convert it.", example=ages[is_odd].iloc[0])
     if not predicts_death or not (outcomes := table.encounters["died"].nunique()):
         return
     if outcomes == 1:

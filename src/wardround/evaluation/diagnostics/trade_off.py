@@ -5,22 +5,24 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from wardround.evaluation.cross_fitting import CrossFit
-from wardround.evaluation.inference.estimates import PolicyEstimates
-from wardround.evaluation.targets.target_policy import TargetPolicy
+from wardround.evaluation.targets.scored import Scored
 
-_COLUMNS = ["policy", "guidance", "overlap", "ess", "wdr_gain", "wdr_low", "wdr_high", "fqe_gain"]
+_COLUMNS = [
+    *("policy", "guidance", "overlap", "ess", "wdr_gain", "wdr_low", "wdr_high", "fqe_gain"),
+    *("drl_gain", "drl_low", "drl_high", "shift"),
+]
 
 
-def trade_offs(fit: CrossFit, targets: Mapping[str, TargetPolicy]) -> pd.DataFrame:
+def trade_offs(policies: Mapping[str, Scored]) -> pd.DataFrame:
     """For each guided policy. Overlap is the probability that it shares with the behaviour policy."""
-    rows, table = [], fit.logs.table.visible()
-    for name, target in targets.items():
-        for guidance, variant in (target.model.variants() if target.model else {}).items():
-            probabilities = target.with_model(variant).probabilities(table)[fit.logs.rows]
-            probabilities = np.pad(probabilities, ((0, 0), (0, fit.logs.action_space.count - probabilities.shape[1])))
-            score = PolicyEstimates(fit, probabilities)
-            wdr, fqe = (score.estimates[estimator][1] for estimator in ("wdr", "fqe"))
+    rows = []
+    for name, policy in policies.items():
+        for guidance, ask in policy.variants.items():
+            score, fit = policy.estimated(probabilities := ask()), policy.fit
+            wdr, fqe, drl = (
+                score.estimates[each][1] if score.is_supported(each) else (np.nan,) * 3
+                for each in ("wdr", "fqe", "drl")
+            )
             overlap = np.minimum(probabilities, fit.propensities)[fit.rows].sum(axis=1).mean()
-            rows.append((name, guidance, overlap, score.support.ess, *wdr, fqe.value))
+            rows.append((name, guidance, overlap, score.support.ess, *wdr, fqe[0], *drl, score.overlap.shift))
     return pd.DataFrame(rows, columns=_COLUMNS)

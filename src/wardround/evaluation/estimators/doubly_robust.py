@@ -24,7 +24,7 @@ ESTIMATORS = [
         "fqe",
         "FQE",
         fqe,
-        "hidden confounding, and all error in the outcome model, so it is far too narrow",
+        "hidden confounding, and all error in the outcome model, so it is far too narrow, and is not shown in reports",
         is_weighted=False,
         order=3,
     ),

@@ -11,8 +11,11 @@ from typing import Self
 
 import numpy as np
 
-from wardround.arrays import Flags, Floats
+from wardround.arrays import Floats
+from wardround.evaluation.estimators.decisions import Decisions
 from wardround.files.discovery import discover
+
+_MOST_CELLS_A_DECISION = 10
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,21 @@ class Episodes:
     """Its fitted value before the action is chosen."""
     discount: float = 1
 
-    def __getitem__(self, stays: Flags) -> Self:
-        return type(self)(self.log_ratio[stays], self.reward[stays], self.q[stays], self.v[stays], self.discount)
+    @classmethod
+    def of(cls, decisions: Decisions) -> Self:
+        """The end of a stay that is many times the mean length becomes one long step, so that padding stays cheap."""
+        stays = decisions.stays
+        steps = min(int(stays.length.max()), int(_MOST_CELLS_A_DECISION * stays.length.mean()))
+        cells = np.repeat(np.arange(len(stays)), stays.length) * steps + np.minimum(stays.positions, steps - 1)
+        is_shown = stays.positions < steps
+        is_merged = (stays.positions >= steps - 1) & np.repeat(stays.length > steps, stays.length)
+        with np.errstate(divide="ignore"):
+            log_ratio = np.log(decisions.ratio)
+        q = np.where(is_merged, decisions.v, decisions.q)
+        parts = log_ratio, decisions.reward, q * is_shown, decisions.v * is_shown
+        sums = np.array([np.bincount(cells, part, len(stays) * steps) for part in parts], dtype=float)
+        log_ratio, reward, q, v = sums.reshape(len(parts), -1, steps)
+        return cls(log_ratio, reward, q, v)
 
     @cached_property
     def weights(self) -> Floats:

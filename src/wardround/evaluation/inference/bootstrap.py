@@ -1,7 +1,6 @@
 """Estimates under resamples of people, and their intervals."""
 
 from collections.abc import Mapping
-from statistics import NormalDist
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -26,11 +25,6 @@ class Interval(NamedTuple):
             return cls(np.nan, np.nan, np.nan)
         low, high = np.nanquantile(samples, (ERROR_RATE / 2, 1 - ERROR_RATE / 2))
         return cls(value, min(low, value), max(high, value))
-
-    def corrected(self, comparisons: int) -> Self:
-        """Bonferroni. Each side is stretched as a normal one would be, since far percentiles are too noisy."""
-        quantile = NormalDist().inv_cdf
-        return self.stretched(quantile(ERROR_RATE / 2 / comparisons) / quantile(ERROR_RATE / 2))
 
     def stretched(self, factor: float) -> Self:
         return type(self)(*(self.value + factor * (end - self.value) for end in self))

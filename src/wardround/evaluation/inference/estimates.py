@@ -8,13 +8,18 @@ import pandas as pd
 
 from wardround.arrays import Flags, Floats
 from wardround.evaluation.cross_fitting import CrossFit
-from wardround.evaluation.estimators.episodes import effective_size, estimators, observed, of_all_stays
-from wardround.evaluation.inference.bootstrap import Interval, resample
-from wardround.evaluation.verdicts import RARE, Scale, Support
+from wardround.evaluation.estimators import marginalised
+from wardround.evaluation.estimators.episodes import Episodes, effective_size, estimators, observed, of_all_stays
+from wardround.evaluation.inference.bootstrap import ERROR_RATE, Interval, resample
+from wardround.evaluation.inference.gains import FULL, PolicyGains
+from wardround.evaluation.scale import Scale
+from wardround.evaluation.support import FEWEST_EFFECTIVE, RARE, Support
+from wardround.evaluation.verdicts import Evidence
 from wardround.learning.split import FEWEST_TO_REPORT
 
 FEWEST_FOR_AN_INTERVAL = 10
 """With a smaller effective sample, a bootstrap of weights says nothing, and the interval is the whole range."""
+GAIN = ("gain", "gain_low", "gain_high")
 _OLD_AGE = 65
 
 
@@ -24,73 +29,85 @@ def scale_of(fit: CrossFit) -> Scale:
 
 
 class PolicyEstimates:
-    """Of a target policy's probabilities, or with none, of the fitted behaviour policy."""
+    """Of a target policy's probabilities, with a row for each decision; or with none, of the behaviour policy."""
 
-    def __init__(self, fit: CrossFit, probabilities: Floats | None) -> None:
-        self._fit, self._scale, self.episodes = fit, scale_of(fit), fit.episodes(probabilities)
-        weights, propensities = self.episodes.weights[:, -1], fit.propensities[fit.rows]
-        added = 0 * propensities if probabilities is None else (probabilities[fit.rows] - propensities).clip(min=0)
+    def __init__(self, fit: CrossFit, probabilities: Floats | None, *, is_cross_fitted: bool = False) -> None:
+        self.fit, self._scale, propensities = fit, scale_of(fit), fit.propensities[fit.rows]
+        target = propensities if probabilities is None else probabilities[fit.rows]
+        own = fit.decisions(target, fit.usual_q if probabilities is None else fit.q(probabilities), target)
+        self.episodes, self.gains = Episodes.of(own), PolicyGains(fit, target, own, is_cross_fitted)
+        self._returns = np.append(self.episodes.returns, fit.undecided_returns)
+        weights = self.episodes.weights[:, -1]
         self.support = Support(
             ess=effective_size(weights),
             ess_deaths=effective_size(weights[fit.is_bad]),
             largest_weight=weights.max() / weights.sum() if weights.any() else np.nan,
             mean_weight=self.episodes.final_ratio.mean(),
-            unsupported=added[propensities < RARE].sum() / len(added),
+            unsupported=(target - propensities).clip(min=0)[propensities < RARE].sum() / len(target),
         )
+        self.overlap = self.gains.versions[FULL].overlap
+
+    @property
+    def evidence(self) -> Evidence:
+        versions = {adherence: (each.gain, each.overlap) for adherence, each in self.gains.versions.items()}
+        wdr = self.estimates["wdr"][1] if self.support.is_ample else None
+        return Evidence(
+            versions, self.gains.extrapolated, self.gains.delayed_effect, wdr, self._returns.mean(), len(self._returns)
+        )
+
+    def is_supported(self, estimator: str) -> bool:
+        """An estimator without weights, such as FQE, has no check of its own, and is shown beside one that has."""
+        by_drl = self.overlap.lack("") is None
+        if estimator == marginalised.NAME:
+            return by_drl
+        return estimator == "observed" or self.support.is_ample or (by_drl and not estimators()[estimator].is_weighted)
 
     @cached_property
     def estimates(self) -> dict[str, tuple[Interval, Interval]]:
         """By estimator: the value, and the gain over the clinicians' observed mean."""
-        return self._estimates(np.ones(len(self._fit.first_rows), bool), list(estimators()))
-
-    def subgroups(self) -> Iterator[dict[str, object]]:
-        """WDR by age and by sex."""
-        for group, is_in in _groups(self._fit.first_rows):
-            estimates = self._estimates(is_in, ["wdr"])
-            yield {
-                "group": group,
-                "stays": is_in.sum(),
-                "observed": estimates["observed"][0].value,
-                "ess": effective_size(self.episodes.weights[is_in[: len(self._fit.stays)], -1]),
-                **dict(zip(("gain", "gain_low", "gain_high"), estimates["wdr"][1], strict=True)),
-            }
-
-    def _estimates(self, is_in: Flags, names: list[str]) -> dict[str, tuple[Interval, Interval]]:
-        decided, undecided = np.split(is_in, [len(self._fit.stays)])
-        episodes, lowest, highest = self.episodes[decided], self._scale.lowest, self._scale.highest
-        people = pd.factorize(self._fit.first_rows["patient_id"][is_in])[0]
-        known = estimators()
-        samples = resample(
-            episodes,
-            self._fit.undecided_returns[undecided],
-            people,
-            self._fit.seed,
-            {"observed": observed} | {n: known[n].function for n in names},
-        )
+        fit, known, lowest, highest = self.fit, estimators(), self._scale.lowest, self._scale.highest
+        functions = {"observed": observed} | {name: each.function for name, each in known.items()}
+        samples = resample(self.episodes, fit.undecided_returns, fit.people, fit.seed, functions)
         usual, estimates = samples["observed"], {}
         for name, drawn in samples.items():
             value, gain = (Interval.of(drawn.clip(lowest, highest) - less) for less in (0, usual))
             if name == "wdr":
                 # Scored stays also shape the fits that score the others, which a bootstrap over fixed fits cannot
                 # see. Near the clinicians that is most of a gain's noise, and adds up to this share of its variance.
-                gain = gain.stretched(np.sqrt(1 + len(self._fit.stays) / len(self._fit.logs.stays)))
-            if (
-                name in known
-                and known[name].is_weighted
-                and effective_size(episodes.weights[:, -1]) < FEWEST_FOR_AN_INTERVAL
-            ):
+                gain = gain.stretched(np.sqrt(1 + len(fit.stays) / len(fit.logs.stays)))
+            if name in known and known[name].is_weighted and self.support.ess < FEWEST_FOR_AN_INTERVAL:
                 value = Interval(value.value, lowest, highest)
                 gain = Interval(*(end - usual[0] for end in value))
             estimates[name] = value, gain
-        return estimates
+        full = self.gains.versions[FULL]
+        error = self.gains.mean(np.pad(full.by_stay, (0, len(fit.undecided_returns))) + self._returns)[1]
+        shifted = full.gain._replace(error=max(error, full.gain.error)).interval(ERROR_RATE)
+        value = Interval(*(usual[0] + end for end in self._scale.possible(shifted, usual[0])))
+        return estimates | {marginalised.NAME: (value, self._scale.possible(full.gain.interval(ERROR_RATE), usual[0]))}
 
+    def values(self) -> dict[str, float]:
+        """By estimator, without the cost of intervals."""
+        fit, once = self.fit, np.ones((1, len(self._returns)))
+        values = {
+            name: of_all_stays(each.function, self.episodes, fit.undecided_returns, once)[0]
+            for name, each in estimators().items()
+        }
+        values[marginalised.NAME] = self._returns.mean() + self.gains.versions[FULL].gain.value
+        return {name: np.clip(each, self._scale.lowest, self._scale.highest) for name, each in values.items()}
 
-def point_estimates(fit: CrossFit, probabilities: Floats) -> dict[str, float]:
-    episodes, scale, once = fit.episodes(probabilities), scale_of(fit), np.ones((1, len(fit.first_rows)))
-    values = {
-        name: of_all_stays(each.function, episodes, fit.undecided_returns, once) for name, each in estimators().items()
-    }
-    return {name: each.clip(scale.lowest, scale.highest)[0] for name, each in values.items()}
+    def subgroups(self) -> Iterator[dict[str, object]]:
+        """DRL by age and by sex, where it is supported."""
+        for group, is_in in _groups(self.fit.first_rows):
+            (gain, size), usual = self.gains.among(is_in), self._returns[is_in].mean()
+            is_supported = self.is_supported(marginalised.NAME) and size >= FEWEST_EFFECTIVE
+            shown = self._scale.possible(gain.interval(ERROR_RATE), usual) if is_supported else (np.nan,) * 3
+            yield {
+                "group": group,
+                "stays": is_in.sum(),
+                "observed": usual,
+                "ess": size,
+                **dict(zip(GAIN, shown, strict=True)),
+            }
 
 
 def _groups(stays: pd.DataFrame) -> Iterator[tuple[str, Flags]]:

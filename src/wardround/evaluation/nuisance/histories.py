@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wardround.arrays import Flags
+from wardround.arrays import Flags, Floats, Indices
 from wardround.evaluation.logs import Logs
 from wardround.trajectories.scaling import Column, scale
 
@@ -25,17 +25,22 @@ class Histories(NamedTuple):
     variables: int
 
 
-def histories(logs: Logs, fitted_on: Flags) -> Histories:
+def scaled_states(logs: Logs, fitted_on: Flags | Indices) -> tuple[Floats, Flags]:
+    """Each variable, with 0 for unknown; and whether it is unknown, for those that can be."""
     names = [*logs.table.features, *logs.table.acuities]
     known = logs.table.take(logs.rows[fitted_on])
     columns = [Column.fit(known, name) for name in names]
     scaled = scale(columns, logs.table.values(names)[logs.rows])
-    is_unknown = np.isnan(scaled[:, [column.is_ever_unknown for column in columns]])
-    state = np.hstack([np.nan_to_num(scaled), is_unknown], dtype=np.float32)
+    return np.nan_to_num(scaled), np.isnan(scaled[:, [column.is_ever_unknown for column in columns]])
+
+
+def histories(logs: Logs, fitted_on: Flags) -> Histories:
+    variables, is_unknown = scaled_states(logs, fitted_on)
+    state, count = np.hstack([variables, is_unknown], dtype=np.float32), variables.shape[1]
     action = np.zeros((len(state), logs.action_space.count), np.float32)
     action[np.arange(len(action)), logs.action] = 1
 
-    events, positions = np.hstack([state[:, : len(names)], action]), logs.stays.positions
+    events, positions = np.hstack([state[:, :count], action]), logs.stays.positions
     recent, overall, last_action = np.zeros_like(events), np.zeros_like(events), np.zeros_like(action)
     for step in range(1, int(logs.stays.length.max())):
         now = logs.stays.first[logs.stays.length > step] + step
@@ -44,4 +49,4 @@ def histories(logs: Logs, fitted_on: Flags) -> Histories:
         last_action[now] = action[now - 1]
     clock = 4 * np.exp(-positions[:, None] / _STEP_SCALES) - 2
     parts = [state, clock, last_action, _PAST_SCALE * recent, _PAST_SCALE * overall]
-    return Histories(torch.from_numpy(np.hstack(parts, dtype=np.float32)), torch.from_numpy(state), len(names))
+    return Histories(torch.from_numpy(np.hstack(parts, dtype=np.float32)), torch.from_numpy(state), count)

@@ -24,7 +24,7 @@ _STAGES = (
     Stage(slice(None), is_shared=True, ridges=(10,)),
     Stage(slice(None), is_shared=False, ridges=(10, 100, 1000, 10_000, 100_000)),
 )
-_SETTLED, _MOST_REFITS_OF_A_USERS = 1e-4, 30
+_SETTLED, _MOST_REFITS, _MOST_REFITS_OF_A_USERS = 1e-4, 200, 30
 
 
 class _Encoder(nn.Module):
@@ -101,7 +101,7 @@ def fitted_q(
 
     # Starting from the clinicians' own returns leaves only the policy's difference to be carried back.
     coefficients, before = regression.solve(torch.tensor(logs.to_go[train]).float()), torch.zeros(len(train))
-    for _ in range(int(logs.stays.length.max()) + 1):
+    for _ in range(min(int(logs.stays.length.max()) + 1, _MOST_REFITS)):
         value = torch.einsum("ra,ra->r", history @ coefficients[:, :-2].T, pi)
         value = (value + expected_preference @ coefficients[:, -2:].flatten()).clamp_(lowest, highest)
         targets = reward + not_done * value.roll(-1)

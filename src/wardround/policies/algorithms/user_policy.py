@@ -41,6 +41,10 @@ class UserPolicy(Policy):
             raise WardroundError(f"{path} does not exist. Check the path.")
         return type(cls.__name__, (cls,), {"name": path.stem, "file": path})
 
+    @classmethod
+    def learns(cls) -> bool:
+        return cls.file.suffix == ".py" and hasattr(import_file(cls.file), "fit")
+
     @property
     def title(self) -> str:
         return f"Your own ({self.card.model})"

@@ -4,21 +4,26 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from wardround.evaluation import verdicts
+from wardround.evaluation import support, verdicts
+from wardround.evaluation.estimators import marginalised
 from wardround.evaluation.estimators.episodes import estimators
-from wardround.evaluation.evaluate import Evaluation
 from wardround.evaluation.inference import bootstrap
-from wardround.evaluation.inference.estimates import FEWEST_FOR_AN_INTERVAL
+from wardround.evaluation.inference.estimates import GAIN
+from wardround.evaluation.inference.gains import BIAS_SHARE
+from wardround.evaluation.results import Evaluation
+from wardround.evaluation.scale import Scale
 from wardround.evaluation.targets.target_policy import CONTROL
-from wardround.evaluation.verdicts import Scale
 from wardround.files.outputs import write_csv
 from wardround.learning.split import FEWEST_TO_REPORT
 from wardround.report.drawing import Gallery
 from wardround.report.evaluation import figures
 from wardround.report.pages import write_page
 from wardround.trajectories.sepsis import MAP_RULE
+
+_DASH = "\N{EN DASH}"
 
 
 def write_evaluation(evaluation: Evaluation, folder: Path) -> None:
@@ -34,10 +39,12 @@ def present(evaluation: Evaluation, truth: pd.DataFrame | None, folder: Path, pl
         known = truth.set_index("policy")
         estimates = estimates.assign(truth=estimates["policy"].map(known["value"]))
         judged = judged.join(known[["gain", "gain_low", "gain_high"]].add_prefix("true_"), on="policy")
-    results = {"estimates": estimates, "verdicts": judged}
+    results = {"estimates": estimates, "verdicts": judged, "adherence": evaluation.adherence}
     for name, table in (results | {"support": evaluation.support, "subgroups": evaluation.subgroups}).items():
         write_csv(table, folder / f"{name}.csv")
-    plots.add("estimates", partial(figures.estimates, scale), estimates.drop(columns="omits"))
+    shown, partly = _supported(estimates), evaluation.adherence.dropna(subset="gain")
+    plots.add("estimates", partial(figures.estimates, scale), shown.drop(columns="omits"))
+    plots.add("adherence", partial(figures.adherence, scale), partly[partly["decisions"] == np.inf])
     plots.add("effective-sample", figures.effective_sizes, evaluation.ess_by_step)
     plots.add("calibration", figures.calibration, evaluation.calibration)
     plots.add("guidance", partial(figures.trade_off, scale), evaluation.trade_off)
@@ -52,20 +59,42 @@ def present(evaluation: Evaluation, truth: pd.DataFrame | None, folder: Path, pl
         "verdicts": judged[~is_control],
         "controls": judged[is_control],
         "has_pressure_rule": CONTROL + MAP_RULE in set(judged["policy"]),
-        "estimates": _estimates(estimates, scale),
-        "omits": {title: estimators()[name].omits for name, title in figures.estimator_titles().items()},
+        "estimates": _estimates(shown, scale),
+        "adherence": _adherence(partly, scale),
+        "omits": {marginalised.TITLE: marginalised.OMITS} | {each.title: each.omits for each in estimators().values()},
         "support": _support(evaluation.support, scale),
         "subgroups": _subgroups(evaluation.subgroups, scale),
         "rule": verdicts,
+        "limits": support,
+        "bias_share": BIAS_SHARE,
         "draws": bootstrap.DRAWS,
-        "fewest_for_an_interval": FEWEST_FOR_AN_INTERVAL,
         "fewest_to_report": FEWEST_TO_REPORT,
     }
 
 
+def _supported(estimates: pd.DataFrame) -> pd.DataFrame:
+    """The interval of an estimator without weights leaves out nearly all its error, so that is never shown."""
+    shown = estimates.copy()
+    shown.loc[~shown["is_supported"], ["value", "low", "high", *GAIN]] = np.nan
+    unweighted = [name for name, each in estimators().items() if not each.is_weighted]
+    shown.loc[shown["estimator"].isin(unweighted), ["low", "high", "gain_low", "gain_high"]] = np.nan
+    return shown
+
+
+def _adherence(supported: pd.DataFrame, scale: Scale) -> pd.DataFrame:
+    cells: dict[str, dict[str, str]] = {}
+    for row in supported.sort_values("decisions", kind="stable").to_dict("records"):
+        gain = scale.interval(*(row[name] for name in GAIN))
+        if row["decisions"] < np.inf:
+            cells.setdefault(row["advice_taken"].capitalize(), {})[row["policy"]] = gain
+        elif row["is_boldest"]:
+            cells.setdefault("At the largest supported share", {})[row["policy"]] = f"{gain}\n{row['advice_taken']}"
+    return pd.DataFrame(cells, index=supported["policy"].unique()).fillna(_DASH).rename_axis("Policy")
+
+
 def _estimates(estimates: pd.DataFrame, scale: Scale) -> pd.DataFrame:
     cells = [
-        f"{scale.value(value) or 'no estimate'}\n{scale.value(low)} to {scale.value(high)}"
+        (scale.value(value) or _DASH) + ("" if np.isnan(low) else f"\n{scale.value(low)} to {scale.value(high)}")
         for value, low, high in estimates[["value", "low", "high"]].to_numpy()
     ]
     table = estimates.assign(cell=cells).pivot_table("cell", "policy", "estimator", aggfunc="first", sort=False)
@@ -75,14 +104,18 @@ def _estimates(estimates: pd.DataFrame, scale: Scale) -> pd.DataFrame:
     return table.rename_axis("Policy")
 
 
-def _support(support: pd.DataFrame, scale: Scale) -> pd.DataFrame:
-    rows = support.set_index("policy").iloc[1:]
+def _support(table: pd.DataFrame, scale: Scale) -> pd.DataFrame:
+    rows = table.set_index("policy").iloc[1:]
     columns = {
-        "Effective sample": rows["ess"].map(_whole),
-        f"Among {scale.deaths}": rows["ess_deaths"].map(_whole),
-        "Heaviest stay": rows["largest_weight"].map("{:.1%}".format, na_action="ignore").fillna(""),
-        "Mean weight": rows["mean_weight"].map("{:.2g}".format),
         "Positivity violations": rows["unsupported"].map("{:.1%}".format),
+        "Shift": rows["shift"].map(lambda shift: f"{shift:,.2f}" if shift < support.FAR else f"over {support.FAR}"),
+        "Mean ratio": rows["mean_ratio"].map("{:.2f}".format),
+        "Longer windows": rows["windows_agree"].map({True: "agree", False: "disagree"}),
+        f"Effective sample, DRL\namong {scale.deaths}": rows["drl_ess"].map(_whole)
+        + "\n"
+        + rows["drl_ess_deaths"].map(_whole),
+        f"Effective sample, WDR\namong {scale.deaths}": rows["ess"].map(_whole) + "\n" + rows["ess_deaths"].map(_whole),
+        "Mean weight, WDR": rows["mean_weight"].map("{:.2g}".format),
     }
     return pd.DataFrame(columns).rename_axis("Policy")
 
@@ -91,10 +124,10 @@ def _subgroups(subgroups: pd.DataFrame, scale: Scale) -> pd.DataFrame:
     cells: dict[str, dict[str, str]] = {}
     for row in subgroups.to_dict("records"):
         column = cells.setdefault(row["group"].capitalize(), {})
-        column["clinicians"] = f"{scale.value(row['observed'])}\n{row['stays']:,} stays"
-        gain, low, high = (scale.gain(row[name]) for name in ("gain", "gain_low", "gain_high"))
-        column[row["policy"]] = f"{gain} ({low} to {high})\neffective sample {_whole(row['ess'])}"
-    return pd.DataFrame(cells).rename_axis("Policy")
+        column.setdefault("clinicians", f"{scale.value(row['observed'])}\n{row['stays']:,} stays")
+        gain = scale.interval(*(row[name] for name in GAIN))
+        column[row["policy"]] = f"{gain}\neffective sample {_whole(row['ess'])}" if gain else _DASH
+    return pd.DataFrame(cells).fillna(_DASH).rename_axis("Policy")
 
 
 def _whole(size: float) -> str:

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from wardround.evaluation.verdicts import Scale
+from wardround.evaluation.scale import Scale
 from wardround.report.drawing import DARK, GREY, WARM, label_rows, legend, panels, policy_lines, shade, shortened
 from wardround.report.evaluation.figures import estimator_titles, value_axis
 from wardround.report.explanation.figures import dose_grid, with_unit
@@ -55,8 +55,9 @@ def flow_chart(flow: pd.DataFrame) -> Figure:
 
 
 def estimates_by_seed(scale: Scale, observed: float, table: pd.DataFrame) -> Figure:
-    shown, names = [name for name in ("truth", "fqe", "wis", "wdr") if name in table], table["policy"].unique()
-    figure, axes = panels(len(shown), 1.1 + 0.3 * len(names), sharey=True)
+    names, filled = table["policy"].unique(), {"drl", *table.dropna(axis=1, how="all").columns}
+    shown = [name for name in ("truth", "drl", "fqe", "wis", "wdr") if name in filled]
+    figure, axes = panels(len(shown), 1.1 + 0.3 * len(names), across=5, sharey=True)
     for panel, estimator in zip(axes, shown, strict=True):
         for place, name in enumerate(names):
             values = table.loc[table["policy"] == name, estimator].dropna()

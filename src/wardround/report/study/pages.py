@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from wardround.evaluation.evaluate import Evaluation
+from wardround.evaluation.results import Evaluation
 from wardround.files.outputs import write_csv
 from wardround.policies.explanations.explanation import Explanation
 from wardround.report.drawing import Gallery

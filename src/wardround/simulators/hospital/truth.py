@@ -18,12 +18,14 @@ MOST_STAYS = 20_000
 _TRIES = 100
 
 
-def treat(policy: PolicyFunction, doses: Doses, stays: int, seed: int) -> tuple[Ward, pd.DataFrame]:
+def treat(
+    policy: PolicyFunction, doses: Doses, stays: int, seed: int, *, placebo: bool = False
+) -> tuple[Ward, pd.DataFrame]:
     """The ward after the policy has treated everyone, and the table that the policy saw.
 
     Its states come from the cohort's own code, so they are what a cohort built from this ward would hold.
     """
-    ward, rng = Ward(stays, seed, septic_only=True), np.random.default_rng([seed, 1])
+    ward, rng = Ward(stays, seed, septic_only=True, placebo=placebo), np.random.default_rng([seed, 1])
     table = pd.DataFrame()
     with progress_bar("Simulating", DECISIONS) as advance:
         for step in range(DECISIONS):
@@ -59,18 +61,22 @@ def _as_clinicians_would(ward: Ward, here: Indices, doses: Doses, actions: Indic
     return given
 
 
-def survival(policy: PolicyFunction | None, doses: Doses | None, stays: int, seed: int) -> Floats:
+def survival(
+    policy: PolicyFunction | None, doses: Doses | None, stays: int, seed: int, *, placebo: bool = False
+) -> Floats:
     """1 for each patient who survives the policy, or the clinicians. A seed gives every policy the same patients."""
-    ward = treat(policy, doses, stays, seed)[0] if policy and doses else _usual_care(stays, seed)
+    ward = (
+        treat(policy, doses, stays, seed, placebo=placebo)[0] if policy and doses else _usual_care(stays, seed, placebo)
+    )
     return 1.0 - ward.died
 
 
-def logs(stays: int, seed: int) -> pd.DataFrame:
+def logs(stays: int, seed: int, *, placebo: bool = False) -> pd.DataFrame:
     """The clinicians' septic patients, as a cohort would hold them."""
-    return cohort_tables(_usual_care(stays, seed).records(), CohortSettings())[0]
+    return cohort_tables(_usual_care(stays, seed, placebo).records(), CohortSettings())[0]
 
 
-def _usual_care(stays: int, seed: int) -> Ward:
-    ward = Ward(stays, seed, septic_only=True)
+def _usual_care(stays: int, seed: int, placebo: bool) -> Ward:
+    ward = Ward(stays, seed, septic_only=True, placebo=placebo)
     ward.run_by_clinicians()
     return ward

@@ -19,8 +19,11 @@ _FIRST_YEAR = pd.Timestamp("2150-01-01").timestamp()
 class Ward:
     """Starts at each patient's first decision, 4 hours after arrival, when a septic patient's antibiotic is ordered."""
 
-    def __init__(self, stays: int, seed: int, *, septic_only: bool = False) -> None:
-        body, self._chart_rng, self._clinician_rng, arrivals, self._exit_rng = np.random.default_rng(seed).spawn(5)
+    def __init__(self, stays: int, seed: int, *, septic_only: bool = False, placebo: bool = False) -> None:
+        body, self._chart_rng, self._clinician_rng, arrivals, self._exit_rng, unseen = np.random.default_rng(
+            seed
+        ).spawn(6)
+        self._placebo_rng = unseen if placebo else None
         self.patients = Patients(stays, body, septic_only=septic_only)
         self.stay_ids = 30_000_001 + np.arange(stays)
         # First stays fall early in the year, and returns late.
@@ -38,7 +41,7 @@ class Ward:
     def clinicians_doses(self, rng: np.random.Generator | None = None) -> tuple[Floats, Floats]:
         charted = self._last_step
         return clinicians.prescribe(
-            charted["mean_bp"], charted["heart_rate"], self.patients.vasopressor, rng or self._clinician_rng
+            charted["mean_bp"], charted["heart_rate"], self._running, rng or self._clinician_rng
         )
 
     def treat(self, fluid_ml: Floats, vasopressor: Floats) -> None:
@@ -97,6 +100,13 @@ class Ward:
     def _live(self, fluid_ml: Floats, vasopressor: Floats) -> None:
         patients, now = self.patients, self.now
         self._give(fluid_ml, vasopressor, self.in_icu, now + STEP)
+        self._running = vasopressor
+        if self._placebo_rng:
+            # What is charted is inert. The body gets usual care from an unseen hand, whatever was ordered.
+            pulse = np.full(patients.count, 100.0)
+            fluid_ml, vasopressor = clinicians.prescribe(
+                patients.pressure, pulse, patients.vasopressor, self._placebo_rng
+            )
         patients.treat(fluid_ml, vasopressor)
         self._chart()
         present = {

@@ -1,7 +1,7 @@
 """Gaussian-process search over a network's settings. Only validation people judge a trial."""
 
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import pandas as pd
 from wardround.encounters.models.training import Job, train
 from wardround.encounters.settings import ATTENDING, NETWORKS
 from wardround.encounters.table import Encounters
-from wardround.files.errors import WardroundError, listed
+from wardround.files.errors import WardroundError, listed, recorded_warnings
 from wardround.files.folders import claim_folder, stored_folder
 from wardround.files.outputs import write_csv
 from wardround.files.progress import progress_bar
@@ -38,6 +38,7 @@ class Search:
     best: dict[str, Any]
     trials: pd.DataFrame
     """trial, each setting that was searched, validation_loss"""
+    warnings: tuple[str, ...] = field(default_factory=recorded_warnings)
 
 
 def trained(jobs: Jobs, name: str, table: Encounters, job: Job, device: str) -> Done:

@@ -1,13 +1,19 @@
-"""The study's use of off-policy evaluation: validation patients choose a seed, and test patients judge it."""
+"""The study's use of off-policy evaluation: choosing a seed, and judging each learner on stays that it never met."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from wardround.evaluation.evaluate import conclude, prepare
-from wardround.evaluation.inference.estimates import point_estimates
+from wardround.arrays import Floats
+from wardround.evaluation.cross_fitting import CrossFit
+from wardround.evaluation.evaluate import prepare
+from wardround.evaluation.inference.estimates import PolicyEstimates
+from wardround.evaluation.results import conclude
 from wardround.evaluation.settings import EvaluationSettings
+from wardround.evaluation.targets.scored import Scored, variants_of
 from wardround.evaluation.targets.target_policy import TargetPolicy
 from wardround.studies.jobs import Tables
 from wardround.studies.sepsis.inputs import SepsisInputs
@@ -15,28 +21,72 @@ from wardround.studies.sepsis.plan import Run, SepsisPlan
 
 
 def seed_choice(inputs: SepsisInputs, targets: Mapping[Run, TargetPolicy], plan: SepsisPlan) -> Tables:
-    """By FQE, which ranks policies best where the truth is known. Test patients are set aside first."""
-    known, settings = (
-        inputs.table.take(np.flatnonzero(inputs.splits != "test")),
-        EvaluationSettings(seed=plan.study.seed),
-    )
-    fit, probabilities = prepare(known, list(targets.values()), settings, plan.nuisance, scored="validation")
-    rows = [(run.kind, run.seed, point_estimates(fit, probabilities[run.name])["fqe"]) for run in targets]
+    """By DRL on validation patients, at the highest adherence that is supported for every seed; or else the first."""
+    known = inputs.table.take(np.flatnonzero(inputs.splits != "test"))
+    logs, splits, probabilities = prepare(known, list(targets.values()), EvaluationSettings(), scored="validation")
+    fit, rows, gains = CrossFit(logs, splits == "validation", plan.study.seed, plan.nuisance), [], []
+    for run in targets:
+        result = PolicyEstimates(fit, probabilities[run.name])
+        rows.append((run.kind, run.seed, result.values()["fqe"]))
+        lasting = {key.share: each for key, each in result.gains.versions.items() if key.decisions == np.inf}
+        gains.append({share: np.nan if each.overlap.lack("") else each.gain.value for share, each in lasting.items()})
     table = pd.DataFrame(rows, columns=["policy", "seed", "validation_fqe"])
-    best = table.groupby("policy")["validation_fqe"].idxmax()
-    return {"seed_choice": table.assign(is_chosen=table.index.isin(best))}
+    table = table.assign(is_chosen=False, validation_gain=np.nan, adherence=np.nan)
+    for _, by_share in pd.DataFrame(gains).groupby(table["policy"]):
+        best = by_share.index[0]
+        if len(shares := by_share.dropna(axis=1).columns):
+            table.loc[by_share.index, "validation_gain"], best = by_share[shares[-1]], by_share[shares[-1]].idxmax()
+            table.loc[by_share.index, "adherence"] = shares[-1]
+        table.loc[best, "is_chosen"] = True
+    return {"seed_choice": table}
 
 
-def evaluated(inputs: SepsisInputs, targets: Mapping[Run, TargetPolicy], chosen: list[Run], plan: SepsisPlan) -> Tables:
-    """An evaluation's tables for the chosen runs, and `runs`, which has every run's estimates."""
-    fit, probabilities = prepare(
-        inputs.table, list(targets.values()), EvaluationSettings(seed=plan.study.seed), plan.nuisance
-    )
-    by_kind = {str(run.kind): targets[run] for run in chosen}
-    evaluation = conclude(fit, by_kind, {run.kind: probabilities[run.name] for run in chosen}, pd.DataFrame())
-    known = evaluation.estimates.query("estimator != 'observed'").set_index(["policy", "estimator"])["value"]
-    rows = [
-        run.labels | (known.xs(run.kind).to_dict() if run in chosen else point_estimates(fit, probabilities[run.name]))
-        for run in targets
-    ]
-    return evaluation.tables | {"runs": pd.DataFrame(rows)}
+def evaluated(
+    inputs: SepsisInputs,
+    targets: Mapping[Run, TargetPolicy],
+    chosen: list[Run],
+    folds: Mapping[str, Sequence[TargetPolicy]],
+    plan: SepsisPlan,
+) -> Tables:
+    """An evaluation's tables, and `runs`, which has every run's estimates on the test stays.
+
+    A learner with a model for each of the `folds` is judged on every stay, and any other by its chosen run.
+    """
+    logs, splits, probabilities = prepare(inputs.table, list(targets.values()), EvaluationSettings())
+    if plan.cross_fit_folds(inputs.table) > 1:
+        nobody = np.zeros(len(splits), bool)
+        fit = CrossFit(replace(logs, is_training=nobody[logs.rows]), ~nobody, plan.study.seed, plan.nuisance)
+        on_test = fit.only(splits == "test", splits == "train")
+    else:
+        fit = on_test = CrossFit(logs, splits == "test", plan.study.seed, plan.nuisance)
+    scored = {
+        run.kind: _cross_fitted(fit, folds[run.kind])
+        if run.kind in folds
+        else Scored(on_test, probabilities[run.name], variants_of(targets[run], logs))
+        for run in chosen
+    }
+    runs = [run.labels | _values(PolicyEstimates(on_test, probabilities[run.name])) for run in targets]
+    return conclude(fit, scored, pd.DataFrame()).tables | {"runs": pd.DataFrame(runs)}
+
+
+def _cross_fitted(fit: CrossFit, models: Sequence[TargetPolicy]) -> Scored:
+    """Each stay is advised by the model of its own fold, which did not learn from it."""
+    logs = fit.logs
+
+    def out_of_fold(guidance: float | None) -> Floats:
+        probabilities = np.full(fit.propensities.shape, np.nan)
+        for target in models:
+            assert target.model
+            settings = target.model.settings
+            is_in = logs.table.splits(settings.given_split_seed, settings.folds, settings.fold) == "test"
+            asked = target if guidance is None else target.with_model(target.model.variants()[guidance])
+            given = asked.probabilities(logs.table.take(np.flatnonzero(is_in)).visible())
+            probabilities[is_in[logs.rows]] = given[np.isin(np.flatnonzero(is_in), logs.rows)]
+        return probabilities
+
+    variants = {guidance: partial(out_of_fold, guidance) for guidance in variants_of(models[0], logs)}
+    return Scored(fit, out_of_fold(None), variants, is_cross_fitted=True)
+
+
+def _values(result: PolicyEstimates) -> dict[str, float]:
+    return {name: value if result.is_supported(name) else np.nan for name, value in result.values().items()}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wardround.files.errors import note
+from wardround.files.errors import note, warn
 from wardround.files.folders import stored_folder
 from wardround.files.outputs import write_csv
 from wardround.policies.encoding import Encoding
@@ -25,6 +25,8 @@ class Arrays(dict[str, np.ndarray[Any, Any]]):
 
 def export(table: Trajectories, out: Path | None, settings: ModelSettings) -> dict[str, Arrays]:
     """By split. States are scaled and doses binned as for our own models, from training patients alone."""
+    if settings.imputation == "neighbours":
+        warn("Exported states have the median where a value is unknown. Imputation by neighbours is not applied.")
     splits = table.splits(settings.given_split_seed, settings.folds, settings.fold)
     encoding = Encoding.fit(table.treated_training(splits), settings)
     if undecided := len(table.stays) - len(stays := decisions(table)):

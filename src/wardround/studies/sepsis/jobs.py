@@ -29,7 +29,7 @@ from wardround.studies.sepsis.console_tables import for_the_console
 from wardround.studies.sepsis.inputs import SepsisInputs
 from wardround.studies.sepsis.plan import Run, SepsisPlan
 from wardround.studies.workers import Task
-from wardround.trajectories.actions import ActionSpace, Doses
+from wardround.trajectories.actions import ActionSpace, Doses, fit_action_space
 from wardround.trajectories.table import NUMBERED
 
 
@@ -39,6 +39,14 @@ class SepsisJobs:
         self.policies = plan.policies(bool(inputs.table.acuities))
         self.simulator = Simulator.behind(inputs.table)
         self._runs, self._models = plan.runs(self.policies), dict[Run, Done]()
+        self.folds = plan.cross_fit_folds(inputs.table)
+        self._fold_runs = {
+            kind: [Run(kind, plan.study.seed, fold=fold) for fold in range(self.folds)]
+            for kind in self.policies
+            if self.folds > 1
+            and kind in (self.policies if plan.study.cross_fit is None else plan.study.cross_fit)
+            and self._learns(kind)
+        }
         self._every_run = [*self._runs, *(Run("predictor", seed) for seed in plan.seeds)]
         self._users_policies: dict[Run, Policy] = {}
 
@@ -55,12 +63,17 @@ class SepsisJobs:
 
     def trainings(self) -> list[Task]:
         """The slowest first."""
-        ours = (run for run in self._every_run if run.kind not in self._plan.users_files)
+        ours = (run for run in (*self._every_run, *self._all_fold_runs) if run.kind not in self._plan.users_files)
         return [partial(self.model, run) for run in sorted(ours, key=lambda run: run.kind != "predictor")]
 
     def users_policies(self) -> list[Task]:
         """A user's function cannot be stored, so one task does all the jobs that need it."""
-        return [partial(self._with_users_policy, run) for run in self._runs if run.kind in self._plan.users_files]
+        runs = (*self._runs, *self._all_fold_runs)
+        return [partial(self._with_users_policy, run) for run in runs if run.kind in self._plan.users_files]
+
+    def judged_runs(self, run: Run) -> list[Run]:
+        """Those whose mean value the verdict on this run's learner is about."""
+        return self._fold_runs.get(run.kind, [run])
 
     def experiments(self) -> list[Task]:
         return [partial(self._experiment, run) for run in self._every_run]
@@ -94,9 +107,11 @@ class SepsisJobs:
 
     def evaluation(self, chosen: list[Run]) -> Tables:
         def work() -> Tables:
-            return evaluating.evaluated(self._inputs, self._targets(self._runs), chosen, self._plan)
+            folds = {kind: list(self._targets(runs).values()) for kind, runs in self._fold_runs.items()}
+            return evaluating.evaluated(self._inputs, self._targets(self._runs), chosen, folds, self._plan)
 
-        return self._job("evaluation", self._runs, work, [chosen, self._plan.nuisance.checksums])
+        settings = [chosen, self.folds, self._plan.nuisance.checksums]
+        return self._job("evaluation", [*self._runs, *self._all_fold_runs], work, settings)
 
     def relevance(self, run: Run) -> Tables:
         test = self._inputs.test
@@ -116,7 +131,7 @@ class SepsisJobs:
             return {}
         everyone: dict[str, Run | TargetPolicy | None] = {
             CLINICIANS: None,
-            **{run.name: run for run in self._runs if not self._is_a_table(run)},
+            **{run.name: run for run in (*self._runs, *self._all_fold_runs) if not self._is_a_table(run)},
             **{each.name: each for each in controls(self.action_space, self._inputs.table.features)},
         }
         return {name: partial(self._truth, self.simulator, name, each) for name, each in everyone.items()}
@@ -125,8 +140,25 @@ class SepsisJobs:
     def action_space(self) -> ActionSpace:
         return self._predictor(self._plan.study.seed).action_space
 
+    @property
+    def _all_fold_runs(self) -> list[Run]:
+        return [run for runs in self._fold_runs.values() for run in runs]
+
+    @cached_property
+    def _same_levels(self) -> dict[str, Any]:
+        """Every fold's model takes the dose levels of the training split, so that an action means one thing."""
+        space = fit_action_space(self._inputs.table.treated_training(self._inputs.splits), self._plan.overrides)
+        edges = {each.column: () if each.is_exact else each.edges for each in space.treatments.values()}
+        return {"treatments": edges}
+
+    def _learns(self, kind: str) -> bool:
+        learner = self._plan.learner(kind)
+        return not issubclass(learner, UserPolicy) or learner.learns()
+
     def _settings(self, run: Run) -> ModelSettings:
         settings, table = self._plan.training(run), self._inputs.table
+        if run.fold is not None:
+            settings = settings.model_copy(update={"folds": self.folds, "fold": run.fold, **self._same_levels})
         if table.treatments == NUMBERED and not settings.actions:
             # A rare action may occur in held-out stays alone.
             return settings.model_copy(update={"actions": int(table.rows["action"].max()) + 1})
@@ -139,7 +171,10 @@ class SepsisJobs:
 
     def _with_users_policy(self, run: Run) -> None:
         try:
-            self._experiment(run)
+            if run.fold is None:
+                self._experiment(run)
+            else:
+                self.model(run)
             if truth := self.truths().get(run.name):
                 truth()
         finally:

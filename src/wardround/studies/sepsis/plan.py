@@ -10,16 +10,18 @@ from pydantic import BeforeValidator, Field
 
 from wardround.cohorts.settings import CohortSettings
 from wardround.evaluation.nuisance.choice import NuisanceModels
-from wardround.files.errors import WardroundError
+from wardround.files.errors import WardroundError, require_one_of
 from wardround.files.settings import Settings, as_toml, share_out
 from wardround.policies.model import Model
 from wardround.policies.registry import POLICIES, TrainingSettings, find_learner, training_settings
 from wardround.policies.settings import ModelSettings
 from wardround.sources.resources import Resources
+from wardround.trajectories.splits import FEWEST_STAYS
+from wardround.trajectories.table import Trajectories
 
 _SEEDS = {"quick": 1, "default": 3, "paper": 5}
 _TRUE_STAYS = {"quick": 500, "default": 2000, "paper": 2000}
-_SMALLER_SHARES = (0.5, 0.75)
+_SMALLER_SHARES, _USUAL_FOLDS = (0.5, 0.75), 2
 
 
 class StudySettings(Settings):
@@ -35,6 +37,11 @@ class StudySettings(Settings):
     """How many fresh patients a simulator treats for each policy. Default: 2,000, or 500 if quick."""
     data_sizes: bool = False
     """Also train the first two of our policies on 50% and 75% of the training people."""
+    cross_fit_folds: int | None = Field(default=None, ge=1, le=10)
+    """Train each learner again on this many folds, so that every stay is scored. With 1, only test stays are.
+    Default: 2; or 1 if you give a split of your own, or under 200 stays."""
+    cross_fit: tuple[str, ...] | None = None
+    """The names of the learners to train on those folds. The others are scored on test stays. Default: all."""
 
 
 class Run(NamedTuple):
@@ -43,10 +50,13 @@ class Run(NamedTuple):
     kind: str
     seed: int
     share: float = 1
+    fold: int | None = None
+    """In cross-fitting, the fold that it does not learn from."""
 
     @property
     def name(self) -> str:
-        return f"{self.kind}-seed{self.seed}" + (f"-share{100 * self.share:.0f}" if self.share < 1 else "")
+        share = f"-share{100 * self.share:.0f}" if self.share < 1 else ""
+        return f"{self.kind}-seed{self.seed}{share}" + ("" if self.fold is None else f"-fold{self.fold}")
 
     @property
     def labels(self) -> dict[str, Any]:
@@ -71,6 +81,8 @@ class SepsisPlan:
             plan.training(Run(find_learner(name, POLICIES).name, plan.study.seed))
         if len(plan.users_files) < len(set(plan.study.models) - set(POLICIES)):
             raise WardroundError("Two of the models' files have one name. Give each a name of its own.")
+        for name in plan.study.cross_fit or ():
+            require_one_of("model in this study called", name, [Path(each).stem for each in plan.study.models])
         return plan
 
     @property
@@ -105,6 +117,10 @@ class SepsisPlan:
         every = [*((kind, 1.0) for kind in ours), *smaller]
         users = [Run(kind, self.study.seed) for kind in self.users_files]
         return [*(Run(kind, seed, share) for seed in self.seeds for kind, share in every), *users]
+
+    def cross_fit_folds(self, table: Trajectories) -> int:
+        has_own_split = self.overrides.folds or ("split" in table.rows and "split_seed" not in table.cohort)
+        return self.study.cross_fit_folds or (1 if has_own_split or len(table.stays) < FEWEST_STAYS else _USUAL_FOLDS)
 
     def training(self, run: Run) -> ModelSettings:
         given = self.overrides.model_dump(exclude_unset=True) | {"seed": run.seed}

@@ -10,7 +10,7 @@ import pandas as pd
 
 from wardround.evaluation.cross_fitting import require_people
 from wardround.evaluation.diagnostics.rollouts import STEPS
-from wardround.evaluation.evaluate import Evaluation
+from wardround.evaluation.results import Evaluation
 from wardround.evaluation.targets.target_policy import CLINICIANS, CONTROL
 from wardround.files.errors import recorded_warnings, recording_warnings
 from wardround.files.folders import claim_folder, stored_folder
@@ -38,7 +38,7 @@ class Study:
     truth: pd.DataFrame | None
     """In a simulator: policy, value, low, high, gain, gain_low, gain_high"""
     models: dict[str, Path]
-    """The folder of each policy that was judged, and of the first predictor."""
+    """The folder of each policy's chosen seed, and of the first predictor."""
     ran: tuple[str, ...]
     reused: tuple[str, ...]
     """The jobs that this call ran, and those that it found finished."""
@@ -78,7 +78,9 @@ def _run(source: TableLike, out: Path, plan: SepsisPlan, device: str, workers: W
             for each in runs[["policy", "seed", "training_share"]].to_numpy()
         ]
         shown = {CLINICIANS: outcomes[CLINICIANS]} | {
-            run.kind: outcomes[run.name] for run in chosen if run.name in outcomes
+            run.kind: np.mean([outcomes[each.name] for each in work.judged_runs(run)], axis=0)
+            for run in chosen
+            if run.name in outcomes
         }
         tables["truth"] = true_values(shown | {name: outcomes[name] for name in outcomes if name.startswith(CONTROL)})
     tables |= _aggregates(inputs, work.action_space, each_seed, runs)
@@ -140,7 +142,7 @@ def _about(inputs: SepsisInputs, plan: SepsisPlan, work: SepsisJobs, choice: pd.
         f"Training was stopped after {cap} updates, so the models may be undertrained.": cap,
         "MeDT is left out: the table has no acuity scores to set goals for.": len(work.policies)
         < len(set(plan.study.models)),
-        "Too few validation patients to choose a seed, so the first is judged.": choice is None
+        "Too few validation patients to choose a seed, so the first is kept.": choice is None
         and len(plan.seeds) > 1
         and work.policies[0] in POLICIES,
     }
@@ -154,6 +156,7 @@ def _about(inputs: SepsisInputs, plan: SepsisPlan, work: SepsisJobs, choice: pd.
         "preset": plan.study.preset,
         "seeds": len(plan.seeds),
         "chose_a_seed": choice is not None,
+        "folds": work.folds,
         "steps": STEPS,
         "true_stays": plan.true_stays,
         "explained_stays": min(experiments.EXPLAINED_STAYS, len(inputs.test.stays)),

@@ -79,5 +79,7 @@ def data_sizes(runs: pd.DataFrame, rollouts: pd.DataFrame | None) -> pd.DataFram
     runs = runs[runs.groupby("policy")["training_share"].transform("nunique") > 1].sort_values(
         "training_share", kind="stable"
     )
-    measures = runs.melt(keys, [name for name in ("acuity", "wdr", "fqe", "truth") if name in runs], "measure")
+    measures = runs.melt(
+        keys, [name for name in ("acuity", "drl", "wdr", "fqe", "truth") if name in runs], "measure"
+    ).dropna()
     return over_seeds(measures, ["measure", "policy", "training_share"])
