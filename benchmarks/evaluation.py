@@ -61,25 +61,29 @@ def study(world, models, stays, *, placebo=False):
     return run
 
 
+def guided(jobs, name, seed):
+    return once(jobs, f"{name}/{seed}", partial(trials.guided_log, jobs.path / "guided" / str(seed), PAPER_STAYS, seed))
+
+
 # How each log is made, and how many there are.
 WORLDS = {
-    "study, icu-sepsis": (study("icu-sepsis", ["guided"], PAPER_STAYS), 5),
-    "study, hospital": (study("hospital", ["ddqn", "nfqi"], PAPER_STAYS), 1),
-    "study, slow-harm": (study("slow-harm", ["guided", "cql"], 1000), 2),
-    "study, icu-sepsis placebo": (study("icu-sepsis", ["guided", "bcq"], 1500, placebo=True), 3),
-    "study, oberst-sontag placebo": (study("oberst-sontag", ["guided", "cql"], 1500, placebo=True), 3),
-    "hospital": (hospital(2000), 8),
-    "hospital placebo": (hospital(1500, placebo=True), 8),
+    "hospital, large": (hospital(PAPER_STAYS), 1),
+    "icu-sepsis, guided": (guided, 5),
+    "study, slow-harm": (study("slow-harm", ["guided", "cql"], 600), 2),
+    "study, icu-sepsis placebo": (study("icu-sepsis", ["guided", "bcq"], 1000, placebo=True), 3),
+    "study, oberst-sontag placebo": (study("oberst-sontag", ["guided", "cql"], 1000, placebo=True), 3),
+    "hospital": (hospital(1500), 8),
+    "hospital placebo": (hospital(1000, placebo=True), 8),
     "icu-sepsis": (tabular(icu_sepsis, 0, among_the_usual, 5000), 10),
-    "icu-sepsis, skill 0.3": (tabular(icu_sepsis, 0.3, among_the_usual, 2000), 6),
-    "icu-sepsis placebo": (tabular(icu_sepsis, 0.3, among_the_usual, 2000, placebo=True), 8),
-    "oberst-sontag, skill 0": (tabular(oberst_sontag, 0, of_varied_skill, 2000), 6),
-    "oberst-sontag, skill 0.5": (tabular(oberst_sontag, 0.5, of_varied_skill, 2000), 6),
-    "oberst-sontag, skill 0.8": (tabular(oberst_sontag, 0.8, of_varied_skill, 2000), 6),
+    "icu-sepsis, skill 0.3": (tabular(icu_sepsis, 0.3, among_the_usual, 1500), 6),
+    "icu-sepsis placebo": (tabular(icu_sepsis, 0.3, among_the_usual, 1500, placebo=True), 8),
+    "oberst-sontag, skill 0": (tabular(oberst_sontag, 0, of_varied_skill, 1500), 6),
+    "oberst-sontag, skill 0.5": (tabular(oberst_sontag, 0.5, of_varied_skill, 1500), 6),
+    "oberst-sontag, skill 0.8": (tabular(oberst_sontag, 0.8, of_varied_skill, 1500), 6),
     "oberst-sontag placebo": (tabular(oberst_sontag, 0.5, of_varied_skill, 1500, placebo=True), 8),
-    "slow-harm": (tabular(slow_harm, 0, overdosing, 1500), 8),
-    "slow-harm, sooner": (tabular(partial(slow_harm, 0.06, 0.3, 11), 0, overdosing, 1500), 5),
-    REVERSED: (tabular(partial(slow_harm, -0.04, -0.45, 12), 0, overdosing, 1500), 5),
+    "slow-harm": (tabular(slow_harm, 0, overdosing, 1000), 8),
+    "slow-harm, sooner": (tabular(partial(slow_harm, 0.06, 0.3, 11), 0, overdosing, 1000), 5),
+    REVERSED: (tabular(partial(slow_harm, -0.04, -0.45, 12), 0, overdosing, 1000), 5),
     "slow-harm placebo": (tabular(slow_harm, 0, overdosing, 1000, placebo=True), 6),
     HIDDEN: (tabular(oberst_sontag, 0.8, blind, 2000, hide=True), 4),
 }
@@ -138,7 +142,7 @@ def main():
         for number in range(min(WORLDS[name][1], arguments.logs))
     ]
     # A world's first log works out its truth, which the others then read. Two worlds share the hospital's.
-    firsts = {name.split()[0] if name.startswith("hospital") else name: (name, seed) for name, seed in reversed(logs)}
+    firsts = {"hospital" if name.startswith("hospital") else name: (name, seed) for name, seed in reversed(logs)}
     for batch in (list(firsts.values())[::-1], [each for each in logs if each not in firsts.values()]):
         results = joblib.Parallel(arguments.jobs)(
             joblib.delayed(WORLDS[name][0])(jobs, name, seed) for name, seed in batch

@@ -6,12 +6,17 @@ import numpy as np
 import pandas as pd
 
 import wardround
+from wardround.evaluation.cross_fitting import CrossFit
+from wardround.evaluation.logs import Logs
+from wardround.evaluation.results import conclude
 from wardround.evaluation.targets.controls import controls
 from wardround.evaluation.targets.target_policy import open_targets
 from wardround.simulators.catalogue import FRESH_PATIENTS, Simulator
+from wardround.studies.sepsis.evaluating import cross_fitted
 from wardround.trajectories.actions import Numbered
+from wardround.trajectories.reading import read_for_training
 
-HOSPITAL_MODELS, TRUE_STAYS = ("bc", "guided", "bcq", "ddqn"), 4000
+HOSPITAL_MODELS, TRUE_STAYS = ("guided", "bcq", "ddqn", "nfqi"), 4000
 
 
 def beside_the_truth(evaluation, true_gains):
@@ -69,10 +74,10 @@ def tabular_log(make, skill, make_policies, is_placebo, truth, stays, seed, hide
 
 
 def hospital_models(jobs):
-    """They learn once, and are scored on other cohorts."""
+    """They learn once, from as many stays as a small study has, and are scored on other cohorts."""
 
     def train(name, out):
-        wardround.sepsis_train(wardround.world_logs("hospital", stays=3000, seed=3000), name, out, preset="quick")
+        wardround.sepsis_train(wardround.world_logs("hospital", stays=1400, seed=3000), name, out, preset="quick")
 
     return {
         name: jobs.folder(f"models/{name}", {}, partial(train, name), code=wardround.sepsis_train).path
@@ -99,6 +104,26 @@ def study_log(folder, name, is_placebo, models, stays, seed):
     """Learners are cross-fitted on the log itself."""
     wardround.world_logs(name, folder / "logs", stays=stays, seed=seed, placebo=is_placebo)
     study = wardround.sepsis_study(
-        folder / "logs", folder / "study", preset="quick", models=models, jobs=1, true_stays=2 if is_placebo else 2000
+        folder / "logs", folder / "study", preset="quick", models=models, jobs=1, true_stays=2 if is_placebo else 300
     )
     return {"verdicts": beside_the_truth(study.evaluation, study.truth.set_index("policy")["gain"] * (not is_placebo))}
+
+
+def guided_log(folder, stays, seed):
+    """The verdicts of `sepsis study --models guided` on ICU-Sepsis, without the jobs that they do not depend on."""
+    world, logs = Simulator(world="icu-sepsis"), folder / "logs"
+    wardround.world_logs(world.world, logs, stays=stays, seed=seed)
+    paths = [
+        wardround.sepsis_train(logs, "guided", folder / f"fold{fold}", folds=2, fold=fold, actions=25).path
+        for fold in range(2)
+    ]
+    targets, table = open_targets(paths, None, None, False, "cpu")[0], read_for_training(logs)
+    everyone = np.ones(len(table.rows), bool)
+    fit = CrossFit(Logs.of(table, Numbered(count=25), ~everyone), everyone, 0)
+    evaluation = conclude(fit, {"guided": cross_fitted(fit, targets)._replace(variants={})}, pd.DataFrame())
+    usual = world.outcomes(None, 2, 0).mean()
+    gains = {
+        each.name: world.outcomes(each, 200, FRESH_PATIENTS).mean() - usual
+        for each in (*targets, *controls(Numbered(count=25), []))
+    }
+    return {"verdicts": beside_the_truth(evaluation, gains | {"guided": (gains["fold0"] + gains["fold1"]) / 2})}

@@ -26,6 +26,7 @@ from wardround.api.sepsis import (
     sepsis_train,
 )
 from wardround.api.simulators import world_logs, world_value
+from wardround.api.trials import sepsis_protocol, sepsis_trial
 from wardround.files.errors import WardroundError, WardroundWarning
 from wardround.files.frames import OwnTable
 
@@ -51,10 +52,12 @@ __all__ = [
     "sepsis_evaluate",
     "sepsis_explain",
     "sepsis_export",
+    "sepsis_protocol",
     "sepsis_recommend",
     "sepsis_rollout",
     "sepsis_study",
     "sepsis_train",
+    "sepsis_trial",
     "serve",
     "world_logs",
     "world_value",

@@ -6,6 +6,7 @@ import pytest
 
 import wardround
 from wardround.sources.mimic.layout import recognise
+from wardround.sources.records import Wanted
 
 WHEN_KNOWN = ("storetime", "charttime", "starttime", "chartdate")
 LATER = ["fluid_ml", "vasopressor", "died", "end_reason"]
@@ -14,7 +15,7 @@ LATER = ["fluid_ml", "vasopressor", "died", "end_reason"]
 @pytest.fixture(scope="module", params=["mimic-iv-demo", "mimic-iii-demo"])
 def raw(request, data):
     """Each table as text under our column names, beside the means to write it again."""
-    source = recognise(data / request.param)
+    source = recognise(data / request.param, Wanted())
     tables = {}
     for name, file in source.files:
         frame = pd.read_csv(

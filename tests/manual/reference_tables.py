@@ -9,6 +9,8 @@ from math import inf
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
+from wardround.clinical.optional import COMORBIDITIES, LABORATORY
+from wardround.studies.trial.trial import TrialSettings
 from wardround.clinical.variables import BEYOND_PAPER, STATE
 from wardround.cohorts.settings import CohortSettings
 from wardround.encounters import settings as encounters
@@ -92,6 +94,19 @@ def derived():
     return markdown(("Column", "Variable", "Unit", "Definition"), rows)
 
 
+def optional():
+    ids = items("optional_labs").set_index("signal")["itemid"]
+    rows = [
+        (f"`{name}`", f"{each.label}, {each.unit}: {each.low:g} to {each.high:,g}, held for {each.hold_hours:g} hours. Item {ids[name]}")
+        for name, each in LABORATORY.items()
+    ]
+    rows += [
+        (f"`{name}`", f"1 if an earlier admission had ICD-9 {', '.join(each.icd9)} or ICD-10 {', '.join(each.icd10)}")
+        for name, each in COMORBIDITIES.items()
+    ]
+    return markdown(("Concept", "Definition"), rows)
+
+
 TABLES = {
     "measured": measured,
     "derived": derived,
@@ -102,6 +117,8 @@ TABLES = {
     "policies": lambda: settings(TrainingSettings, without=(SplitSettings, ActionSettings, Schedule)),
     "presets": presets,
     "evaluation": lambda: settings(EvaluationSettings, NuisanceModels, without=(SplitSettings, ActionSettings)),
+    "trial": lambda: settings(TrialSettings),
+    "optional": optional,
     "sepsis study": lambda: settings(sepsis_study.StudySettings),
     "encounters build": lambda: settings(encounters.BuildSettings),
     "encounters train": lambda: settings(encounters.TrainingSettings, without=(Schedule,)),

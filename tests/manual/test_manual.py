@@ -15,7 +15,7 @@ from wardround.cli import app
 from wardround.files.settings import Settings
 
 ROOT = Path(__file__).parents[2]
-PAGES = "study cohort tables models guided walkthrough evaluation encounters encounter-models"
+PAGES = "study trials protocols cohort tables models guided walkthrough evaluation encounters encounter-models"
 PAGES += " console scale simulators python"
 BRIEF = {"epochs": 1, "max_updates": 1, "width": 8, "critic_features": 8, "seeds": 1, "folds": 1}
 BRIEF |= {"learn_links": False, "tasks": ["medications"]}
@@ -51,6 +51,7 @@ def give_the_readers_files(data):
     own_table(80).to_csv("table.csv")
     own_table(80).eval("propofol = 15 * action\nprone = step % 2").drop(columns="action").to_csv("sedation.csv")
     Path("mine.py").write_text(blocks(ROOT / "docs/evaluation.md", "python")[0])
+    Path("question.toml").write_text(blocks(ROOT / "docs/protocols.md", "toml")[0])
     pd.DataFrame({"encounter_id": 1, "kind": ["diagnosis", "medication"], "code": ["a", "b"]}).to_csv("new.csv")
     labels = pd.read_parquet("meds/data", columns=["subject_id", "time"]).groupby("subject_id")["time"].max()
     labels.reset_index(name="prediction_time").eval("boolean_value = subject_id % 2 == 0").to_parquet("labels.parquet")
@@ -74,6 +75,8 @@ def test_every_example_runs(data, tmp_path, monkeypatch):
             ran.add(line)
     exec(blocks(ROOT / "docs/python.md", "python")[0], scope := {})
     assert scope["verdicts"]["policy"].tolist()[:2] == ["medt", "mine"]
+    exec(blocks(ROOT / "docs/trials.md", "python")[0], scope)
+    assert scope["trial"].estimates["strategy"].tolist() == ["usual care", "half", "pressure target"]
     assert len(ran) > 30
 
 

@@ -59,7 +59,7 @@ def serve(
 
 
 def demo(out: Location = "wardround-demo", *, stays: int = 4000, seed: int = 0, device: str = "auto") -> Demo:
-    """Go from a synthetic hospital's raw files to an explained recommendation and both studies' reports."""
+    """Go from a synthetic hospital's raw files to an explained recommendation and each kind of report."""
     from wardround.studies.demo import run_demo
 
     return run_demo(Path(out), stays, seed, device)

@@ -31,18 +31,23 @@ def sepsis_cohort(
     memory: str | int | None = None,
     cache: Location | None = None,
     config: Location | None = None,
+    protocol: Location | None = None,
     **settings: Any,
 ) -> Cohort:
     """Write the Sepsis-3 cohort of a MIMIC-III or MIMIC-IV folder. `settings` override the TOML file `config`.
 
+    A `protocol` adds eligibility rules, variables and treatments. Both override its own settings.
     `memory`, such as "2GB", caps DuckDB. The raw rows are kept for the next time in the folder `cache`, unless "none".
     """
     from wardround.cohorts.build import build_cohort
+    from wardround.cohorts.protocol.protocol import Protocol
     from wardround.cohorts.settings import CohortSettings
     from wardround.sources.resources import Resources
 
     resources = Resources.gather({"memory": memory, "cache": cache})
-    return build_cohort(Path(source), Path(out), CohortSettings.gather(settings, config), resources)
+    asked = Protocol(protocol) if protocol else None
+    chosen = CohortSettings.gather(settings, config, asked.settings if asked else None)
+    return build_cohort(Path(source), Path(out), chosen, resources, asked)
 
 
 @recording_warnings()

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import wardround
-from wardround.cli import display, display_encounters, display_sepsis, encounters, sepsis, simulators
+from wardround.cli import display, display_encounters, display_sepsis, encounters, sepsis, simulators, trials
 from wardround.cli.options import Columns, Device, Ignore, Seed, Treatments, own, parse_treatments
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -44,6 +44,8 @@ def demo(
     display_encounters.study(result.encounters)
     print(f"\nEverything is in {result.path}. Here is a held-out patient with low blood pressure.")
     display_sepsis.explanation(result.explanation, result.path / "explanation")
+    print("\nAn emulated trial, after CLOVERS.")
+    trials.show(result.trial)
     print()
     display_sepsis.study(result.sepsis)
     print(f"To look at the patients and steer the policy: wardround serve {result.path}")

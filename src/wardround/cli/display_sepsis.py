@@ -28,6 +28,7 @@ def cohort(built: Cohort) -> None:
     cells = [
         (name, _percent(known), _percent(fresh)) for name, _, known, fresh in built.coverage.itertuples(index=False)
     ]
+    cells += [("", "", "")] * (len(cells) % 2)
     half = len(cells) // 2
     print_table(("Variable", ">Known", ">Fresh") * 2, (a + b for a, b in zip(cells[:half], cells[half:], strict=True)))
     print(built.description)

@@ -44,7 +44,10 @@ Fold = Annotated[int | None, Option(help="The fold to hold out, from 0.")]
 PropensityModel = Annotated[Path | None, Option(help="A Python file that sets propensity_model to a classifier.")]
 OutcomeModel = Annotated[Path | None, Option(help="A Python file that sets outcome_model to a regressor.")]
 SplitSeed = Annotated[int | None, Option(help="Decides who is in which split, unless the table does. Default: 0.")]
-Outcome = Annotated[str | None, Option(help="Death by when: hospital (default), icu-48h or 90d.")]
+Outcome = Annotated[str | None, Option(help="Death by when: hospital (default), icu-48h, 28d or 90d.")]
+ProtocolFile = Annotated[
+    str | None, Option(metavar="FILE", help="A protocol: a TOML file, or a ready one, clovers or classic.")
+]
 Window = Annotated[str | None, Option(help="onset (default), or paper, which is retrospective.")]
 Epochs = Annotated[int | None, Option(help="Passes over the training stays, at most.")]
 MaxUpdates = Annotated[int | None, Option(help="Stop training after this many batches.")]

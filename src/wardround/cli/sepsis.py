@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 import wardround
-from wardround.cli import display, display_sepsis
+from wardround.cli import display, display_sepsis, trials
 from wardround.cli.options import (
     Cache,
     Cluster,
@@ -31,6 +31,7 @@ from wardround.cli.options import (
     OutFolder,
     PolicyFolder,
     PropensityModel,
+    ProtocolFile,
     Seed,
     SplitSeed,
     Stay,
@@ -52,6 +53,7 @@ app = Typer(no_args_is_help=True, help="Cohorts, dosing policies, recommendation
 def cohort(
     source: Annotated[Path, Argument(help="A MIMIC-III or MIMIC-IV folder, as downloaded.")],
     out: OutFolder,
+    protocol: ProtocolFile = None,
     outcome: Outcome = None,
     window: Window = None,
     step_hours: Annotated[float | None, Option(help="Hours between decisions. Default: 4.")] = None,
@@ -73,6 +75,7 @@ def cohort(
         source,
         out,
         config=config,
+        protocol=protocol,
         outcome=outcome,
         window=window,
         step_hours=step_hours,
@@ -308,6 +311,7 @@ def export(
 def study(
     source: Annotated[Path, Argument(help="A MIMIC folder as downloaded, a cohort folder, or a trajectory table.")],
     out: OutFolder,
+    protocol: ProtocolFile = None,
     preset: Annotated[str | None, Option(help="quick, default or paper.")] = None,
     seed: Annotated[int | None, Option(help="The first seed. Default: 0.")] = None,
     seeds: Annotated[int | None, Option(help="How many seeds. Default: 1, 3 or 5, by the preset.")] = None,
@@ -344,6 +348,7 @@ def study(
         out,
         device=device,
         config=config,
+        protocol=protocol,
         preset=preset,
         seed=seed,
         seeds=seeds,
@@ -367,3 +372,7 @@ def study(
         max_updates=max_updates,
     )
     display_sepsis.study(result)
+
+
+app.command()(trials.trial)
+app.command()(trials.protocol)

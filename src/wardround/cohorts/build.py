@@ -6,18 +6,21 @@ from pathlib import Path
 
 import pandas as pd
 
+from wardround.clinical.optional import LABORATORY
 from wardround.clinical.outcomes import OUTCOME_WORDS
 from wardround.clinical.variables import STATE
-from wardround.cohorts.checks import check_cohort
+from wardround.cohorts.checks import check_cohort, check_protocol
+from wardround.cohorts.protocol.protocol import Protocol
 from wardround.cohorts.selection import EXCLUSIONS
 from wardround.cohorts.settings import CohortSettings
 from wardround.cohorts.steps import cohort_tables
-from wardround.files.errors import listed, recorded_warnings, warn
+from wardround.files.errors import WardroundError, listed, recorded_warnings, warn
 from wardround.files.folders import stored_folder
 from wardround.files.outputs import write_csv
 from wardround.sources.attrition import CONTRADICTORY, attrition
-from wardround.sources.reader import open_reader
+from wardround.sources.reader import Reader, open_reader
 from wardround.sources.resources import Resources
+from wardround.trajectories.sepsis import DOSES
 
 
 @dataclass(frozen=True)
@@ -35,21 +38,38 @@ class Cohort:
     warnings: tuple[str, ...] = field(default_factory=recorded_warnings)
 
 
-def build_cohort(folder: Path, out: Path, settings: CohortSettings, resources: Resources) -> Cohort:
-    source = open_reader(folder, reads_storetime=settings.chart_time == "storetime")
+def reader_for(folder: Path, settings: CohortSettings, protocol: Protocol | None) -> Reader:
+    if protocol:
+        protocol.require_what_a_cohort_has()
+        if settings.window == "paper":
+            raise WardroundError("The paper's window starts with hindsight, so a protocol cannot use it. Leave it out.")
+    wanted = protocol.wanted if protocol else None
+    return open_reader(folder, reads_storetime=settings.chart_time == "storetime", wanted=wanted)
+
+
+def build_cohort(
+    folder: Path, out: Path, settings: CohortSettings, resources: Resources, protocol: Protocol | None = None
+) -> Cohort:
+    source = reader_for(folder, settings, protocol)
     with stored_folder(out, "sepsis cohort") as draft:
-        work = partial(cohort_tables, settings=settings)
+        work = partial(cohort_tables, settings=settings, protocol=protocol)
         parts, dispositions = source.map(work, draft.path / "scratch", resources)
         steps, stays = (
             pd.concat(tables).sort_values("stay_id", kind="stable", ignore_index=True)
             for tables in zip(*parts, strict=True)
         )
         description = _describe("Synthetic hospital" if source.is_synthetic else source.name, steps, settings)
-        removed = attrition(stays["reason"], "all ICU stays", EXCLUSIONS)
+        if protocol and protocol.rules:
+            description += f" Eligible at time zero: {'; '.join(protocol.rules)}."
+        removed = attrition(stays["reason"], "all ICU stays", [*EXCLUSIONS, *(protocol.exclusions if protocol else ())])
         removed = removed[(removed["rule"] != CONTRADICTORY) | (removed["removed"] > 0)].reset_index(drop=True)
         if unknown := set(settings.exclude_stays) - set(stays["stay_id"]):
             warn(f"{len(unknown):,} stays to exclude are not in the database.", f"They are {listed(sorted(unknown))}.")
-        check_cohort(stays, coverage := _coverage(steps), dispositions)
+        if not stays.pop("died_after_discharge").any() and settings.outcome != "hospital" and not source.is_synthetic:
+            warn(f"{source.name} has no death after discharge, so the outcome '{settings.outcome}' misses any.")
+        check_cohort(stays, coverage := _coverage(steps, protocol), dispositions)
+        if protocol:
+            check_protocol(steps, protocol)
         cohort = Cohort(out, description, removed, coverage, dispositions)
 
         steps.to_parquet(draft.path / "steps.parquet", index=False)
@@ -61,9 +81,15 @@ def build_cohort(folder: Path, out: Path, settings: CohortSettings, resources: R
             "synthetic": source.is_synthetic,
             "description": description,
             "retrospective": settings.window == "paper",
-            "settings": settings.model_dump(mode="json"),
+            "settings": settings.model_dump(mode="json") | _of_protocol(protocol),
         }
     return cohort
+
+
+def _of_protocol(protocol: Protocol | None) -> dict[str, object]:
+    if not protocol:
+        return {}
+    return {"protocol": protocol.cohort_part, "treatments": [*DOSES, *protocol.drugs], "edges": protocol.edges}
 
 
 def _describe(database: str, steps: pd.DataFrame, settings: CohortSettings) -> str:
@@ -81,10 +107,13 @@ def _describe(database: str, steps: pd.DataFrame, settings: CohortSettings) -> s
     return text
 
 
-def _coverage(steps: pd.DataFrame) -> pd.DataFrame:
+def _coverage(steps: pd.DataFrame, protocol: Protocol | None) -> pd.DataFrame:
     fresh = steps.filter(like="measured_").mean()
     shares = [
         (name, variable.unit, steps[name].notna().mean(), fresh.get(f"measured_{name}"))
         for name, variable in STATE.items()
     ]
+    for name, asked in protocol.variables.items() if protocol else ():
+        unit = LABORATORY[asked.concept].unit if asked.concept in LABORATORY else ""
+        shares.append((name, unit, steps[name].notna().mean(), None))
     return pd.DataFrame(shares, columns=["variable", "unit", "known", "fresh"]).round(4)

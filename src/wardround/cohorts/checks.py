@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from wardround.cohorts.protocol.protocol import Protocol
 from wardround.files.errors import listed, warn
 from wardround.sources.attrition import CONTRADICTORY
 from wardround.trajectories.splits import FEWEST_STAYS
@@ -24,6 +25,11 @@ def check_cohort(stays: pd.DataFrame, coverage: pd.DataFrame, rows: pd.DataFrame
     _check_rows(rows[rows["itemid"].notna() & (rows["fate"] != "not near an ICU stay")])
     if (included := stays["included"].sum()) < FEWEST_STAYS:
         warn(f"The cohort has {included} stays: too few to learn a policy from, but enough to try the commands.")
+
+
+def check_protocol(steps: pd.DataFrame, protocol: Protocol) -> None:
+    if never := [name for name in protocol.drugs if not (steps[name] > 0).any()]:
+        warn(f"Nobody in the cohort had an intravenous order for {listed(never)}.")
 
 
 def _check_rows(rows: pd.DataFrame) -> None:

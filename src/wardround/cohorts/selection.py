@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from wardround.arrays import Floats
+from wardround.arrays import Floats, Indices
 from wardround.clinical.outcomes import Outcome
 from wardround.cohorts.sepsis3 import sepsis3
 from wardround.cohorts.settings import CohortSettings
@@ -27,7 +27,7 @@ EXCLUSIONS = (
 
 
 def select(timeline: Timeline, settings: CohortSettings) -> pd.DataFrame:
-    """For every stay: its `reason`, `died`, `died_in_icu`, and the moments `suspicion`, `start` and `end`."""
+    """For every stay: its `reason`, `died_in_icu`, and the moments `suspicion`, `start` and `end`."""
     stays, sepsis = timeline.stays, sepsis3(timeline)
     entered, left, death = (floats(stays[name]) for name in ("entered", "left", "death_time"))
     suspicion = floats(sepsis["suspicion"])
@@ -55,7 +55,6 @@ def select(timeline: Timeline, settings: CohortSettings) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "reason": np.select([np.asarray(mask) for mask in excluded], EXCLUSIONS, INCLUDED),
-            "died": _died(stays, settings.outcome).astype(int),
             "died_in_icu": died_in_icu,
             "suspicion": suspicion,
             "onset": onset,
@@ -72,11 +71,8 @@ def _vitals_charted(timeline: Timeline, since: Floats, until: Floats) -> Floats:
     return np.maximum(heart_rate, np.fmin(systolic, mean))
 
 
-def _died(stays: pd.DataFrame, outcome: Outcome) -> "pd.Series[bool]":
-    match outcome:
-        case "hospital":
-            return stays["died_in_hospital"] == 1
-        case "icu-48h":
-            return stays["death_time"] <= stays["left"] + 48 * HOUR
-        case "90d":
-            return stays["death_time"] <= stays["entered"] + 90 * DAY
+def died(stays: pd.DataFrame, outcome: Outcome, first_decision: Floats) -> Indices:
+    if outcome == "hospital":
+        return np.asarray(stays["died_in_hospital"] == 1, dtype=int)
+    until = {"icu-48h": stays["left"] + 48 * HOUR, "28d": first_decision + 28 * DAY, "90d": stays["entered"] + 90 * DAY}
+    return np.asarray(floats(stays["death_time"]) <= np.asarray(until[outcome], dtype=float), dtype=int)

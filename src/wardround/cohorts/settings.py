@@ -17,7 +17,8 @@ def _steps_of_usual_follow_up(settings: dict[str, Any]) -> int:
 
 class CohortSettings(Settings):
     outcome: Outcome = "hospital"
-    """Death in hospital; in the ICU or within 48 hours of leaving it; or within 90 days of entering it."""
+    """Death in hospital; in the ICU or within 48 hours of leaving it; within 28 days of the first decision; or within
+    90 days of entering the ICU."""
     window: Literal["onset", "paper"] = "onset"
     """Start once sepsis is known, or, with hindsight, 24 hours before it was suspected."""
     step_hours: float = Field(default=4, ge=0.25, le=24)

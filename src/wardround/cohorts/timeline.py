@@ -26,6 +26,7 @@ class Timeline:
         self.vasoactives = self._shifted(records.vasoactives, "start", "stop")
         self.antibiotics = self._shifted(records.antibiotics, "time")
         self.cultures = self._shifted(records.cultures, "time")
+        self.orders, self.diagnoses = self._shifted(records.orders, "start", "stop"), records.diagnoses
         self._measurements = self._shifted(records.measurements, "time", "known")
         self._rows_of = self._measurements.groupby("signal", observed=True).indices
         self._known_at, self._values = floats(self._measurements["known"]), floats(self._measurements["value"])

@@ -70,7 +70,7 @@ def judge(evidence: Evidence, scale: Scale, error_rate: float) -> Verdict:
     why = f"{lack.reason} {_what_it_would_take(lack, evidence.stays)}".strip()
     if (version := boldest(partial)) is not None:
         why += f" With the advice taken {version.words}, and care otherwise as usual, {scale.change(partial[version])}."
-    return Verdict("cannot tell", why, is_withheld=True, stays_needed=_rounded(lack.times_the_stays * evidence.stays))
+    return Verdict("cannot tell", why, is_withheld=True, stays_needed=rounded_up(lack.times_the_stays * evidence.stays))
 
 
 def supported_versions(evidence: Evidence, scale: Scale, error_rate: float) -> dict[Adherence, Interval]:
@@ -111,7 +111,7 @@ def _by_the_interval(estimate: Gain, basis: str, evidence: Evidence, scale: Scal
         quantiles = NormalDist().inv_cdf(_POWER) - NormalDist().inv_cdf(error_rate / 2)
         # The allowance for bias is taken to shrink with more stays, as the standard error does.
         times = ((quantiles * estimate.error + estimate.allowance) / size) ** 2 if size else math.inf
-        needed = _rounded(max(times, 1.1) * evidence.stays)
+        needed = rounded_up(max(times, 1.1) * evidence.stays)
         why = f"{change}: that range includes no change."
         if needed < math.inf:
             why += f" To show a change of {scale.gain(size)[1:]} would take about {needed:,.0f} scored stays."
@@ -131,11 +131,11 @@ def _what_it_would_take(lack: Lack, stays: int) -> str:
         return "More stays may help, through better fits."
     if math.isinf(lack.times_the_stays):
         return "No number of such stays would support an estimate."
-    return f"It would take at least {_rounded(lack.times_the_stays * stays):,.0f} scored stays."
+    return f"It would take at least {rounded_up(lack.times_the_stays * stays):,.0f} scored stays."
 
 
-def _rounded(stays: float) -> float:
-    """Up, to two digits."""
+def rounded_up(stays: float) -> float:
+    """To two digits."""
     if not math.isfinite(stays):
         return stays
     unit = 10 ** max(int(math.log10(stays)) - 1, 0)

@@ -19,6 +19,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from wardround.evaluation.targets.target_policy import CLINICIANS, CONTROL
 from wardround.files.outputs import write_csv
 from wardround.report.labels import label
+from wardround.trajectories.treatments import USUAL_CARE
 
 DARK, WARM, GREY = "#1f4e79", "#d98c2b", "#8a94a0"
 WIDTH = 8.6
@@ -88,7 +89,7 @@ def policy_lines(axes: Axes, table: pd.DataFrame, x: str, y: str) -> None:
         style: dict[str, Any] = {"color": "black", "linewidth": 2, "marker": "."}
         if str(name).startswith(CONTROL):
             style, controls = {"color": GREY, "linestyle": _DASHES[controls % len(_DASHES)]}, controls + 1
-        elif not str(name).startswith(CLINICIANS):
+        elif not str(name).startswith(CLINICIANS) and name != USUAL_CARE:
             style = {"color": _COLOURS[policies % len(_COLOURS)], "marker": _MARKERS[policies % len(_MARKERS)]}
             policies += 1
         axes.plot(rows[x], rows[y], label=shortened([name])[0], **style)

@@ -65,7 +65,11 @@ class Simulator(Settings):
         if "world" in table.cohort:
             return cls.gather({name: table.cohort[name] for name in cls.model_fields if name in table.cohort})
         usual = CohortSettings().model_dump()
-        if table.cohort.get("synthetic") and all(table.cohort[name] == usual[name] for name in _SAME_QUESTION):
+        if (
+            table.cohort.get("synthetic")
+            and "protocol" not in table.cohort
+            and all(table.cohort[name] == usual[name] for name in _SAME_QUESTION)
+        ):
             return cls(world="hospital")
         return None
 
@@ -131,11 +135,14 @@ class Simulator(Settings):
 
 def true_values(outcomes: Mapping[str, Floats]) -> pd.DataFrame:
     """Each one's value, and its gain over the clinicians on the same patients, with 95% intervals."""
-    rows = [(name, *_mean(each), *_mean(each - outcomes[CLINICIANS])) for name, each in outcomes.items()]
+    rows = [
+        (name, *mean_with_interval(each), *mean_with_interval(each - outcomes[CLINICIANS]))
+        for name, each in outcomes.items()
+    ]
     return pd.DataFrame(rows, columns=["policy", "value", "low", "high", "gain", "gain_low", "gain_high"])
 
 
-def _mean(values: Floats) -> tuple[float, float, float]:
+def mean_with_interval(values: Floats) -> tuple[float, float, float]:
     mean, error = values.mean(), _Z95 * values.std(ddof=1) / np.sqrt(len(values))
     return mean, max(mean - error, min(values.min(), mean)), min(mean + error, max(values.max(), mean))
 

@@ -7,7 +7,7 @@ from typing import ClassVar, TypeVar
 import pandas as pd
 
 from wardround.files.discovery import discover
-from wardround.sources.records import Records
+from wardround.sources.records import Records, Wanted
 from wardround.sources.resources import Resources
 
 Result = TypeVar("Result")
@@ -22,8 +22,8 @@ class Reader:
     is_fallback: ClassVar[bool] = False
     """Whether it is given a folder that no reader recognises, to say what that lacks."""
 
-    def __init__(self, folder: Path, *, reads_storetime: bool = False) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, *, reads_storetime: bool = False, wanted: Wanted | None = None) -> None:
+        self.folder, self.wanted = folder, wanted or Wanted()
 
     @staticmethod
     def recognises(folder: Path) -> bool:
@@ -47,7 +47,7 @@ class Reader:
         return [work(self.records())], pd.DataFrame(columns=DISPOSITION_COLUMNS)
 
 
-def open_reader(folder: Path, *, reads_storetime: bool = False) -> Reader:
+def open_reader(folder: Path, *, reads_storetime: bool = False, wanted: Wanted | None = None) -> Reader:
     readers: list[type[Reader]] = sorted(discover("wardround.sources", "READERS"), key=lambda each: each.is_fallback)
     chosen = next(each for each in readers if each.is_fallback or each.recognises(folder))
-    return chosen(folder, reads_storetime=reads_storetime)
+    return chosen(folder, reads_storetime=reads_storetime, wanted=wanted)

@@ -1,11 +1,13 @@
 """The record tables that every source gives, in clinical units. Times are seconds since 1970."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from wardround.clinical.optional import LABORATORY
 from wardround.clinical.variables import STATE
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -14,6 +16,18 @@ MINUTE, HOUR, DAY = 60, 3600, 86400
 SUPPORT = {"none": 0, "mask": 1, "invasive": 2}
 # The value of the `gcs_verbal` signal when a tube prevents speech.
 INTUBATED = 0
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What a protocol needs beyond the usual records."""
+
+    concepts: tuple[str, ...] = ()
+    items: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    """The source's own ids, by the signal that they become."""
+    drugs: Mapping[str, str] = field(default_factory=dict)
+    """Part of a drug's name, by the treatment that its orders become."""
+    diagnoses: bool = False
 
 
 @dataclass(frozen=True)
@@ -26,7 +40,8 @@ class Records:
 
     measurements: pd.DataFrame
     """signal, time (taken), known (reported), value, plausible, same_admission. A signal is a measured
-    state variable, or gcs_eye, gcs_motor, gcs_verbal, breathing, pao2_fio2, urine or urine_before_icu."""
+    state variable, or gcs_eye, gcs_motor, gcs_verbal, breathing, code_status, pao2_fio2, urine or urine_before_icu; or
+    one that is `Wanted`."""
 
     fluids: pd.DataFrame
     """start, stop, ml (saline-equivalent), bedside (false for theatre and the like), and charted_after, where the
@@ -41,17 +56,21 @@ class Records:
     cultures: pd.DataFrame
     """time, date_only: specimens taken around the stay, positive or not."""
 
+    orders: pd.DataFrame = field(default_factory=lambda: _no_rows("orders"))
+    """treatment, start, stop: when each intravenous drug that is `Wanted` was on order."""
+
+    diagnoses: pd.DataFrame = field(default_factory=lambda: _no_rows("diagnoses"))
+    """icd_version, icd_code: of admissions that had ended before this one began, if they are `Wanted`."""
+
     @classmethod
     def of(cls, stays: pd.DataFrame, **tables: pd.DataFrame) -> Self:
         """From tables that may have dates for times, and may lack the columns in `_DEFAULTS`, or be absent."""
         stays = _completed(stays, "stays")
-        events = {
-            name: _completed(tables.get(name, pd.DataFrame(columns=["stay_id", *columns])), name)
-            for name, columns in _REQUIRED.items()
-        }
+        events = {name: _completed(tables.get(name, _no_rows(name)), name) for name in _REQUIRED}
         rows = events["measurements"]
         low, high = (
-            rows["signal"].map({name: getattr(each, end) for name, each in STATE.items()}) for end in ("low", "high")
+            rows["signal"].map({name: getattr(each, end) for name, each in (STATE | LABORATORY).items()})
+            for end in ("low", "high")
         )
         is_plausible = (
             rows["value"].notna() & ~(rows["value"] < low.astype(float)) & ~(rows["value"] > high.astype(float))
@@ -66,6 +85,8 @@ _REQUIRED = {
     "vasoactives": ("drug", "start", "stop", "rate"),
     "antibiotics": ("time",),
     "cultures": ("time",),
+    "orders": ("treatment", "start", "stop"),
+    "diagnoses": ("icd_version", "icd_code"),
 }
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "stays": {"female": np.nan, "readmission": np.nan, "death_time": np.nan, "has_contradiction": False},
@@ -74,6 +95,10 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "antibiotics": {"date_only": False},
     "cultures": {"date_only": False},
 }
+
+
+def _no_rows(name: str) -> pd.DataFrame:
+    return pd.DataFrame(columns=["stay_id", *_REQUIRED[name]])
 
 
 def _completed(table: pd.DataFrame, name: str) -> pd.DataFrame:

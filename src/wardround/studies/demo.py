@@ -1,4 +1,4 @@
-"""The whole path on a synthetic hospital, from raw files to both studies' reports and an explained recommendation."""
+"""The whole path on a synthetic hospital: raw files, both studies, a trial and an explained recommendation."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from wardround.cohorts.protocol.protocol import Protocol
 from wardround.files.errors import WardroundError
 from wardround.files.folders import claim_folder, stored_folder
 from wardround.files.outputs import write_csv
@@ -21,6 +22,7 @@ from wardround.studies.encounters.study import run_study as run_encounter_study
 from wardround.studies.jobs import Jobs
 from wardround.studies.sepsis.plan import SepsisPlan
 from wardround.studies.sepsis.study import Study, run_study
+from wardround.studies.trial.trial import Trial, TrialSettings, run_trial
 from wardround.studies.workers import Workers
 
 _FEWEST_STAYS = 100
@@ -34,6 +36,7 @@ class Demo:
     sepsis: Study
     encounters: EncounterStudy
     explanation: Explanation
+    trial: Trial
 
 
 def run_demo(out: Path, stays: int, seed: int, device: str) -> Demo:
@@ -49,6 +52,17 @@ def run_demo(out: Path, stays: int, seed: int, device: str) -> Demo:
             hospital.path, out / "encounters", EncounterPlan.gather(quick), device, workers
         )
 
+        trial = run_trial(
+            hospital.path,
+            {},
+            Protocol("clovers"),
+            out / "trial",
+            TrialSettings(seed=seed),
+            plan.resources,
+            plan.nuisance,
+            writes_report=True,
+        )
+
         policy = load_policy(study.models["medt"], device)
         held_out = pd.read_parquet(study.path / "cohort" / "steps.parquet").query("split == 'test'")
         patients = policy.read_unchecked(held_out)
@@ -61,4 +75,4 @@ def run_demo(out: Path, stays: int, seed: int, device: str) -> Demo:
             write_csv(recommend(policy, patients, policy.goals()), draft.path / "recommendations.csv")
             write_explanation(explanation, draft.path / "explanation")
             draft.manifest = settings
-    return Demo(out, study, encounters, explanation)
+    return Demo(out, study, encounters, explanation, trial)

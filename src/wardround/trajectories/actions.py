@@ -43,11 +43,15 @@ class Doses(RootModel[dict[str, Treatment]], frozen=True):
 
     @classmethod
     def fit(cls, training: Trajectories, edges: Mapping[str, tuple[float, ...]]) -> Self:
-        """`edges` are by column. Any other treatment's come from its doses."""
+        """`edges` are by column. Any other treatment's come from the cohort's protocol, or else from its doses."""
         treatments = {}
         for column in training.treatments:
             name = USUAL_TREATMENTS[column].name if column in USUAL_TREATMENTS else column
-            treatments[name] = Treatment.fit(column, training.values([column])[:, 0], edges.get(column))
+            treatments[name] = Treatment.fit(
+                column,
+                training.values([column])[:, 0],
+                edges.get(column) or tuple(training.cohort.get("edges", {}).get(column, ())),
+            )
         if (doses := cls(treatments)).count > MOST_ACTIONS:
             raise WardroundError(
                 f"The treatments' levels make {doses.count:,} actions, and the limit is {MOST_ACTIONS:,}. "

@@ -42,17 +42,21 @@ def read_for_training(
     return replace(trajectories, warnings=tuple(said))
 
 
-def read_unchecked(source: TableLike | Table, named_treatments: Collection[str] = ()) -> Trajectories:
+def read_unchecked(
+    source: TableLike | Table, named_treatments: Collection[str] = (), *, allows_unknown_outcomes: bool = False
+) -> Trajectories:
     table, cohort = _open(source)
     _recall(source)
-    treatments = _treatment_columns(table, tuple(named_treatments))
+    treatments = _treatment_columns(table, tuple(named_treatments or cohort.get("treatments", ())))
     if not any(name in table.cells for name in _OUTCOMES):
         raise WardroundError(f"{table.name} needs the column died or reward to train on.")
     features, acuities, ids = state_columns(table, treatments, is_ours=bool(cohort))
     if not acuities and set(SCORE_INPUTS) <= set(features):
         acuities = list(SCORES)
     # Ids are no state, but a model of format 1 or a user's policy may read them.
-    more = _training_columns(table) | {name: table.parse(name)[0] for name in ids}
+    more = _training_columns(table, bool(cohort), allows_unknown_outcomes) | {
+        name: table.parse(name)[0] for name in ids
+    }
     trajectories = _ordered(table, cohort, features, acuities, treatments, more)
     _check_for_training(table, trajectories, treatments)
     return trajectories
@@ -135,16 +139,18 @@ def _treatment_columns(table: Table, named: tuple[str, ...]) -> tuple[str, ...]:
     return chosen
 
 
-def _training_columns(table: Table) -> dict[str, Any]:
+def _training_columns(table: Table, is_ours: bool, allows_unknown: bool) -> dict[str, Any]:
     columns: dict[str, Any] = {}
     if "died" in table.cells:
         columns["died"] = table.deaths()
         table.refuse(
-            ~np.isin(columns["died"], (0, 1)), "died", "is neither 0 nor 1. Every row needs its stay's outcome."
+            ~np.isin(columns["died"], (0, 1)) & ~(np.isnan(columns["died"]) & allows_unknown),
+            "died",
+            "is neither 0 nor 1. Every row needs its stay's outcome.",
         )
     if "reward" in table.cells:
         columns["reward"] = table.numbers("reward")
-    if len(columns) == len(_OUTCOMES):
+    if len(columns) == len(_OUTCOMES) and not is_ours:
         warn(
             f"{table.name} has both died and reward, so policies learn from the reward and are judged on survival. "
             "To use one for both, leave the other out with --ignore."
@@ -209,5 +215,6 @@ def _check_for_training(table: Table, trajectories: Trajectories, treatments: Se
         table.refuse(rows["reward"].isna() & is_treated, "reward", "is no reward. Write 0 for none.")
     remedies = {"died": "Give the stay's outcome on every row.", "patient_id": "A stay belongs to one person."}
     for name in rows.columns.intersection(list(remedies)):
-        differs = rows[name] != rows.groupby("stay_id")[name].transform("first")
+        first = rows.groupby("stay_id")[name].transform("first")
+        differs = (rows[name] != first) & first.notna()
         table.refuse(differs, name, f"differs from the stay's first row. {remedies[name]}")

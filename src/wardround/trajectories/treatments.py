@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from wardround.arrays import Floats, Indices
 from wardround.trajectories.sepsis import USUAL_TREATMENTS
 
+USUAL_CARE = "usual care"
 _QUARTILES = (0.25, 0.5, 0.75)
 
 

@@ -33,8 +33,8 @@ def flow_chart(flow: pd.DataFrame) -> Figure:
     """`flow` has stage, label and stays. The stages are start, removed, included and split."""
     removed, splits = (flow[flow["stage"] == stage] for stage in ("removed", "split"))
     gap = 1.2 + 0.45 * len(removed)
-    figure, (axes,) = panels(1, 0.42 * (gap + 3.2))
-    axes.set(xlim=(0, 1), ylim=(gap + 2.6, -0.6))
+    figure, (axes,) = panels(1, 0.42 * (gap + 0.6 + (below := 2.6 if len(splits) else 0.6)))
+    axes.set(xlim=(0, 1), ylim=(gap + below, -0.6))
     axes.set_axis_off()
     frame = {"boxstyle": "round,pad=0.55", "facecolor": "#eef4f9", "edgecolor": DARK}
 
@@ -48,7 +48,7 @@ def flow_chart(flow: pd.DataFrame) -> Figure:
         axes.plot((0.35, 0.55), (gap / 2, gap / 2), color=GREY)
         text = "\n".join(["Left out:", *lines(removed)])
         axes.text(0.55, gap / 2, text, va="center", bbox=frame | {"facecolor": "white", "edgecolor": GREY})
-    for x, text in zip((0.12, 0.35, 0.58), lines(splits), strict=True):
+    for x, text in zip((0.12, 0.35, 0.58), lines(splits), strict=False):
         axes.plot((0.35, 0.35, x, x), (gap, gap + 1, gap + 1, gap + 2), color=GREY)
         axes.text(x, gap + 2, text, ha="center", va="center", bbox=frame)
     return figure

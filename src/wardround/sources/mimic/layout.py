@@ -3,8 +3,20 @@
 from dataclasses import replace
 from pathlib import Path
 
-from wardround.sources.raw.layout import ID, NUMBER, TEXT, TIME, Database, Download, Source, raw_file, raw_table
+from wardround.sources.raw.layout import (
+    ID,
+    NUMBER,
+    TEXT,
+    TIME,
+    Database,
+    Download,
+    RawTable,
+    Source,
+    raw_file,
+    raw_table,
+)
 from wardround.sources.raw.scanning import header
+from wardround.sources.records import Wanted
 
 _INPUT = {
     "subject_id": ID,
@@ -92,14 +104,25 @@ MIMIC_III = Database(
         "icd_code": "icd9_code",
         "inputevents": "inputevents_mv",
         "prescriptions.starttime": "startdate",
+        "prescriptions.stoptime": "enddate",
     },
     orders_are_dates=True,
 )
 MIMIC_IV = Database("MIMIC-IV", lacks=frozenset({"inputevents_cv", "dob", "error", "iserror", "cancelreason"}))
 
 
-def recognise(folder: Path, *, reads_storetime: bool = False) -> Source:
+def is_laboratory(item: int) -> bool:
+    return 50_000 <= item < 60_000
+
+
+def recognise(folder: Path, wanted: Wanted, *, reads_storetime: bool = False) -> Source:
     download, tables = Download(folder, "MIMIC-III or MIMIC-IV"), dict(TABLES)
+    charted = sorted(item for ids in wanted.items.values() for item in ids if not is_laboratory(item))
+    tables["chartevents"] = replace(tables["chartevents"], more_items=tuple(charted))
+    if wanted.drugs:
+        tables["prescriptions"] = RawTable({**TABLES["prescriptions"].columns, "stoptime": TIME})
+    if wanted.diagnoses:
+        tables["diagnoses_icd"] = CODE_TABLES["diagnoses_icd"]
     # Only when asked for, since the chart is most of the reading.
     for name in BEDSIDE_TABLES if reads_storetime else ():
         tables[name] = replace(tables[name], columns={**tables[name].columns, "storetime": TIME})

@@ -30,7 +30,7 @@ class Extract(NamedTuple):
 
 def extract(cache: Path, file: RawFile, table: RawTable, advance: Callable[[float], None]) -> Extract:
     """`advance` is told the share of the file that has been read."""
-    item_ids = [item for names in table.item_lists for item in items(names)["itemid"]]
+    item_ids = [item for names in table.item_lists for item in items(names)["itemid"]] + list(table.more_items)
     origin = _origin(file.path)
     folder = cache / _name(origin)
     # A file's time can be restored after an edit, so only its content shows that it is the same.

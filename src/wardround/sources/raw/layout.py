@@ -21,6 +21,7 @@ class RawTable:
     """Only rows with an item id on these lists are read."""
     optional: tuple[str, ...] = ()
     """Columns that a file may lack. They are then empty."""
+    more_items: tuple[int, ...] = ()
 
 
 def raw_table(*item_lists: str, optional: tuple[str, ...] = (), **columns: pa.DataType) -> RawTable:

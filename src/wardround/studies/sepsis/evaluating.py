@@ -60,7 +60,7 @@ def evaluated(
     else:
         fit = on_test = CrossFit(logs, splits == "test", plan.study.seed, plan.nuisance)
     scored = {
-        run.kind: _cross_fitted(fit, folds[run.kind])
+        run.kind: cross_fitted(fit, folds[run.kind])
         if run.kind in folds
         else Scored(on_test, probabilities[run.name], variants_of(targets[run], logs))
         for run in chosen
@@ -69,7 +69,7 @@ def evaluated(
     return conclude(fit, scored, pd.DataFrame()).tables | {"runs": pd.DataFrame(runs)}
 
 
-def _cross_fitted(fit: CrossFit, models: Sequence[TargetPolicy]) -> Scored:
+def cross_fitted(fit: CrossFit, models: Sequence[TargetPolicy]) -> Scored:
     """Each stay is advised by the model of its own fold, which did not learn from it."""
     logs = fit.logs
 

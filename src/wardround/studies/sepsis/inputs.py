@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from wardround.arrays import Splits
+from wardround.cohorts.protocol.protocol import Protocol
+from wardround.cohorts.settings import CohortSettings
 from wardround.files.errors import WardroundError, listed
 from wardround.files.folders import read_manifest, stored_kind
 from wardround.files.frames import TableLike, at_path, path_of
-from wardround.sources.reader import open_reader
+from wardround.sources.resources import Resources
 from wardround.studies.checksums import of_raw_files, of_table
 from wardround.studies.jobs import Jobs
 from wardround.studies.sepsis.plan import SepsisPlan
@@ -51,13 +53,16 @@ class SepsisInputs:
         return f"{origin}: {len(self.table.stays):,} stays, {decisions(self.table).length.sum():,} decisions."
 
 
+def is_raw_folder(path: Path | None) -> bool:
+    return path is not None and path.is_dir() and stored_kind(path) not in (COHORT, SIMULATED_LOGS)
+
+
 def open_inputs(source: TableLike, plan: SepsisPlan, jobs: Jobs) -> SepsisInputs:
-    path = path_of(source)
-    is_raw = path is not None and path.is_dir() and stored_kind(path) not in (COHORT, SIMULATED_LOGS)
+    is_raw = is_raw_folder(path := path_of(source))
     if path and is_raw:
-        path, checksums = _cohort(path, plan, jobs)
+        path, checksums = built_cohort(path, plan.cohort, plan.resources, plan.protocol, jobs)
         source = at_path(source, path)
-    elif unused := sorted(plan.cohort.model_fields_set - {"split_seed"}):
+    elif unused := ["protocol"] if plan.protocol else sorted(plan.cohort.model_fields_set - {"split_seed"}):
         raise WardroundError(f"The setting {listed(unused)} shapes a cohort. Give a raw folder, or leave it out.")
     table = read_for_training(source, plan.overrides.treatments)
     if not is_raw:
@@ -68,11 +73,18 @@ def open_inputs(source: TableLike, plan: SepsisPlan, jobs: Jobs) -> SepsisInputs
     )
 
 
-def _cohort(folder: Path, plan: SepsisPlan, jobs: Jobs) -> tuple[Path, dict[str, str]]:
+def built_cohort(
+    folder: Path, settings: CohortSettings, resources: Resources, protocol: Protocol | None, jobs: Jobs
+) -> tuple[Path, dict[str, str]]:
+    """Its folder, and the raw files' checksums."""
     # Imported here, so that a study of a table runs where DuckDB is absent.
-    from wardround.cohorts.build import build_cohort
+    from wardround.cohorts.build import build_cohort, reader_for
 
-    checksums = of_raw_files(open_reader(folder).files, folder)
-    inputs = {"data": checksums, "settings": plan.cohort.model_dump(mode="json")}
-    build = partial(build_cohort, folder, settings=plan.cohort, resources=plan.resources)
+    checksums = of_raw_files(reader_for(folder, settings, protocol).files, folder)
+    inputs = {
+        "data": checksums,
+        "settings": settings.model_dump(mode="json"),
+        "protocol": protocol and protocol.cohort_part,
+    }
+    build = partial(build_cohort, folder, settings=settings, resources=resources, protocol=protocol)
     return jobs.folder("cohort", inputs, build).path, checksums

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from wardround.clinical.variables import STATE
+from wardround.cohorts.protocol.protocol import NOT_ELIGIBLE
 from wardround.learning.split import FEWEST_TO_REPORT
 from wardround.studies.sepsis.inputs import SepsisInputs
 from wardround.trajectories.returns import decisions, returns_to_go
@@ -32,16 +33,19 @@ def flow(inputs: SepsisInputs) -> pd.DataFrame:
         removed = list(zip(attrition["rule"], attrition["removed"], strict=True))
     rows = [
         start,
-        *(("removed", rule, stays) for rule, stays in removed if stays),
+        *(("removed", rule, stays) for rule, stays in removed if stays or rule.startswith(NOT_ELIGIBLE)),
         ("included", "stays in the study", sum(sizes.values())),
         *(("split", "training" if split == "train" else split, stays) for split, stays in sizes.items()),
     ]
     return pd.DataFrame(rows, columns=["stage", "label", "stays"])
 
 
+def usual_characteristics(table: Trajectories) -> list[str]:
+    return [name for name in _USUAL if name in table.features] or list(table.features[:_MOST_OTHERS])
+
+
 def characteristics(inputs: SepsisInputs) -> pd.DataFrame:
-    features = inputs.table.features
-    shown = [name for name in _USUAL if name in features] or features[:_MOST_OTHERS]
+    shown = usual_characteristics(inputs.table)
     is_binary = {name: bool(inputs.table.rows[name].dropna().isin((0, 1)).all()) for name in shown}
     titles = {"train": "Training", "validation": "Validation", "test": "Test"}
     columns = {title: dict(_describe(inputs.stays_of(split), is_binary)) for split, title in titles.items()}
@@ -55,27 +59,33 @@ def _describe(stays: Trajectories, is_binary: dict[str, bool]) -> Iterator[tuple
     if first["patient_id"].nunique() < FEWEST_TO_REPORT:
         return
     if "died" in first:
-        yield "Died", _count(first["died"])
+        yield "Died", count_and_share(first["died"])
     else:
-        yield "Return", _quartiles(pd.Series(returns_to_go(stays)[stays.stays.first]))
+        yield "Return", quartiles(pd.Series(returns_to_go(stays)[stays.stays.first]))
     yield (
         "Decisions in a stay",
-        _quartiles(pd.Series(np.pad(lengths := decisions(stays).length, (0, len(first) - len(lengths))))),
+        quartiles(pd.Series(np.pad(lengths := decisions(stays).length, (0, len(first) - len(lengths))))),
     )
     if stays.acuities:
-        yield acuity_name(stays), _quartiles(pd.Series(total_acuity(first)))
+        yield acuity_name(stays), quartiles(pd.Series(total_acuity(first)))
     for name, is_count in is_binary.items():
         label = ", ".join(filter(None, (STATE[name].label, STATE[name].unit))) if name in STATE else name
         known = first[name].dropna()
-        yield label, "too few known" if len(known) < FEWEST_TO_REPORT else (_count if is_count else _quartiles)(known)
+        yield (
+            label,
+            "too few known" if len(known) < FEWEST_TO_REPORT else (count_and_share if is_count else quartiles)(known),
+        )
     for name in (each for each in stays.treatments if each not in ("action", "fluid_ml")):
-        yield f"Given {name.replace('_', ' ')} at any step", _count(stays.rows.groupby("stay_id")[name].max() > 0)
+        yield (
+            f"Given {name.replace('_', ' ')} at any step",
+            count_and_share(stays.rows.groupby("stay_id")[name].max() > 0),
+        )
 
 
-def _count(flags: "pd.Series[float] | pd.Series[bool]") -> str:
+def count_and_share(flags: "pd.Series[float] | pd.Series[bool]") -> str:
     return f"{flags.sum():,.0f} ({flags.mean():.0%})"
 
 
-def _quartiles(values: "pd.Series[float]") -> str:
+def quartiles(values: "pd.Series[float]") -> str:
     low, middle, high = (f"{float(f'{each:.3g}'):,g}" for each in np.quantile(values, (0.25, 0.5, 0.75)))
     return f"{middle} ({low} to {high})"

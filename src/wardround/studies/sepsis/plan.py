@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field
 
+from wardround.cohorts.protocol.protocol import Protocol
 from wardround.cohorts.settings import CohortSettings
 from wardround.evaluation.nuisance.choice import NuisanceModels
 from wardround.files.errors import WardroundError, require_one_of
@@ -37,6 +38,8 @@ class StudySettings(Settings):
     """How many fresh patients a simulator treats for each policy. Default: 2,000, or 500 if quick."""
     data_sizes: bool = False
     """Also train the first two of our policies on 50% and 75% of the training people."""
+    protocol: Annotated[str, BeforeValidator(str)] | None = None
+    """A protocol's file, or a ready one's name, by which the cohort is built. Its strategies are not used."""
     cross_fit_folds: int | None = Field(default=None, ge=1, le=10)
     """Train each learner again on this many folds, so that every stay is scored. With 1, only test stays are.
     Default: 2; or 1 if you give a split of your own, or under 200 stays."""
@@ -71,12 +74,18 @@ class SepsisPlan:
     """What is set here holds for every model, over its preset."""
     resources: Resources
     nuisance: NuisanceModels
+    protocol: Protocol | None
 
     @classmethod
     def gather(cls, given: Mapping[str, Any], file: str | PathLike[str] | None = None) -> Self:
         parts: tuple[Any, ...] = (StudySettings, CohortSettings, TrainingSettings, Resources, NuisanceModels)
         shares = share_out(given, file, parts, "'sepsis cohort' and 'sepsis train'")
-        plan = cls(*(part.gather(share) for part, share in zip(parts, shares, strict=True)))
+        protocol = Protocol(shares[0]["protocol"]) if "protocol" in shares[0] else None
+        shares[1] = {**(protocol.settings if protocol else {}), **shares[1]}
+        study, cohort, overrides, resources, nuisance = (
+            part.gather(share) for part, share in zip(parts, shares, strict=True)
+        )
+        plan = cls(study, cohort, overrides, resources, nuisance, protocol)
         for name in plan.study.models:
             plan.training(Run(find_learner(name, POLICIES).name, plan.study.seed))
         if len(plan.users_files) < len(set(plan.study.models) - set(POLICIES)):

@@ -1,4 +1,4 @@
--- Bedside charting: vital signs, weight, coma scale and breathing support.
+-- Bedside charting: vital signs, weight, coma scale, breathing support and code status.
 -- The chart's copies of laboratory results are not read: they bear the time of the draw.
 
 -- The scale comes from the value, since people chart under the wrong item.
@@ -9,20 +9,21 @@ create macro fraction(value) as case when value >= 20 then value / 100 else valu
 create table chart_rows as
 with converted as (
     select c.stay_id, c.itemid, c.charttime, c.error, i.signal, low, high,
+        i.signal in ('breathing', 'code_status') as is_in_words,
         case
             when i.signal = 'temperature' then celsius(c.valuenum)
             when i.signal = 'fio2' then fraction(c.valuenum)
             when i.signal = 'gcs_verbal' and trim(c.value) in ('No Response-ETT', '1.0 ET/Trach') then intubated()
-            when i.signal = 'breathing' and named.itemid is not null then named.level
-            when i.signal = 'breathing' and c.value is not null then any_text.level
-            when i.signal != 'breathing' and c.valuenum is not null then c.valuenum * i.scale
-            when i.signal != 'breathing' then within(limit_of(c.value) * i.scale, low, high)
+            when is_in_words and named.itemid is not null then named.level
+            when is_in_words and c.value is not null then any_text.level
+            when not is_in_words and c.valuenum is not null then c.valuenum * i.scale
+            when not is_in_words then within(limit_of(c.value) * i.scale, low, high)
         end::double as value
     from timed_chartevents c
     join chart_items i using (itemid)
     left join limits using (signal)
-    left join breathing_items named on named.itemid = c.itemid and lower(named.text) = lower(trim(c.value))
-    left join breathing_items any_text on any_text.itemid = c.itemid and any_text.text = '*'
+    left join worded_items named on named.itemid = c.itemid and lower(named.text) = lower(trim(c.value))
+    left join worded_items any_text on any_text.itemid = c.itemid and any_text.text = '*'
 )
 select *,
     case

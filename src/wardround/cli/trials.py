@@ -1,0 +1,95 @@
+"""The commands `sepsis trial` and `sepsis protocol`, and a trial on the terminal."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import wardround
+from wardround.cli.display import print_table
+from wardround.cli.options import Cache, Columns, Ignore, Memory, OutcomeModel, OutFolder, PropensityModel, Seed, own
+
+if TYPE_CHECKING:
+    from wardround.studies.trial.trial import Trial
+
+
+def trial(
+    source: Annotated[Path, Argument(help="A MIMIC folder as downloaded, a cohort folder, or a trajectory table.")],
+    protocol: Annotated[str, Option(metavar="FILE", help="A TOML file, or a ready protocol: clovers or classic.")],
+    out: OutFolder,
+    feasibility_only: Annotated[bool, Option("--feasibility-only", help="Stop before any outcome is used.")] = False,
+    treatment: Annotated[list[str] | None, Option(help="A table's treatment column. Repeat it for each.")] = None,
+    seed: Seed = 0,
+    propensity_model: PropensityModel = None,
+    outcome_model: OutcomeModel = None,
+    memory: Memory = None,
+    cache: Cache = None,
+    column: Columns = None,
+    ignore: Ignore = None,
+) -> None:
+    """Emulate a trial between treatment strategies, and write its report."""
+    result = wardround.sepsis_trial(
+        own(source, column, ignore),
+        out=out,
+        protocol=protocol,
+        feasibility_only=feasibility_only,
+        treatments=treatment,
+        seed=seed,
+        propensity_model=propensity_model,
+        outcome_model=outcome_model,
+        memory=memory,
+        cache=cache,
+    )
+    show(result)
+
+
+def protocol(
+    name: Annotated[str, Argument(help="clovers or classic.")], out: Annotated[Path, Option(help="A new TOML file.")]
+) -> None:
+    """Copy a ready protocol, to edit it."""
+    print(f"Wrote {wardround.sepsis_protocol(name, out)}.")
+
+
+def show(result: "Trial") -> None:
+    from wardround.evaluation.scale import Scale
+
+    scale = Scale(result.is_survival, 0, 1)
+    print(f"{result.description} Before any outcome is used:")
+    rows = (
+        (
+            name,
+            f"{followers:,}",
+            f"{int(ess):,}",
+            scale.gain(smallest)[1:] if smallest < 1 or not scale.is_survival else "none",
+        )
+        for name, followers, ess, smallest in result.feasibility[
+            ["strategy", "followers", "ess", "detectable"]
+        ].to_numpy()
+    )
+    unit = "points" if scale.is_survival else "SDs"
+    print_table(("Strategy", ">Followed by", ">Effective sample", f">Detectable, {unit}"), rows)
+    if not result.contrasts.empty:
+        contrasts, has_truth = result.contrasts.to_dict("records"), "true_difference" in result.contrasts
+        print_table(
+            (
+                "Strategy",
+                "Against",
+                ">Survival, points" if scale.is_survival else ">Return",
+                *[">Truth"] * has_truth,
+                "Verdict",
+            ),
+            (
+                (
+                    row["strategy"],
+                    row["versus"],
+                    scale.interval(row["difference"], row["low"], row["high"]),
+                    *([scale.gain(row["true_difference"])] if has_truth else []),
+                    row["verdict"],
+                )
+                for row in contrasts
+            ),
+        )
+        for why in dict.fromkeys(row["why"] for row in contrasts if math.isnan(row["difference"])):
+            print(why)
+    print(f"The report is {Path(result.path or '') / 'report.html'}")

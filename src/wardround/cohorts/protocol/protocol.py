@@ -1,0 +1,155 @@
+"""A protocol, once it is read and checked."""
+
+import math
+from collections.abc import Collection, Mapping
+from os import PathLike
+from typing import Any
+
+from wardround.clinical.optional import COMORBIDITIES, DRUGS, LABORATORY, LIMITS_OF_CARE
+from wardround.clinical.variables import STATE
+from wardround.cohorts.protocol.expressions import Expression, nearest
+from wardround.cohorts.protocol.file import ProtocolFile
+from wardround.cohorts.protocol.sections import Sections, VariableSection
+from wardround.cohorts.settings import CohortSettings
+from wardround.sources.records import Wanted
+from wardround.trajectories.columns import NEVER_STATE
+from wardround.trajectories.scoring import SCORES
+from wardround.trajectories.sepsis import DOSES
+from wardround.trajectories.treatments import USUAL_CARE
+
+CONCEPTS = (*LABORATORY, *LIMITS_OF_CARE, *COMORBIDITIES)
+DERIVED = {"septic_shock": Expression("vasopressor_rate > 0 and lactate > 2")}
+HOURS = "hours"
+"""Since the first decision, for eligibility; since time zero, for a strategy."""
+NOT_ELIGIBLE = "not eligible: "
+_BUILT = (*STATE, *SCORES, "saps2")
+
+
+class Protocol:
+    def __init__(self, given: str | PathLike[str]) -> None:
+        self.file = file = ProtocolFile.open(given)
+        self.sections = said = file.checked(Sections, file.values())
+        self.rules = {name: self._expression(("eligibility", name), text) for name, text in said.eligibility.items()}
+        self.doses = {
+            name: {
+                treatment: self._expression(("strategies", name, treatment), dose)
+                for treatment, dose in (strategy.model_extra or {}).items()
+            }
+            for name, strategy in said.strategies.items()
+        }
+        if USUAL_CARE in self.doses:
+            file.refuse(
+                ("strategies", USUAL_CARE), f"'{USUAL_CARE}' is always compared. Give this strategy another name."
+            )
+        for name, variable in said.variables.items():
+            if variable.concept and variable.concept not in CONCEPTS:
+                file.refuse(
+                    ("variables", name),
+                    f"there is no concept '{variable.concept}'.{nearest(variable.concept, CONCEPTS)}",
+                )
+            if name in (*_BUILT, *NEVER_STATE, *DERIVED, HOURS, "patient_id", *said.treatments):
+                file.refuse(("variables", name), f"the name '{name}' is taken. Choose another.")
+        every = [*self.rules.values(), *(dose for doses in self.doses.values() for dose in doses.values())]
+        mentioned = {name for each in every for name in each.names} | set(said.reward)
+        self.variables = {
+            name: VariableSection(concept=name) for name in CONCEPTS if name in mentioned
+        } | said.variables
+        """Those beyond the usual state. A concept needs only to be mentioned."""
+        named = dict.fromkeys([*said.treatments, *(name for doses in self.doses.values() for name in doses)])
+        drugs = {name: said.treatments[name].drug if name in said.treatments else None for name in named}
+        self.drugs = {name: part for name, drug in drugs.items() if (part := drug or DRUGS.get(name))}
+        self.settings = self._settings()
+
+    @property
+    def wanted(self) -> Wanted:
+        variables = self.variables.values()
+        return Wanted(
+            concepts=tuple(each.concept for each in variables if each.concept),
+            items={name: each.items for name, each in self.variables.items() if each.items},
+            drugs=self.drugs,
+            diagnoses=any(each.icd9 or each.icd10 or each.concept in COMORBIDITIES for each in variables),
+        )
+
+    @property
+    def edges(self) -> dict[str, tuple[float, ...]]:
+        return {name: each.edges for name, each in self.sections.treatments.items() if each.edges}
+
+    @property
+    def exclusions(self) -> list[str]:
+        return [NOT_ELIGIBLE + name for name in self.rules]
+
+    @property
+    def cohort_part(self) -> dict[str, Any]:
+        """What a cohort that is built by it depends on, beside its settings."""
+        said = self.sections.model_dump(mode="json", include={"time_zero", "eligibility", "treatments", "reward"})
+        variables = {name: each.model_dump(mode="json") for name, each in self.variables.items()}
+        return said | {"variables": variables, "drugs": self.drugs}
+
+    def require_what_a_cohort_has(self) -> None:
+        for name in self.drugs.keys() & {*_BUILT, *NEVER_STATE}:
+            self.file.refuse(("treatments", name), f"the name '{name}' is taken. Choose another.")
+        state = [*_BUILT, *self.variables, *(f"on_{name}" for name in self.drugs)]
+        self.require(state, [*DOSES, *self.drugs])
+
+    def require(self, state: Collection[str], treatments: Collection[str]) -> None:
+        """Every name must be one of these. Only a strategy may read the doses that were about to be given."""
+        derived = [name for name, each in DERIVED.items() if set(each.names) <= set(state)]
+        known = {*state, *derived, HOURS}
+        for name, rule in self.rules.items():
+            if later := sorted(set(rule.names) & {*treatments, "died", "reward"}):
+                self.file.refuse(
+                    ("eligibility", name), f"'{later[0]}' comes after time zero, so eligibility cannot read it."
+                )
+            self._require(("eligibility", name), rule.names, known, "variable")
+        for name in self.sections.treatments:
+            self._require(("treatments", name), [name], treatments, "treatment")
+        for name in self.sections.reward:
+            self._require(("reward", name), [name], state, "variable")
+        for name, doses in self.doses.items():
+            for treatment, dose in doses.items():
+                self._require(("strategies", name, treatment), [treatment], treatments, "treatment")
+                self._require(("strategies", name, treatment), dose.names, {*known, *treatments}, "variable")
+        if trial := self.sections.real_trial:
+            for key in ("strategy", "versus"):
+                self._require(("real_trial", key), [getattr(trial, key)], [*self.doses, USUAL_CARE], "strategy")
+
+    def decisions(self, strategy: str, step_hours: float) -> int:
+        said = self.sections.strategies[strategy]
+        steps = said.decisions or (said.hours or 0) / step_hours
+        if not math.isclose(steps, round(steps)):
+            self.file.refuse(
+                ("strategies", strategy, "hours"), f"give a whole number of steps, each of {step_hours:g} hours."
+            )
+        return round(steps)
+
+    def _require(self, keys: tuple[str, ...], names: Collection[str], known: Collection[str], what: str) -> None:
+        for name in names:
+            if name not in known:
+                others = {*known, *{"variable": CONCEPTS, "treatment": DRUGS}.get(what, ())} - {name}
+                advice = (
+                    " This table lacks it: give the raw folder."
+                    if name in (*CONCEPTS, *DRUGS)
+                    else nearest(name, others)
+                )
+                self.file.refuse(keys, f"there is no {what} '{name}'.{advice}")
+
+    def _expression(self, keys: tuple[str, ...], given: object) -> Expression:
+        try:
+            return Expression(str(given))
+        except ValueError as error:
+            self.file.refuse(keys, str(error))
+
+    def _settings(self) -> Mapping[str, Any]:
+        """The cohort's settings that it gives."""
+        given = dict(self.sections.cohort)
+        hours = given.pop("follow_up_hours", None)
+        settings = self.file.checked(CohortSettings, given, ["cohort"])
+        if hours is not None:
+            if (
+                not isinstance(hours, int | float)
+                or not 0 < hours <= 1000 * settings.step_hours
+                or "max_steps" in given
+            ):
+                self.file.refuse(("cohort", "follow_up_hours"), "give up to 1,000 steps' hours, and no max_steps.")
+            given["max_steps"] = math.ceil(hours / settings.step_hours)
+        return given

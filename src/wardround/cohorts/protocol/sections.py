@@ -1,0 +1,92 @@
+"""What a protocol file may say."""
+
+from typing import Annotated, Self
+
+from pydantic import ConfigDict, Field, StringConstraints, model_validator
+
+from wardround.files.settings import Settings
+from wardround.trajectories.actions import Edges
+
+Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
+Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80)]
+Code = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9.]{2,8}$")]
+MOST_STRATEGIES = 10
+
+
+class VariableSection(Settings):
+    """Exactly one of a concept, item ids, or earlier diagnoses."""
+
+    concept: str | None = None
+    items: tuple[int, ...] = ()
+    hold_hours: float | None = Field(default=None, ge=0)
+    icd9: tuple[Code, ...] = ()
+    icd10: tuple[Code, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_name(cls, given: object) -> object:
+        return {"concept": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if bool(self.concept) + bool(self.items) + bool(self.icd9 or self.icd10) != 1:
+            raise ValueError("give one of: a concept's name, items, or icd9 and icd10")
+        return self
+
+
+class TreatmentSection(Settings):
+    edges: Edges = ()
+    drug: Annotated[str, StringConstraints(to_lower=True, strip_whitespace=True, min_length=3)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_edges(cls, given: object) -> object:
+        return {"edges": given} if isinstance(given, list) else given
+
+
+class StrategySection(Settings):
+    """Every other key is a treatment, with its dose."""
+
+    model_config = ConfigDict(extra="allow")
+
+    hours: float | None = Field(default=None, gt=0)
+    decisions: int | None = Field(default=None, ge=1)
+
+    @model_validator(mode="after")
+    def _lasts_and_treats(self) -> Self:
+        if (self.hours is None) == (self.decisions is None):
+            raise ValueError("say how long the strategy lasts, in hours or in decisions")
+        if not self.model_extra:
+            raise ValueError("give at least one treatment's dose")
+        return self
+
+
+class RealTrial(Settings):
+    """Its risk difference in death, in percentage points."""
+
+    name: str
+    citation: str
+    strategy: str
+    versus: str
+    outcome: str
+    eligibility: str = ""
+    strategies: str = ""
+    risk_difference: tuple[float, float, float]
+    departures: tuple[str, ...] = ()
+
+
+class TimeZero(Settings):
+    within_hours: float = Field(default=0, ge=0, le=720)
+    """Time zero is the first decision, up to this long after sepsis was known, at which every rule holds."""
+
+
+class Sections(Settings):
+    title: str = ""
+    cohort: dict[str, object] = Field(default_factory=dict)
+    time_zero: TimeZero = TimeZero()
+    eligibility: dict[Label, str] = Field(default_factory=dict)
+    variables: dict[Name, VariableSection] = Field(default_factory=dict)
+    treatments: dict[Name, TreatmentSection] = Field(default_factory=dict)
+    reward: dict[Name, float] = Field(default_factory=dict)
+    strategies: dict[Label, StrategySection] = Field(default_factory=dict, max_length=MOST_STRATEGIES)
+    real_trial: RealTrial | None = None

@@ -1,0 +1,1 @@
+"""An emulated trial between treatment strategies."""

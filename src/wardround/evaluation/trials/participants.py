@@ -1,0 +1,67 @@
+"""The stays of a trial from time zero, as arrays. The outcome is not among them."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from wardround.arrays import Floats, Indices
+from wardround.learning.split import places_of
+from wardround.trajectories.scaling import Column, scale
+from wardround.trajectories.table import NUMBERED, Trajectories
+
+FOLDS = 3
+_MOST_CATEGORIES = 30
+
+
+class Participants:
+    def __init__(self, table: Trajectories, seed: int) -> None:
+        self.table, self.seed, self.count = table, seed, len(table.stays)
+        self.stay, self.position = np.repeat(np.arange(self.count), table.stays.length), table.stays.positions
+        self.first_rows = table.rows.iloc[table.stays.first]
+        self.person = places_of(self.first_rows["patient_id"], seed)
+        self.fold, self.doses = self.person % FOLDS, table.values(table.treatments)
+        self.is_numbered = table.treatments == NUMBERED
+
+    def rows_at(self, step: int) -> Indices:
+        """Of the stays that had this decision."""
+        return np.flatnonzero((self.position == step) & self.table.is_treated)
+
+    def state(self, rows: Indices) -> Floats:
+        return self._state[rows]
+
+    def history(self, rows: Indices) -> Floats:
+        """The state; the step; the last treatment; and the means of the earlier states and treatments."""
+        position = self.position[rows, None]
+        last = np.where(position > 0, self.dose_features(self.doses[rows - 1]), 0)
+        before = self._sums[rows] - self._sums[rows - position[:, 0]]
+        return np.hstack([self._state[rows], position == 0, np.log1p(position), last, before / np.maximum(position, 1)])
+
+    def dose_features(self, doses: Floats) -> Floats:
+        doses = np.nan_to_num(doses)
+        if self.is_numbered:
+            return np.equal(doses, self._commonest).astype(float)
+        relative = doses / self._typical
+        return np.hstack([np.minimum(relative, 5), np.log1p(3 * relative), doses > 0])
+
+    @cached_property
+    def _commonest(self) -> Floats:
+        return pd.Series(self.doses[:, 0]).value_counts().index[:_MOST_CATEGORIES].sort_values().to_numpy(dtype=float)
+
+    @cached_property
+    def _typical(self) -> Floats:
+        return np.array([each[each > 0].mean() if (each > 0).any() else 1 for each in self.doses.T])
+
+    @cached_property
+    def _state(self) -> Floats:
+        columns = [Column.fit(self.table, name) for name in (*self.table.features, *self.table.acuities)]
+        scaled = scale(columns, self.table.values([each.name for each in columns]))
+        is_unknown = np.isnan(scaled[:, [each.is_ever_unknown for each in columns]])
+        return np.hstack([np.nan_to_num(scaled), is_unknown], dtype=float)
+
+    @cached_property
+    def _sums(self) -> Floats:
+        """Of all the table's rows before each."""
+        variables = len(self.table.features) + len(self.table.acuities)
+        events = np.hstack([self._state[:, :variables], self.dose_features(self.doses)])
+        return np.asarray(events.cumsum(axis=0) - events)

@@ -1,0 +1,44 @@
+"""A strategy: a function that may change the treatment that was about to be given."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from wardround.arrays import Floats, Indices
+from wardround.files.errors import WardroundError, listed
+from wardround.files.user_code import blaming_the_code
+from wardround.trajectories.table import NUMBERED
+
+StrategyFunction = Callable[[pd.DataFrame], Any]
+
+
+class Strategy(NamedTuple):
+    name: str
+    function: StrategyFunction
+    steps: int
+    """It holds for so many decisions from time zero. Usual care follows."""
+
+    def assigned(self, so_far: pd.DataFrame, now: Indices, treatments: tuple[str, ...], intended: Floats) -> Floats:
+        """What it gives in the rows `now`, each its stay's last, where `intended` was about to be given."""
+        place, doses = f"The strategy '{self.name}'", so_far[list(treatments)].to_numpy(dtype=float, copy=True)
+        doses[now] = intended
+        with blaming_the_code(place):
+            changed = self.function(so_far.assign(**dict(zip(treatments, doses.T.copy(), strict=True))))
+        if not isinstance(changed, Mapping | pd.DataFrame):
+            raise WardroundError(f"{place} must return a dict or a DataFrame of the treatment columns that it changes.")
+        if others := [name for name in changed if name not in treatments]:
+            raise WardroundError(f"{place} changes {listed(others)}. It may change only {listed(treatments)}.")
+        for name in changed:
+            try:
+                given = np.broadcast_to(np.asarray(changed[name], dtype=float), len(so_far))[now]
+            except (TypeError, ValueError):
+                raise WardroundError(f"{place} must give {name} one number, or one for each row.") from None
+            if not (np.isfinite(given) & (given >= 0) & ((given % 1 == 0) | (treatments != NUMBERED))).all():
+                kind = "a whole number" if treatments == NUMBERED else "a number"
+                raise WardroundError(
+                    f"{place} must give {name} {kind} from 0 in every row, even where a variable is unknown."
+                )
+            doses[now, treatments.index(str(name))] = given
+        return np.asarray(doses[now])

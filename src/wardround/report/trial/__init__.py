@@ -1,0 +1,1 @@
+"""An emulated trial's figures and page."""

@@ -1,0 +1,78 @@
+"""A trial's files and page."""
+
+import math
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from wardround.evaluation import support
+from wardround.evaluation.trials import arms, feasibility
+from wardround.evaluation.trials.participants import FOLDS
+from wardround.files.outputs import write_csv
+from wardround.learning.split import FEWEST_TO_REPORT
+from wardround.report.drawing import Gallery
+from wardround.report.pages import write_page
+from wardround.report.study.figures import flow_chart
+from wardround.report.trial import figures
+
+_AS_TABLES = ("feasibility", "estimates", "contrasts", "placebo", "characteristics")
+
+
+def write_trial(folder: Path, tables: Mapping[str, pd.DataFrame], about: Mapping[str, Any]) -> None:
+    plots, steps, protocol = Gallery(folder / "figures"), tables["steps"], about["protocol"]
+    for name in tables.keys() & _AS_TABLES:
+        write_csv(tables[name], folder / f"{name}.csv")
+    is_dose = steps["measure"].isin(about["treatments"])
+    plots.add("flow", flow_chart, tables["flow"])
+    plots.add("following", figures.over_time, steps[~is_dose])
+    plots.add("doses", figures.over_time, steps[is_dose & (steps["measure"] != "action")])
+    plots.add("balance", figures.balance, tables["balance"])
+    real = protocol.sections.real_trial if protocol else None
+    emulated = _emulated(tables["contrasts"], real) if real and "contrasts" in tables and about["is_survival"] else None
+    if "contrasts" in tables:
+        drawn = tables["contrasts"].dropna(subset="difference").drop(columns="why").assign(is_real=False)
+        drawn.insert(
+            0, "label", [f"{name} against {versus}" for name, versus in drawn[["strategy", "versus"]].to_numpy()]
+        )
+        if real and emulated:
+            value, high, low = (-each / 100 for each in real.risk_difference)
+            row = {
+                "label": f"{real.name}: {real.strategy} against {real.versus}",
+                "difference": value,
+                "low": low,
+                "high": high,
+            }
+            drawn = pd.concat([drawn, pd.DataFrame([row | {"is_real": True}])], ignore_index=True)
+        plots.add("contrasts", partial(figures.contrasts, about["is_survival"]), drawn)
+    if protocol:
+        (folder / "protocol-used.toml").write_text(protocol.file.text, encoding="utf-8")
+    write_page(
+        "trial/report.html",
+        folder / "report.html",
+        **about,
+        **{name: tables[name].to_dict("records") for name in tables.keys() & _AS_TABLES[:-1]},
+        characteristics=tables["characteristics"].set_index("characteristic").rename_axis(""),
+        plots=plots,
+        real=real,
+        emulated=emulated,
+        isnan=math.isnan,
+        limits=support,
+        rule=feasibility,
+        tolerance=arms.TOLERANCE,
+        folds=FOLDS,
+        fewest_to_report=FEWEST_TO_REPORT,
+    )
+
+
+def _emulated(contrasts: pd.DataFrame, real: Any) -> dict[str, Any] | None:
+    """The real trial's contrast as a risk difference in death, and whether the two intervals miss each other."""
+    for row in contrasts.dropna(subset="difference").to_dict("records"):
+        if {row["strategy"], row["versus"]} == {real.strategy, real.versus}:
+            sign = -100 if row["strategy"] == real.strategy else 100
+            low, high = sorted(sign * row[end] for end in ("low", "high"))
+            disagrees = low > real.risk_difference[2] or high < real.risk_difference[1]
+            return {"risk_difference": (sign * row["difference"], low, high), "disagrees": disagrees}
+    return None

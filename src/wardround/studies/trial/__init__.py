@@ -1,0 +1,1 @@
+"""An emulated trial, from raw files or a table to its report."""

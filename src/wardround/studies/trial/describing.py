@@ -1,0 +1,64 @@
+"""Who is in a trial, and how their follow-up went."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from wardround.clinical.optional import LABORATORY
+from wardround.clinical.variables import STATE
+from wardround.cohorts.protocol.protocol import NOT_ELIGIBLE
+from wardround.evaluation.trials.arms import Arm
+from wardround.evaluation.trials.participants import Participants
+from wardround.learning.split import FEWEST_TO_REPORT
+from wardround.studies.sepsis.patients import count_and_share, quartiles, usual_characteristics
+from wardround.studies.trial.enrolment import Enrolment
+
+
+def flow(enrolment: Enrolment) -> pd.DataFrame:
+    start, *removed = enrolment.attrition
+    rows = [
+        ("start", *start),
+        *(("removed", rule, count) for rule, count in removed if count or rule.startswith(NOT_ELIGIBLE)),
+        ("included", "eligible stays", len(enrolment.table.stays)),
+    ]
+    return pd.DataFrame(rows, columns=["stage", "label", "stays"])
+
+
+def table_one(arms: Sequence[Arm], people: Participants, asked_for: Sequence[str]) -> pd.DataFrame:
+    """At time zero: everyone, how many lack each variable, and those who followed each strategy throughout."""
+    first = people.first_rows
+    names = [name for name in dict.fromkeys([*usual_characteristics(people.table), *asked_for]) if name in first]
+    is_binary = {name: bool(people.table.rows[name].dropna().isin((0, 1)).all()) for name in names}
+    columns = {"Overall": dict(_described(first, is_binary))}
+    if first["patient_id"].nunique() >= FEWEST_TO_REPORT:
+        columns["Missing"] = {_label(name): count_and_share(first[name].isna()) for name in names}
+    columns |= {f"Followed {arm.strategy.name}": dict(_described(first[arm.followers[-1]], is_binary)) for arm in arms}
+    return pd.DataFrame(columns).fillna("").rename_axis("characteristic").reset_index()
+
+
+def follow_up(arms: Sequence[Arm], people: Participants) -> dict[str, int]:
+    """Counts of stays."""
+    first, steps = people.first_rows, max(arm.strategy.steps for arm in arms)
+    ended_early = np.bincount(people.stay, people.table.is_treated) < steps
+    counts = {"ended_early": ended_early, "steps": np.ones(steps)}
+    if "died" in first:
+        died = first["died"].to_numpy()
+        counts |= {"died": died == 1, "unknown": np.isnan(died), "ended_early_and_died": ended_early & (died == 1)}
+    return {name: int(each.sum()) for name, each in counts.items()}
+
+
+def _described(first: pd.DataFrame, is_binary: dict[str, bool]) -> Iterator[tuple[str, str]]:
+    yield "Stays", f"{len(first):,}"
+    yield "People", f"{first['patient_id'].nunique():,}"
+    for name, is_count in is_binary.items() if first["patient_id"].nunique() >= FEWEST_TO_REPORT else ():
+        known = first[name].dropna()
+        yield (
+            _label(name),
+            "too few known" if len(known) < FEWEST_TO_REPORT else (count_and_share if is_count else quartiles)(known),
+        )
+
+
+def _label(name: str) -> str:
+    known = (STATE | LABORATORY).get(name)
+    return ", ".join(filter(None, (known.label, known.unit))) if known else name.replace("_", " ").capitalize()

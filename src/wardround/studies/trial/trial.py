@@ -1,0 +1,168 @@
+"""From data and strategies to a trial's tables and report."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import Field
+
+from wardround.cohorts.protocol import applying
+from wardround.cohorts.protocol.protocol import Protocol
+from wardround.cohorts.protocol.sections import MOST_STRATEGIES
+from wardround.evaluation.nuisance.choice import NuisanceModels
+from wardround.evaluation.trials.arms import Arm
+from wardround.evaluation.trials.feasibility import balance, by_step, feasibility
+from wardround.evaluation.trials.participants import Participants
+from wardround.evaluation.trials.strategies import Strategy, StrategyFunction
+from wardround.evaluation.trials.trial import analyse, observed_outcomes
+from wardround.files.errors import WardroundError, recorded_warnings, recording_warnings, warn
+from wardround.files.folders import claim_folder, stored_folder
+from wardround.files.frames import TableLike
+from wardround.files.progress import progress_bar
+from wardround.files.settings import Settings
+from wardround.report.trial.page import write_trial
+from wardround.sources.resources import Resources
+from wardround.studies.jobs import Jobs, versions
+from wardround.studies.trial import describing
+from wardround.studies.trial.enrolment import Enrolment, enrol
+from wardround.studies.trial.truth import true_contrasts
+from wardround.trajectories.treatments import USUAL_CARE
+
+KIND, _MOST_STEPS = "sepsis trial", 100
+
+
+class TrialSettings(Settings):
+    steps: int = Field(default=6, ge=1, le=_MOST_STEPS)
+    """The decisions for which a strategy that is given as a function holds."""
+    treatments: tuple[str, ...] = ()
+    """A table's treatment columns. Default: a cohort's own, or `fluid_ml` and `vasopressor`, or `action`."""
+    feasibility_only: bool = False
+    """Stop before any outcome is used."""
+    seed: int = Field(default=0, ge=0, lt=2**62)
+    """Seeds the folds and the models."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    path: Path | None
+    description: str
+    is_survival: bool
+    feasibility: pd.DataFrame
+    """By strategy: followers, ess, detectable, is_supported, and what else was known before any outcome."""
+    estimates: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """strategy, value, low, high, ess; and for comparison, the `weighted` and the `crude` mean"""
+    contrasts: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """strategy, versus, difference, low, high, verdict, why, the risk ratio of death, E-values, stays_needed"""
+    placebo: pd.DataFrame = field(default_factory=pd.DataFrame)
+    warnings: tuple[str, ...] = field(default_factory=recorded_warnings)
+
+
+def run_trial(
+    data: TableLike,
+    functions: Mapping[str, StrategyFunction],
+    protocol: Protocol | None,
+    out: Path,
+    settings: TrialSettings,
+    resources: Resources,
+    models: NuisanceModels,
+    *,
+    writes_report: bool,
+) -> Trial:
+    _check_strategies(functions, protocol)
+    with claim_folder(out, KIND), recording_warnings():
+        enrolment = enrol(data, protocol, settings.treatments, resources, Jobs(out))
+        strategies = [
+            *_of_protocol(protocol, enrolment),
+            *(Strategy(*each, settings.steps) for each in functions.items()),
+        ]
+        people, arms = Participants(enrolment.table, settings.seed), []
+        is_survival = "died" in enrolment.table.rows
+        with progress_bar("Fitting the weights", len(strategies)) as advance:
+            for done, strategy in enumerate(strategies):
+                advance(done, "")
+                arms.append(arm := Arm(strategy, people, models))
+                _warn_of_idle(arm)
+        tables = {"feasibility": feasibility(arms, people, is_survival=is_survival)}
+        if not settings.feasibility_only:
+            tables |= analyse(arms, people, models)
+            tables["contrasts"] = true_contrasts(tables["contrasts"], strategies, protocol, enrolment, settings.seed)
+        description = f"{enrolment.source}: {people.count:,} eligible stays of {people.person.max() + 1:,} people."
+        if writes_report:
+            about = _about(enrolment, protocol, strategies, settings, models) | {"description": description}
+            if not settings.feasibility_only:
+                about |= {
+                    "scale": observed_outcomes(enrolment.table)[1],
+                    "follow_up": describing.follow_up(arms, people),
+                }
+            described = {
+                "flow": describing.flow(enrolment),
+                "characteristics": describing.table_one(arms, people, list(protocol.variables if protocol else ())),
+                "steps": by_step(arms, people),
+                "balance": balance(arms, people),
+            }
+            with stored_folder(out, KIND) as draft:
+                write_trial(draft.path, tables | described, about | {"messages": recorded_warnings()})
+                draft.manifest = {"description": description, "settings": settings.model_dump(mode="json")}
+        return Trial(out if writes_report else None, description, is_survival, **tables, warnings=recorded_warnings())
+
+
+def _check_strategies(functions: Mapping[str, StrategyFunction], protocol: Protocol | None) -> None:
+    taken = [USUAL_CARE, *(protocol.doses if protocol else ())]
+    if not 0 < len(functions) + len(taken) - 1 <= MOST_STRATEGIES:
+        raise WardroundError(
+            f"A trial takes 1 to {MOST_STRATEGIES} strategies, from a protocol or as functions by name."
+        )
+    for name, function in functions.items():
+        if name in taken or not isinstance(name, str):
+            raise WardroundError(f"A strategy cannot be called {name!r}. Give each a name of its own.")
+        if not callable(function):
+            raise WardroundError(
+                f"The strategy '{name}' is no function. Give one from rows to the doses that it changes."
+            )
+
+
+def _of_protocol(protocol: Protocol | None, enrolment: Enrolment) -> list[Strategy]:
+    if not protocol:
+        return []
+    hours = enrolment.step_hours
+    return [
+        Strategy(name, applying.strategy(doses, hours), protocol.decisions(name, hours))
+        for name, doses in protocol.doses.items()
+    ]
+
+
+def _warn_of_idle(arm: Arm) -> None:
+    name, steps = arm.strategy.name, arm.strategy.steps
+    if not arm.is_changed.any():
+        warn(f"The strategy '{name}' changes no logged dose, so it is usual care.")
+    if len(arm.steps) < steps:
+        warn(f"The strategy '{name}' lasts {steps} decisions, and no stay has more than {len(arm.steps)}.")
+    if arm.ratio.max() == 0:
+        warn(f"Nobody got what '{name}' assigns. Check its doses and their units.")
+
+
+def _about(
+    enrolment: Enrolment,
+    protocol: Protocol | None,
+    strategies: list[Strategy],
+    settings: TrialSettings,
+    models: NuisanceModels,
+) -> dict[str, Any]:
+    table = enrolment.table
+    return {
+        "protocol": protocol,
+        "strategies": strategies,
+        "step_hours": enrolment.step_hours if table.step_hours or protocol else None,
+        "source": enrolment.source,
+        "outcome": enrolment.outcome,
+        "is_survival": "died" in table.rows,
+        "is_synthetic": bool(table.cohort.get("synthetic")),
+        "variables": [*table.features, *table.acuities],
+        "treatments": table.treatments,
+        "seed": settings.seed,
+        "versions": versions("scikit-learn"),
+        "checksums": enrolment.checksums,
+        **models.names,
+    }
