@@ -60,3 +60,13 @@ def said(work, *arguments, **named):
         warnings.simplefilter("always", wardround.WardroundWarning)
         result = work(*arguments, **named)
     return result, "\n".join(str(each.message) for each in caught)
+
+
+def so_far(steps, moments):
+    """What a cohort knew up to each stay's moment."""
+    known = steps[steps["time"] <= steps["stay_id"].map(moments)]
+    return known.drop(columns=["fluid_ml", "vasopressor", "died", "end_reason"]).reset_index(drop=True)
+
+
+def steps_of(folder, out, **settings):
+    return pd.read_parquet(wardround.sepsis_cohort(folder, out, **settings).path / "steps.parquet")

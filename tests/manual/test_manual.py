@@ -15,7 +15,7 @@ from wardround.cli import app
 from wardround.files.settings import Settings
 
 ROOT = Path(__file__).parents[2]
-PAGES = "study trials protocols cohort tables models guided walkthrough evaluation encounters encounter-models"
+PAGES = "study trials protocols sources cohort tables models guided walkthrough evaluation encounters encounter-models"
 PAGES += " console scale simulators python"
 BRIEF = {"epochs": 1, "max_updates": 1, "width": 8, "critic_features": 8, "seeds": 1, "folds": 1}
 BRIEF |= {"learn_links": False, "tasks": ["medications"]}
@@ -68,8 +68,11 @@ def test_every_example_runs(data, tmp_path, monkeypatch):
             if not line.startswith("wardround ") or line in ran:
                 continue
             words = shlex.split(line, comments=True)[1:]
-            if words[0] in ("fetch", "serve", "demo"):
+            if words[0] in ("fetch", "serve", "demo") or words == ["check", "example"]:
                 command.commands[words[0]].make_context(words[0], words[1:])
+            elif page.stem == "sources":
+                # The tests of the sources run these.
+                command.commands["sepsis"].commands[words[1]].make_context(words[1], words[2:])
             else:
                 assert not command.main(words, standalone_mode=False), line
             ran.add(line)

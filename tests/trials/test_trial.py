@@ -120,3 +120,25 @@ def test_from_the_raw_demo_one_command_gives_a_report_that_cannot_tell(data, tmp
     assert "Albumin" in page.inner_text("#characteristics")
     assert "hydrocortisone" in page.text_content("#doses")
     assert "+0.1 (-4.7 to +4.9)" in page.inner_text("#real-trial")
+
+
+def test_a_further_source_gets_the_same_trial_by_hospital_and_its_lacks_are_named(tmp_path, visit):
+    further = (
+        two_steps(900, seed=1)
+        .drop(columns="frail")
+        .assign(
+            age=60,
+            site=lambda rows: np.where(rows["stay_id"] < 880, np.where(rows["stay_id"] % 2, "North", "South"), "Tiny"),
+        )
+    )
+    further.to_csv(tmp_path / "further.csv", index=False)
+    treat = {"treat": lambda rows: {"action": 1}}
+    trial = wardround.sepsis_trial(two_steps(600), treat, tmp_path / "out", 2, validate_on=[tmp_path / "further.csv"])
+    assert trial.validations[0].contrasts["verdict"].tolist() == ["better"]
+    assert trial.validations[0].sites.dropna()["site"].tolist() == ["North", "South"]
+    assert "lacks, or seldom knows: frail" in visit(tmp_path / "out/report.html").inner_text("body")
+    evaluation = wardround.sepsis_evaluate(
+        further, lambda rows: np.full((len(rows), 2), 0.5), tmp_path / "e", external=True
+    )
+    assert evaluation.subgroups["group"].tolist() == ["site: North", "site: South"]
+    assert "North" in visit(tmp_path / "e/report.html").inner_text("#sites")

@@ -34,7 +34,7 @@ def sepsis_cohort(
     protocol: Location | None = None,
     **settings: Any,
 ) -> Cohort:
-    """Write the Sepsis-3 cohort of a MIMIC-III or MIMIC-IV folder. `settings` override the TOML file `config`.
+    """Write the Sepsis-3 cohort of a source's folder. `settings` override the TOML file `config`.
 
     A `protocol` adds eligibility rules, variables and treatments. Both override its own settings.
     `memory`, such as "2GB", caps DuckDB. The raw rows are kept for the next time in the folder `cache`, unless "none".
@@ -48,6 +48,25 @@ def sepsis_cohort(
     asked = Protocol(protocol) if protocol else None
     chosen = CohortSettings.gather(settings, config, asked.settings if asked else None)
     return build_cohort(Path(source), Path(out), chosen, resources, asked)
+
+
+@recording_warnings()
+def sepsis_records(
+    source: Location,
+    out: Location,
+    *,
+    time_zone: str | None = None,
+    memory: str | int | None = None,
+    cache: Location | None = None,
+) -> Path:
+    """Write any source's records as long tables, in our names and units."""
+    from wardround.cohorts.settings import CohortSettings
+    from wardround.sources.long.writing import write_long_tables
+    from wardround.sources.resources import Resources
+
+    zone = CohortSettings.gather({"time_zone": time_zone}).time_zone
+    write_long_tables(Path(source), Path(out), Resources.gather({"memory": memory, "cache": cache}), zone)
+    return Path(out)
 
 
 @recording_warnings()
@@ -172,12 +191,15 @@ def sepsis_evaluate(
     from wardround.evaluation.settings import EvaluationSettings
     from wardround.evaluation.targets.target_policy import named_treatments, open_targets
     from wardround.files.folders import stored_folder
+    from wardround.studies.sepsis.inputs import as_a_table
     from wardround.trajectories.reading import read_for_training
 
     chosen = EvaluationSettings.gather(settings)
     nuisance = NuisanceModels.gather({"propensity_model": propensity_model, "outcome_model": outcome_model})
     targets, predictor = open_targets(models, goals, goal_rule, greedy, device)
-    table = read_for_training(data, chosen.treatments or named_treatments(targets), needs_outcomes=False)
+    cards = [each.model.card for each in targets if each.model]
+    with as_a_table(data, cards[0].cohort if cards else {}) as source:
+        table = read_for_training(source, chosen.treatments or named_treatments(targets), needs_outcomes=False)
     if out is None:
         return evaluate(table, targets, predictor, chosen, nuisance)
     from wardround.report.evaluation.page import write_evaluation

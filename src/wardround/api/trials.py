@@ -40,7 +40,7 @@ def sepsis_trial(
     from wardround.cohorts.protocol.protocol import Protocol
     from wardround.evaluation.nuisance.choice import NuisanceModels
     from wardround.sources.resources import Resources
-    from wardround.studies.trial.trial import TrialSettings, run_trial
+    from wardround.studies.trial.trial import Question, TrialSettings, run_trial
 
     if not isinstance(strategies or {}, Mapping):
         raise WardroundError("Give the strategies as a dict of functions by name, or a protocol's file as protocol.")
@@ -52,7 +52,10 @@ def sepsis_trial(
     asked = Protocol(protocol) if protocol else None
     with TemporaryDirectory() if out is None else nullcontext(str(out)) as folder:
         return run_trial(
-            data, strategies or {}, asked, Path(folder), chosen, resources, models, writes_report=out is not None
+            data,
+            Question(strategies or {}, asked, chosen, resources, models),
+            Path(folder),
+            writes_report=out is not None,
         )
 
 

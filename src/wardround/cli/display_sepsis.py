@@ -118,3 +118,6 @@ def study(result: Study) -> None:
     print(result.description)
     print(f"Ran {len(result.ran)} jobs, and found {len(result.reused)} finished.")
     evaluation(result.evaluation, result.path, result.truth)
+    for place, each in enumerate(result.validations, start=1):
+        print(f"\nValidation source {place}.")
+        evaluation(each, result.path / "validation" / str(place) / "evaluation")

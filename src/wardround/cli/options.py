@@ -48,6 +48,11 @@ Outcome = Annotated[str | None, Option(help="Death by when: hospital (default), 
 ProtocolFile = Annotated[
     str | None, Option(metavar="FILE", help="A protocol: a TOML file, or a ready one, clovers or classic.")
 ]
+Source = Annotated[Path, Argument(help="A folder of MIMIC-III, MIMIC-IV, eICU, CLIF or long tables.")]
+SourceOrData = Annotated[Path, Argument(help="A source's raw folder, a cohort folder, or a trajectory table.")]
+Infection = Annotated[str | None, Option(help="Suspected by an antibiotic with a culture, or by antibiotics alone.")]
+TimeZone = Annotated[str | None, Option(help="Of long tables' times that state none, such as Europe/Paris.")]
+ValidateOn = Annotated[list[Path] | None, Option(help="A further source to validate on. Repeat it for each.")]
 Window = Annotated[str | None, Option(help="onset (default), or paper, which is retrospective.")]
 Epochs = Annotated[int | None, Option(help="Passes over the training stays, at most.")]
 MaxUpdates = Annotated[int | None, Option(help="Stop training after this many batches.")]

@@ -22,6 +22,7 @@ from wardround.cli.options import (
     GoalValues,
     Greedy,
     Ignore,
+    Infection,
     Jobs,
     MaxUpdates,
     Memory,
@@ -33,10 +34,14 @@ from wardround.cli.options import (
     PropensityModel,
     ProtocolFile,
     Seed,
+    Source,
+    SourceOrData,
     SplitSeed,
     Stay,
     Threads,
+    TimeZone,
     Treatments,
+    ValidateOn,
     VasopressorEdges,
     Window,
     own,
@@ -51,11 +56,13 @@ app = Typer(no_args_is_help=True, help="Cohorts, dosing policies, recommendation
 
 @app.command()
 def cohort(
-    source: Annotated[Path, Argument(help="A MIMIC-III or MIMIC-IV folder, as downloaded.")],
+    source: Source,
     out: OutFolder,
     protocol: ProtocolFile = None,
     outcome: Outcome = None,
     window: Window = None,
+    infection: Infection = None,
+    time_zone: TimeZone = None,
     step_hours: Annotated[float | None, Option(help="Hours between decisions. Default: 4.")] = None,
     max_steps: Annotated[int | None, Option(help="Decisions in a stay, at most. Default: enough for 80 hours.")] = None,
     first_stay_only: Annotated[bool | None, Option("--first-stay-only", help="Only a person's first ICU stay.")] = None,
@@ -78,6 +85,8 @@ def cohort(
         protocol=protocol,
         outcome=outcome,
         window=window,
+        infection=infection,
+        time_zone=time_zone,
         step_hours=step_hours,
         max_steps=max_steps,
         memory=memory,
@@ -90,6 +99,14 @@ def cohort(
         split_seed=split_seed,
     )
     display_sepsis.cohort(built)
+
+
+@app.command()
+def records(
+    source: Source, out: OutFolder, time_zone: TimeZone = None, memory: Memory = None, cache: Cache = None
+) -> None:
+    """Write a source's records as long tables."""
+    print(f"Wrote {wardround.sepsis_records(source, out, time_zone=time_zone, memory=memory, cache=cache)}.")
 
 
 @app.command()
@@ -309,7 +326,7 @@ def export(
 
 @app.command()
 def study(
-    source: Annotated[Path, Argument(help="A MIMIC folder as downloaded, a cohort folder, or a trajectory table.")],
+    source: SourceOrData,
     out: OutFolder,
     protocol: ProtocolFile = None,
     preset: Annotated[str | None, Option(help="quick, default or paper.")] = None,
@@ -324,6 +341,9 @@ def study(
     ] = None,
     outcome: Outcome = None,
     window: Window = None,
+    infection: Infection = None,
+    time_zone: TimeZone = None,
+    validate_on: ValidateOn = None,
     split_seed: SplitSeed = None,
     treatment: Treatments = None,
     fluid_edges: FluidEdges = None,
@@ -364,6 +384,9 @@ def study(
         cross_fit_folds=cross_fit_folds,
         outcome=outcome,
         window=window,
+        infection=infection,
+        time_zone=time_zone,
+        validate_on=validate_on,
         split_seed=split_seed,
         treatments=parse_treatments(treatment),
         fluid_edges=split_list(fluid_edges),

@@ -8,18 +8,35 @@ from typer import Argument, Option
 
 import wardround
 from wardround.cli.display import print_table
-from wardround.cli.options import Cache, Columns, Ignore, Memory, OutcomeModel, OutFolder, PropensityModel, Seed, own
+from wardround.cli.options import (
+    Cache,
+    Columns,
+    Ignore,
+    Infection,
+    Memory,
+    OutcomeModel,
+    OutFolder,
+    PropensityModel,
+    Seed,
+    SourceOrData,
+    TimeZone,
+    ValidateOn,
+    own,
+)
 
 if TYPE_CHECKING:
     from wardround.studies.trial.trial import Trial
 
 
 def trial(
-    source: Annotated[Path, Argument(help="A MIMIC folder as downloaded, a cohort folder, or a trajectory table.")],
+    source: SourceOrData,
     protocol: Annotated[str, Option(metavar="FILE", help="A TOML file, or a ready protocol: clovers or classic.")],
     out: OutFolder,
     feasibility_only: Annotated[bool, Option("--feasibility-only", help="Stop before any outcome is used.")] = False,
     treatment: Annotated[list[str] | None, Option(help="A table's treatment column. Repeat it for each.")] = None,
+    validate_on: ValidateOn = None,
+    infection: Infection = None,
+    time_zone: TimeZone = None,
     seed: Seed = 0,
     propensity_model: PropensityModel = None,
     outcome_model: OutcomeModel = None,
@@ -35,6 +52,9 @@ def trial(
         protocol=protocol,
         feasibility_only=feasibility_only,
         treatments=treatment,
+        validate_on=validate_on,
+        infection=infection,
+        time_zone=time_zone,
         seed=seed,
         propensity_model=propensity_model,
         outcome_model=outcome_model,
@@ -93,3 +113,6 @@ def show(result: "Trial") -> None:
         for why in dict.fromkeys(row["why"] for row in contrasts if math.isnan(row["difference"])):
             print(why)
     print(f"The report is {Path(result.path or '') / 'report.html'}")
+    for place, each in enumerate(result.validations, start=1):
+        print(f"\nValidation source {place}.")
+        show(each)

@@ -93,6 +93,8 @@ BEYOND_PAPER = {
 STATE = PAPER_STATE | BEYOND_PAPER
 MEASURED = {name: variable.hold_hours for name, variable in STATE.items() if variable.hold_hours is not None}
 
+IS_FEMALE = {"f": 1.0, "female": 1.0, "w": 1.0, "woman": 1.0, "m": 0.0, "male": 0.0, "man": 0.0}
+
 # Usual adult reference ranges, for display only. A laboratory's own may differ.
 NORMAL = {
     "mean_bp": (65, 105),

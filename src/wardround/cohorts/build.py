@@ -9,15 +9,15 @@ import pandas as pd
 from wardround.clinical.optional import LABORATORY
 from wardround.clinical.outcomes import OUTCOME_WORDS
 from wardround.clinical.variables import STATE
-from wardround.cohorts.checks import check_cohort, check_protocol
+from wardround.cohorts.checks import check_cohort, check_doses, check_protocol
 from wardround.cohorts.protocol.protocol import Protocol
-from wardround.cohorts.selection import EXCLUSIONS
+from wardround.cohorts.selection import CUT_SHORT, rules_applied
 from wardround.cohorts.settings import CohortSettings
 from wardround.cohorts.steps import cohort_tables
 from wardround.files.errors import WardroundError, listed, recorded_warnings, warn
 from wardround.files.folders import stored_folder
 from wardround.files.outputs import write_csv
-from wardround.sources.attrition import CONTRADICTORY, attrition
+from wardround.sources.attrition import attrition
 from wardround.sources.reader import Reader, open_reader
 from wardround.sources.resources import Resources
 from wardround.trajectories.sepsis import DOSES
@@ -44,13 +44,16 @@ def reader_for(folder: Path, settings: CohortSettings, protocol: Protocol | None
         if settings.window == "paper":
             raise WardroundError("The paper's window starts with hindsight, so a protocol cannot use it. Leave it out.")
     wanted = protocol.wanted if protocol else None
-    return open_reader(folder, reads_storetime=settings.chart_time == "storetime", wanted=wanted)
+    return open_reader(
+        folder, reads_storetime=settings.chart_time == "storetime", wanted=wanted, time_zone=settings.time_zone
+    )
 
 
 def build_cohort(
     folder: Path, out: Path, settings: CohortSettings, resources: Resources, protocol: Protocol | None = None
 ) -> Cohort:
     source = reader_for(folder, settings, protocol)
+    settings = settings.model_copy(update={"infection": settings.infection or source.infection})
     with stored_folder(out, "sepsis cohort") as draft:
         work = partial(cohort_tables, settings=settings, protocol=protocol)
         parts, dispositions = source.map(work, draft.path / "scratch", resources)
@@ -61,13 +64,14 @@ def build_cohort(
         description = _describe("Synthetic hospital" if source.is_synthetic else source.name, steps, settings)
         if protocol and protocol.rules:
             description += f" Eligible at time zero: {'; '.join(protocol.rules)}."
-        removed = attrition(stays["reason"], "all ICU stays", [*EXCLUSIONS, *(protocol.exclusions if protocol else ())])
-        removed = removed[(removed["rule"] != CONTRADICTORY) | (removed["removed"] > 0)].reset_index(drop=True)
-        if unknown := set(settings.exclude_stays) - set(stays["stay_id"]):
+        rules = rules_applied(stays["reason"], protocol.exclusions if protocol else ())
+        removed = attrition(stays["reason"], "all ICU stays", rules)
+        if unknown := set(map(str, settings.exclude_stays)) - set(stays["stay_id"].astype(str)):
             warn(f"{len(unknown):,} stays to exclude are not in the database.", f"They are {listed(sorted(unknown))}.")
         if not stays.pop("died_after_discharge").any() and settings.outcome != "hospital" and not source.is_synthetic:
             warn(f"{source.name} has no death after discharge, so the outcome '{settings.outcome}' misses any.")
         check_cohort(stays, coverage := _coverage(steps, protocol), dispositions)
+        check_doses(steps, stays, settings)
         if protocol:
             check_protocol(steps, protocol)
         cohort = Cohort(out, description, removed, coverage, dispositions)
@@ -78,6 +82,8 @@ def build_cohort(
             write_csv(getattr(cohort, name), draft.path / f"{name}.csv")
         draft.manifest = {
             "database": source.name,
+            "version": source.version,
+            "cut_short": steps["stay_id"][steps["end_reason"] == CUT_SHORT].nunique(),
             "synthetic": source.is_synthetic,
             "description": description,
             "retrospective": settings.window == "paper",
@@ -100,6 +106,8 @@ def _describe(database: str, steps: pd.DataFrame, settings: CohortSettings) -> s
         f"{settings.max_steps * settings.step_hours:g} hours. "
         f"Outcome: {OUTCOME_WORDS[settings.outcome]} ({stays['died'].sum():,} stays)."
     )
+    if settings.infection == "antibiotics":
+        text += " Infection is suspected at any antibiotic, with or without a culture."
     if settings.chart_time == "storetime":
         text += " Bedside rows count from when they were stored."
     if settings.window == "paper":

@@ -3,11 +3,15 @@
 import pandas as pd
 
 from wardround.cohorts.protocol.protocol import Protocol
+from wardround.cohorts.selection import CUT_SHORT
+from wardround.cohorts.settings import CohortSettings
 from wardround.files.errors import listed, warn
 from wardround.sources.attrition import CONTRADICTORY
+from wardround.trajectories.sepsis import DOSES, USUAL_TREATMENTS
 from wardround.trajectories.splits import FEWEST_STAYS
 
 _UNREADABLE = ("implausible value", "unknown unit")
+_FEWEST_STAYS_TO_JUDGE, _LEAST_SHARE_TREATED = 20, (0.5, 0.02)
 _FEWEST_ROWS, _MOST_UNREADABLE, _MOST_REPEATED = 10, 0.25, 0.01
 
 
@@ -25,6 +29,23 @@ def check_cohort(stays: pd.DataFrame, coverage: pd.DataFrame, rows: pd.DataFrame
     _check_rows(rows[rows["itemid"].notna() & (rows["fate"] != "not near an ICU stay")])
     if (included := stays["included"].sum()) < FEWEST_STAYS:
         warn(f"The cohort has {included} stays: too few to learn a policy from, but enough to try the commands.")
+
+
+def check_doses(steps: pd.DataFrame, stays: pd.DataFrame, settings: CohortSettings) -> None:
+    if settings.infection == "culture" and not stays["sepsis3"].any():
+        warn("No stay meets Sepsis-3. If the source has no cultures, give --infection antibiotics.")
+    if cut := steps["stay_id"][steps["end_reason"] == CUT_SHORT].nunique():
+        warn(
+            f"{cut:,} stays have a vasopressor whose dose is unknown, such as a pump rate with no concentration. Their "
+            "decisions end where it starts, and their outcomes still count. Such doses are under-represented."
+        )
+    given = (steps.groupby("stay_id")[list(DOSES)].max() > 0).mean()
+    if steps["stay_id"].nunique() >= _FEWEST_STAYS_TO_JUDGE:
+        for name in (each for each, least in zip(DOSES, _LEAST_SHARE_TREATED, strict=True) if given[each] < least):
+            warn(
+                f"Only {given[name]:.0%} of the stays have any {USUAL_TREATMENTS[name].name}, so the source may not "
+                "record it. No row is read as none given, which makes any policy or trial about it wrong."
+            )
 
 
 def check_protocol(steps: pd.DataFrame, protocol: Protocol) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from wardround.arrays import Floats
 from wardround.clinical import sofa
 from wardround.cohorts.coma_scale import coma_scale
 from wardround.cohorts.organ_failure import Findings, end_of_hour, findings
@@ -13,9 +14,9 @@ from wardround.sources.records import DAY, HOUR, MINUTE
 _LAST_MINUTE_OF_DAY = DAY - MINUTE
 
 
-def sepsis3(timeline: Timeline) -> pd.DataFrame:
+def sepsis3(timeline: Timeline, *, needs_culture: bool = True) -> pd.DataFrame:
     """For each stay: `suspected`; and, if it is septic, its `suspicion`, `sofa_hour` and `known` moments."""
-    pairs = _suspicions(timeline)
+    pairs = _suspicions(timeline) if needs_culture else _antibiotics_alone(timeline)
     hours = hourly_sofa(timeline)
     raised = hours[hours["sofa"] >= 2]
     rise_known = Series(floats(raised["end"]), floats(raised["known"]))
@@ -25,6 +26,17 @@ def sepsis3(timeline: Timeline) -> pd.DataFrame:
 
     septic = pairs.dropna().groupby("stay").min().reindex(timeline.stays.index)
     return septic.assign(suspected=timeline.stays.index.isin(pairs["stay"]))
+
+
+def _antibiotics_alone(timeline: Timeline) -> pd.DataFrame:
+    """Each one, however long it then goes on: to ask for a course of some days would look ahead."""
+    given = floats(timeline.antibiotics["time"])
+    return pd.DataFrame({"stay": timeline.stay_at(given), "suspicion": given, "known": _order_known(timeline)})
+
+
+def _order_known(timeline: Timeline) -> Floats:
+    is_dated = timeline.antibiotics["date_only"].to_numpy(dtype=bool)
+    return np.asarray(floats(timeline.antibiotics["time"]) + is_dated * _LAST_MINUTE_OF_DAY, dtype=float)
 
 
 def _suspicions(timeline: Timeline) -> pd.DataFrame:
@@ -46,11 +58,10 @@ def _suspicions(timeline: Timeline) -> pd.DataFrame:
     culture_known = np.fmin(
         np.fmin(timed_before, timed_after), np.fmin(dated_before, dated_after) + _LAST_MINUTE_OF_DAY
     )
-    order_known = given + timeline.antibiotics["date_only"].to_numpy(dtype=bool) * _LAST_MINUTE_OF_DAY
     pairs = {
         "stay": timeline.stay_at(given),
         "suspicion": np.where(np.isnan(culture_before), given, culture_before),
-        "known": np.maximum(order_known, culture_known),
+        "known": np.maximum(_order_known(timeline), culture_known),
     }
     return pd.DataFrame(pairs).dropna()
 

@@ -1,9 +1,10 @@
 """The choices that define a cohort."""
 
 import math
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+from zoneinfo import available_timezones
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from wardround.clinical.outcomes import Outcome
 from wardround.files.settings import Settings
@@ -13,6 +14,12 @@ IntubatedGcs = Literal["carry", "normal", "lowest"]
 
 def _steps_of_usual_follow_up(settings: dict[str, Any]) -> int:
     return math.ceil(80 / float(settings.get("step_hours", 4)))
+
+
+def _a_zone(name: str) -> str:
+    if name not in available_timezones():
+        raise ValueError("give a zone's name, such as UTC or America/New_York")
+    return name
 
 
 class CohortSettings(Settings):
@@ -27,7 +34,7 @@ class CohortSettings(Settings):
     """Decisions in a stay, at most. Default: as many as cover 80 hours."""
     first_stay_only: bool = False
     """Keep only each person's first ICU stay, septic or not."""
-    exclude_stays: tuple[int, ...] = ()
+    exclude_stays: tuple[Annotated[int | str, Field(union_mode="left_to_right")], ...] = ()
     """Stay ids to leave out."""
     intubated_gcs: IntubatedGcs = "carry"
     """GCS while intubated: the total from before; 15, as mimic-code has it; or a verbal score of 1."""
@@ -35,5 +42,10 @@ class CohortSettings(Settings):
     """A step's highest summed rate, or its time-weighted mean."""
     chart_time: Literal["charttime", "storetime"] = "charttime"
     """Bedside rows are known at the time that they are charted for, or only once they were stored."""
+    infection: Literal["culture", "antibiotics"] | None = None
+    """Infection is suspected at an antibiotic with a culture near it, or at any antibiotic. Default: `culture`; or
+    `antibiotics` for eICU, and for CLIF without cultures."""
+    time_zone: Annotated[str, AfterValidator(_a_zone)] | None = None
+    """Of long tables' times that state none, such as Europe/Paris."""
     split_seed: int = 0
     """A person's split (70/15/15) is a hash of their id and this seed."""

@@ -7,7 +7,7 @@ from wardround.arrays import Floats
 from wardround.cohorts.optional import optional_states, ordered
 from wardround.cohorts.protocol.applying import rewards, steps_to_enrol, time_zero
 from wardround.cohorts.protocol.protocol import Protocol
-from wardround.cohorts.selection import INCLUDED, died, select
+from wardround.cohorts.selection import CUT_SHORT, INCLUDED, died, select
 from wardround.cohorts.settings import CohortSettings
 from wardround.cohorts.states import states
 from wardround.cohorts.timeline import Timeline, floats
@@ -21,7 +21,7 @@ def cohort_tables(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The steps of the included stays, and a row for every stay."""
     timeline = Timeline(records)
-    selected = select(timeline, settings).join(timeline.stays[["stay_id", "patient_id"]])
+    selected = select(timeline, settings).join(timeline.stays.filter(["stay_id", "patient_id", "site"]))
     if protocol and protocol.rules:
         selected = _enrolled(timeline, selected, settings, protocol)
     selected["died"] = died(timeline.stays, settings.outcome, floats(selected["start"]))
@@ -67,7 +67,9 @@ def _steps(
     is_cut = stays["end"] - stays["start"] > settings.max_steps * length
     stays = stays.assign(
         split=split_of([str(person) for person in stays["patient_id"]], settings.split_seed, SHARES),
-        end_reason=np.select([is_cut, stays["died_in_icu"]], ["step limit", "death"], "discharge"),
+        end_reason=np.select(
+            [is_cut, stays["has_unknown_dose"], stays["died_in_icu"]], ["step limit", CUT_SHORT, "death"], "discharge"
+        ),
     )
     rows, moments = _rows(stays, length, settings.max_steps + 1)
     step, until = rows["step"].to_numpy(), moments + length
@@ -93,6 +95,7 @@ def _steps(
         },
         "died": rows["died"],
         "end_reason": rows["end_reason"],
+        **({"site": rows["site"]} if "site" in rows else {}),
     }
     if settings.window == "paper":
         # Text, so that it never becomes a state: it is hindsight.

@@ -21,7 +21,8 @@ EVER = _SPACING // 4
 class Timeline:
     def __init__(self, records: Records) -> None:
         self._stay_ids = pd.Index(records.stays["stay_id"])
-        self.stays = self._shifted(records.stays, "entered", "left", "death_time").reset_index(drop=True)
+        stays = records.stays.assign(doses_known_until=records.stays.get("doses_known_until", np.nan))
+        self.stays = self._shifted(stays, "entered", "left", "death_time", "doses_known_until").reset_index(drop=True)
         self.fluids = self._shifted(records.fluids, "start", "stop")
         self.vasoactives = self._shifted(records.vasoactives, "start", "stop")
         self.antibiotics = self._shifted(records.antibiotics, "time")

@@ -2,9 +2,10 @@
 
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from difflib import get_close_matches
 from typing import TypeVar
 
 Choice = TypeVar("Choice", bound=str)
@@ -77,6 +78,19 @@ def gathered_warnings() -> Iterator[list[str]]:
         _is_quiet.reset(token)
 
 
+@contextmanager
+def warnings_about(subject: str) -> Iterator[None]:
+    """Those of some other data than the result's own, which are then passed on under its name."""
+    token = _records.set(())
+    try:
+        with gathered_warnings() as record:
+            yield
+    finally:
+        _records.reset(token)
+    for message in record:
+        warn(f"{subject}: {message}")
+
+
 def require_one_of(what: str, given: str, choices: Iterable[Choice]) -> Choice:
     for choice in choices:
         if choice == given:
@@ -89,3 +103,8 @@ def listed(names: Iterable[object], most: int = 12) -> str:
     every = list(names)
     rest = f" and {len(every) - most:,} more" if len(every) > most else ""
     return ", ".join(map(str, every[:most])) + rest
+
+
+def nearest(name: str, known: Collection[str]) -> str:
+    """A suggestion to end a message with."""
+    return "".join(f" Did you mean '{each}'?" for each in get_close_matches(name.lower(), known, 1, 0.5))

@@ -1,8 +1,9 @@
 """What a source of records is, and finding the one that can read a folder."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 import pandas as pd
 
@@ -21,9 +22,23 @@ class Reader:
     is_synthetic = False
     is_fallback: ClassVar[bool] = False
     """Whether it is given a folder that no reader recognises, to say what that lacks."""
+    infection: Literal["culture", "antibiotics"] = "culture"
+    """Its usual rule for suspected infection."""
 
-    def __init__(self, folder: Path, *, reads_storetime: bool = False, wanted: Wanted | None = None) -> None:
-        self.folder, self.wanted = folder, wanted or Wanted()
+    def __init__(
+        self, folder: Path, *, reads_storetime: bool = False, wanted: Wanted | None = None, time_zone: str | None = None
+    ) -> None:
+        self.folder, self.reads_storetime, self.wanted, self.time_zone = (
+            folder,
+            reads_storetime,
+            wanted or Wanted(),
+            time_zone,
+        )
+
+    @property
+    def version(self) -> str:
+        """As the folder's name gives it, which is how PhysioNet's downloads are laid out."""
+        return "".join(re.findall(r"\d+(?:\.\d+)+", self.folder.resolve().name)[-1:])
 
     @staticmethod
     def recognises(folder: Path) -> bool:
@@ -47,7 +62,7 @@ class Reader:
         return [work(self.records())], pd.DataFrame(columns=DISPOSITION_COLUMNS)
 
 
-def open_reader(folder: Path, *, reads_storetime: bool = False, wanted: Wanted | None = None) -> Reader:
+def open_reader(folder: Path, **options: Any) -> Reader:
+    """`options` are a reader's."""
     readers: list[type[Reader]] = sorted(discover("wardround.sources", "READERS"), key=lambda each: each.is_fallback)
-    chosen = next(each for each in readers if each.is_fallback or each.recognises(folder))
-    return chosen(folder, reads_storetime=reads_storetime, wanted=wanted)
+    return next(each for each in readers if each.is_fallback or each.recognises(folder))(folder, **options)

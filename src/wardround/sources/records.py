@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from wardround.arrays import Flags, Floats
 from wardround.clinical.optional import LABORATORY
 from wardround.clinical.variables import STATE
 
@@ -36,7 +37,8 @@ class Records:
 
     stays: pd.DataFrame
     """patient_id, entered, left, age, female, readmission, died_in_hospital, and death_time, which is
-    only a date for a death after discharge. has_contradiction marks times that cannot all be true."""
+    only a date for a death after discharge. has_contradiction marks times that cannot all be true. Optionally: site;
+    excluded, a reader's own reason to leave it out; and doses_known_until, when a vasopressor of unknown dose began."""
 
     measurements: pd.DataFrame
     """signal, time (taken), known (reported), value, plausible, same_admission. A signal is a measured
@@ -68,15 +70,24 @@ class Records:
         stays = _completed(stays, "stays")
         events = {name: _completed(tables.get(name, _no_rows(name)), name) for name in _REQUIRED}
         rows = events["measurements"]
-        low, high = (
-            rows["signal"].map({name: getattr(each, end) for name, each in (STATE | LABORATORY).items()})
-            for end in ("low", "high")
-        )
-        is_plausible = (
-            rows["value"].notna() & ~(rows["value"] < low.astype(float)) & ~(rows["value"] > high.astype(float))
-        )
-        events["measurements"] = rows.assign(known=rows.get("known", rows["time"]), plausible=is_plausible)
+        plausible = rows.get("plausible", is_plausible(rows["signal"], rows["value"].to_numpy(dtype=float)))
+        events["measurements"] = rows.assign(known=rows.get("known", rows["time"]), plausible=plausible)
         return cls(stays, **events)
+
+
+_LIMITS = {name: (each.low, each.high) for name, each in (STATE | LABORATORY).items()} | {
+    "gcs_eye": (1, 4),
+    "gcs_motor": (1, 6),
+    "gcs_verbal": (INTUBATED, 5),
+    # Bladder irrigant is negative.
+    "urine": (-50_000, 4999),
+}
+
+
+def is_plausible(signals: "pd.Series[str]", values: Floats) -> Flags:
+    place, names = pd.factorize(signals)
+    low, high = np.array([_LIMITS.get(name, (-np.inf, np.inf)) for name in names], dtype=float).reshape(-1, 2)[place].T
+    return np.asarray((low <= values) & (values <= high))
 
 
 _REQUIRED = {

@@ -13,6 +13,8 @@ from wardround.files.findings import gathered_faults
 from wardround.files.folders import stored_kind
 from wardround.files.frames import TableLike, path_of
 from wardround.files.reading import Form, read_table
+from wardround.sources.long.drafting import check_long_tables
+from wardround.sources.long.reader import LongTables
 from wardround.trajectories import checks as sepsis_checks
 from wardround.trajectories import reading as steps
 from wardround.trajectories.table import Trajectories
@@ -25,8 +27,11 @@ def check(data: TableLike, treatments: Collection[str]) -> pd.DataFrame:
     found = []
     with gathered_warnings() as notes, gathered_faults() as faults:
         try:
-            table = _read(data, treatments)
-            found = [] if faults else _findings(table)
+            if (path := path_of(data)) and LongTables.recognises(path):
+                found = check_long_tables(path)
+            else:
+                table = _read(data, treatments)
+                found = [] if faults else _findings(table)
         except WardroundError as error:
             found = [("error", str(error))]
     said = [*(("note", each) for each in notes), *(("error", each) for each in faults.values()), *found]

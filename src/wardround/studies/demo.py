@@ -22,7 +22,7 @@ from wardround.studies.encounters.study import run_study as run_encounter_study
 from wardround.studies.jobs import Jobs
 from wardround.studies.sepsis.plan import SepsisPlan
 from wardround.studies.sepsis.study import Study, run_study
-from wardround.studies.trial.trial import Trial, TrialSettings, run_trial
+from wardround.studies.trial.trial import Question, Trial, TrialSettings, run_trial
 from wardround.studies.workers import Workers
 
 _FEWEST_STAYS = 100
@@ -52,16 +52,8 @@ def run_demo(out: Path, stays: int, seed: int, device: str) -> Demo:
             hospital.path, out / "encounters", EncounterPlan.gather(quick), device, workers
         )
 
-        trial = run_trial(
-            hospital.path,
-            {},
-            Protocol("clovers"),
-            out / "trial",
-            TrialSettings(seed=seed),
-            plan.resources,
-            plan.nuisance,
-            writes_report=True,
-        )
+        question = Question({}, Protocol("clovers"), TrialSettings(seed=seed), plan.resources, plan.nuisance)
+        trial = run_trial(hospital.path, question, out / "trial")
 
         policy = load_policy(study.models["medt"], device)
         held_out = pd.read_parquet(study.path / "cohort" / "steps.parquet").query("split == 'test'")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from wardround.arrays import Floats
+from wardround.clinical.variables import IS_FEMALE
 from wardround.files.errors import WardroundError, listed, warn
 from wardround.files.people import person_column
 from wardround.files.tables import Table
@@ -19,13 +20,12 @@ _AN_ID = re.compile(
     r"|patient|subject|person|pid|uniquepid|index|level_0|rownum|__index_level_0__"
 )
 _FEWEST_TO_COUNT = 20
-_IS_FEMALE = {"f": 1.0, "female": 1.0, "w": 1.0, "woman": 1.0, "m": 0.0, "male": 0.0, "man": 0.0}
 _NO_SEX = ("", "u", "unknown", "other", "o", "x", "?")
 
 
 def state_columns(table: Table, treatments: Sequence[str], *, is_ours: bool) -> tuple[list[str], list[str], list[str]]:
     """The features, the acuity scores, and the numbers that only name a row, a stay or a place."""
-    known = {*NEVER_STATE, *treatments, person_column(table)}
+    known = {*NEVER_STATE, *treatments, person_column(table), *(["site"] if is_ours or _is_text(table, "site") else [])}
     others = [name for name in table.cells.columns if name not in known and not name.startswith("measured_")]
     acuities = sorted(name for name in others if name.startswith("acuity_"))
     numbers = sorted(name for name in others if name not in acuities and table.is_numeric(name))
@@ -37,6 +37,10 @@ def state_columns(table: Table, treatments: Sequence[str], *, is_ours: bool) -> 
             "If one is a measurement, give it another name with --column."
         )
     return [name for name in numbers if name not in ids], acuities, ids
+
+
+def _is_text(table: Table, column: str) -> bool:
+    return column in table.cells and not table.is_numeric(column)
 
 
 def _numbers_the_rows(table: Table, column: str) -> bool:
@@ -52,9 +56,9 @@ def with_sex_as_a_number(table: Table) -> Table:
     for name in table.cells.columns.intersection(["female"] if "female" in table.cells else ["sex", "gender"]):
         if not pd.api.types.is_numeric_dtype(table.cells[name]):
             words = table.text(name).str.lower()
-            if words.isin(_IS_FEMALE).any() and words.isin([*_IS_FEMALE, *_NO_SEX]).all():
+            if words.isin(IS_FEMALE).any() and words.isin([*IS_FEMALE, *_NO_SEX]).all():
                 return Table(
-                    table.name, table.cells.drop(columns=name).assign(female=words.map(_IS_FEMALE).astype(float))
+                    table.name, table.cells.drop(columns=name).assign(female=words.map(IS_FEMALE).astype(float))
                 )
     return table
 

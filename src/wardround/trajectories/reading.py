@@ -57,6 +57,11 @@ def read_unchecked(
     more = _training_columns(table, bool(cohort), allows_unknown_outcomes) | {
         name: table.parse(name)[0] for name in ids
     }
+    more |= (
+        {"site": table.text("site").array}
+        if "site" in table.cells and "site" not in (*features, *ids, *treatments)
+        else {}
+    )
     trajectories = _ordered(table, cohort, features, acuities, treatments, more)
     _check_for_training(table, trajectories, treatments)
     return trajectories

@@ -5,8 +5,7 @@ True is 1 and false is 0. A comparison with an unknown value is unknown, and `an
 
 import ast
 import operator
-from collections.abc import Callable, Collection, Mapping
-from difflib import get_close_matches
+from collections.abc import Callable, Mapping
 from functools import reduce
 from itertools import pairwise
 from typing import Any
@@ -33,11 +32,6 @@ _COMPARISONS = {
 }
 _SYNTAX = (ast.Name, ast.Constant, ast.UnaryOp, ast.BinOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Call)
 _ALLOWED = (*_SYNTAX, *_ARITHMETIC, *_COMPARISONS, ast.And, ast.Or, ast.Not, ast.Load)
-
-
-def nearest(name: str, known: Collection[str]) -> str:
-    """A suggestion to end a message with."""
-    return "".join(f" Did you mean '{each}'?" for each in get_close_matches(name.lower(), known, 1, 0.5))
 
 
 class Expression:

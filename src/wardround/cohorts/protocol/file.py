@@ -12,8 +12,7 @@ from typing import Any, NoReturn, Self, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from wardround.cohorts.protocol import sections
-from wardround.cohorts.protocol.expressions import nearest
-from wardround.files.errors import WardroundError, listed
+from wardround.files.errors import WardroundError, listed, nearest
 
 READY = ("clovers", "classic")
 _MOST_BYTES, _MOST_LINES = 50_000, 1000

@@ -7,10 +7,11 @@ from typing import Any
 
 from wardround.clinical.optional import COMORBIDITIES, DRUGS, LABORATORY, LIMITS_OF_CARE
 from wardround.clinical.variables import STATE
-from wardround.cohorts.protocol.expressions import Expression, nearest
+from wardround.cohorts.protocol.expressions import Expression
 from wardround.cohorts.protocol.file import ProtocolFile
 from wardround.cohorts.protocol.sections import Sections, VariableSection
 from wardround.cohorts.settings import CohortSettings
+from wardround.files.errors import nearest
 from wardround.sources.records import Wanted
 from wardround.trajectories.columns import NEVER_STATE
 from wardround.trajectories.scoring import SCORES

@@ -16,11 +16,12 @@ from wardround.evaluation.scale import Scale
 from wardround.evaluation.support import FEWEST_EFFECTIVE, RARE, Support
 from wardround.evaluation.verdicts import Evidence
 from wardround.learning.split import FEWEST_TO_REPORT
+from wardround.trajectories.sites import large_sites
 
 FEWEST_FOR_AN_INTERVAL = 10
 """With a smaller effective sample, a bootstrap of weights says nothing, and the interval is the whole range."""
 GAIN = ("gain", "gain_low", "gain_high")
-_OLD_AGE = 65
+SITE, _OLD_AGE = "site: ", 65
 
 
 def scale_of(fit: CrossFit) -> Scale:
@@ -96,7 +97,7 @@ class PolicyEstimates:
         return {name: np.clip(each, self._scale.lowest, self._scale.highest) for name, each in values.items()}
 
     def subgroups(self) -> Iterator[dict[str, object]]:
-        """DRL by age and by sex, where it is supported."""
+        """DRL by age, sex and hospital, where it is supported."""
         for group, is_in in _groups(self.fit.first_rows):
             (gain, size), usual = self.gains.among(is_in), self._returns[is_in].mean()
             is_supported = self.is_supported(marginalised.NAME) and size >= FEWEST_EFFECTIVE
@@ -119,3 +120,4 @@ def _groups(stays: pd.DataFrame) -> Iterator[tuple[str, Flags]]:
     ):
         if all(stays["patient_id"][is_in].nunique() >= FEWEST_TO_REPORT for is_in in division.values()):
             yield from ((group, is_in.to_numpy(dtype=bool)) for group, is_in in division.items())
+    yield from ((SITE + site, is_in) for site, is_in in large_sites(stays))

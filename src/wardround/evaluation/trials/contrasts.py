@@ -1,23 +1,25 @@
 """From each stay's figures to estimates, contrasts with simultaneous intervals, and verdicts."""
 
 import math
-from collections.abc import Mapping
-from itertools import combinations
+from collections.abc import Iterable, Mapping
+from itertools import combinations, product
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from wardround.arrays import Floats, Indices
+from wardround.arrays import Flags, Floats, Indices
+from wardround.evaluation.estimators.episodes import effective_size
 from wardround.evaluation.inference.bootstrap import ERROR_RATE, Interval
 from wardround.evaluation.scale import Scale
 from wardround.evaluation.support import Lack
-from wardround.evaluation.trials.feasibility import detectable
+from wardround.evaluation.trials.feasibility import FEWEST_EFFECTIVE, detectable
 from wardround.evaluation.verdicts import e_value, rounded_up, sign_of
 from wardround.trajectories.treatments import USUAL_CARE
 
 _DRAWS, _FOR_POWER = 100_000, stats.norm.ppf(0.8)
+_ALL = slice(None)
 OF_INTEREST = 0.05
 """Where there is no estimate, the difference that stays are counted for: of survival, or in standard deviations."""
 _SMALLEST_OF_INTEREST, _EMPTY = 0.01, Interval(math.nan, math.nan, math.nan)
@@ -49,9 +51,19 @@ class Contrasts:
     def table(self) -> pd.DataFrame:
         return pd.DataFrame([self._contrast(*pair) for pair in self._pairs])
 
-    def interval(self, by_stay: Floats, error_rate: float) -> Interval:
+    def by_site(self, sites: Iterable[tuple[str, Flags]]) -> pd.DataFrame:
+        """Each contrast within each site, where its own effective sample is enough. Nothing is corrected."""
+        rows = []
+        for (site, is_in), pair in product(sites, self._pairs):
+            is_thin = min(effective_size(self._results[name].weights[is_in]) for name in pair) < FEWEST_EFFECTIVE
+            gap = _EMPTY if is_thin or self._lack(*pair) else self.interval(self._difference(*pair), ERROR_RATE, is_in)
+            rows.append((site, is_in.sum(), *pair, *gap))
+        return pd.DataFrame(rows, columns=["site", "stays", "strategy", "versus", "difference", "low", "high"])
+
+    def interval(self, by_stay: Floats, error_rate: float, is_in: Flags | slice = _ALL) -> Interval:
         """Clustered by person. Student's t has fewer degrees of freedom where a few make most of the variance."""
-        squares = np.square(self._by_person(by_stay))
+        by_stay = by_stay[is_in]
+        squares = np.square(np.bincount(pd.factorize(self._person[is_in])[0], by_stay - by_stay.mean()))
         freedom = min(2 * squares.sum() ** 2 / (squares.var() * len(squares) or math.inf) or math.inf, len(squares))
         half = stats.t.isf(error_rate / 2, freedom) * math.sqrt(squares.sum()) / len(by_stay)
         return Interval(mean := float(by_stay.mean()), mean - half, mean + half)

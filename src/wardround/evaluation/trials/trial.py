@@ -19,6 +19,7 @@ from wardround.evaluation.trials.sequential import weighted_mean
 from wardround.files.errors import WardroundError, warn
 from wardround.files.progress import progress_bar
 from wardround.trajectories.returns import returns_to_go
+from wardround.trajectories.sites import large_sites
 from wardround.trajectories.table import Trajectories
 from wardround.trajectories.treatments import USUAL_CARE
 
@@ -36,7 +37,7 @@ def observed_outcomes(table: Trajectories) -> tuple[Floats, Scale]:
 
 
 def analyse(arms: Sequence[Arm], people: Participants, models: NuisanceModels) -> dict[str, pd.DataFrame]:
-    """estimates, contrasts and placebo."""
+    """estimates, contrasts, sites and placebo."""
     observed, scale = observed_outcomes(people.table)
     outcomes, everyone = Outcomes(people, observed, models), np.ones(people.count)
     if unknown := (~outcomes.is_known).sum():
@@ -73,5 +74,6 @@ def analyse(arms: Sequence[Arm], people: Participants, models: NuisanceModels) -
     return {
         "estimates": pd.DataFrame(estimates),
         "contrasts": contrasts.table(),
+        "sites": contrasts.by_site(large_sites(people.first_rows)),
         "placebo": pd.DataFrame(placebo, columns=["strategy", "crude", "difference", "low", "high", "fails"]),
     }

@@ -11,7 +11,7 @@ from wardround.evaluation import support, verdicts
 from wardround.evaluation.estimators import marginalised
 from wardround.evaluation.estimators.episodes import estimators
 from wardround.evaluation.inference import bootstrap
-from wardround.evaluation.inference.estimates import GAIN
+from wardround.evaluation.inference.estimates import GAIN, SITE
 from wardround.evaluation.inference.gains import BIAS_SHARE
 from wardround.evaluation.results import Evaluation
 from wardround.evaluation.scale import Scale
@@ -48,6 +48,7 @@ def present(evaluation: Evaluation, truth: pd.DataFrame | None, folder: Path, pl
     plots.add("effective-sample", figures.effective_sizes, evaluation.ess_by_step)
     plots.add("calibration", figures.calibration, evaluation.calibration)
     plots.add("guidance", partial(figures.trade_off, scale), evaluation.trade_off)
+    is_site = evaluation.subgroups["group"].astype(str).str.startswith(SITE)
     is_control = judged["policy"].str.startswith(CONTROL)
     return {
         "plots": plots,
@@ -63,13 +64,21 @@ def present(evaluation: Evaluation, truth: pd.DataFrame | None, folder: Path, pl
         "adherence": _adherence(partly, scale),
         "omits": {marginalised.TITLE: marginalised.OMITS} | {each.title: each.omits for each in estimators().values()},
         "support": _support(evaluation.support, scale),
-        "subgroups": _subgroups(evaluation.subgroups, scale),
+        "subgroups": _subgroups(evaluation.subgroups[~is_site], scale),
+        "sites": by_site(evaluation),
         "rule": verdicts,
         "limits": support,
         "bias_share": BIAS_SHARE,
         "draws": bootstrap.DRAWS,
         "fewest_to_report": FEWEST_TO_REPORT,
     }
+
+
+def by_site(evaluation: Evaluation) -> pd.DataFrame:
+    rows = evaluation.subgroups[evaluation.subgroups["group"].astype(str).str.startswith(SITE)]
+    return _subgroups(
+        rows.assign(group=rows["group"].astype(str).str.removeprefix(SITE)), evaluation.scale
+    ).T.rename_axis("Hospital")
 
 
 def _supported(estimates: pd.DataFrame) -> pd.DataFrame:
@@ -123,7 +132,7 @@ def _support(table: pd.DataFrame, scale: Scale) -> pd.DataFrame:
 def _subgroups(subgroups: pd.DataFrame, scale: Scale) -> pd.DataFrame:
     cells: dict[str, dict[str, str]] = {}
     for row in subgroups.to_dict("records"):
-        column = cells.setdefault(row["group"].capitalize(), {})
+        column = cells.setdefault(row["group"][:1].upper() + row["group"][1:], {})
         column.setdefault("clinicians", f"{scale.value(row['observed'])}\n{row['stays']:,} stays")
         gain = scale.interval(*(row[name] for name in GAIN))
         column[row["policy"]] = f"{gain}\neffective sample {_whole(row['ess'])}" if gain else _DASH

@@ -1,6 +1,6 @@
 """The sepsis study's two pages. The report holds aggregates only; single patients are in the cases."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,19 +11,24 @@ from matplotlib.figure import Figure
 from wardround.evaluation.results import Evaluation
 from wardround.files.outputs import write_csv
 from wardround.policies.explanations.explanation import Explanation
+from wardround.report.comparison import comparison_table
 from wardround.report.drawing import Gallery
 from wardround.report.evaluation import figures as evaluation_figures
-from wardround.report.evaluation.page import present
+from wardround.report.evaluation.page import by_site, present
 from wardround.report.explanation import figures as explanation_figures
 from wardround.report.explanation.page import draw_explanation
 from wardround.report.pages import write_page
 from wardround.report.study import figures
 
-_AS_TABLES = ("characteristics", "final_acuity", "seed_choice", "truth")
+_AS_TABLES = ("characteristics", "final_acuity", "seed_choice", "truth", "comparison")
 
 
 def write_report(
-    folder: Path, evaluation: Evaluation, tables: Mapping[str, pd.DataFrame], about: Mapping[str, Any]
+    folder: Path,
+    evaluation: Evaluation,
+    tables: Mapping[str, pd.DataFrame],
+    about: Mapping[str, Any],
+    validations: Sequence[Evaluation],
 ) -> None:
     """An experiment whose table is absent is left out of the page, which then says why."""
     plots = Gallery(folder / "figures")
@@ -57,6 +62,10 @@ def write_report(
         folder / "report.html",
         **shared,
         about=about,
+        validations=[
+            (each.verdicts[each.verdicts["policy"].isin(about["policies"])], by_site(each)) for each in validations
+        ],
+        comparison=comparison_table(tables["comparison"]) if validations else None,
         characteristics=tables["characteristics"].set_index("characteristic").rename_axis(""),
         by_severity=_final_acuity(final[final["division"].isin(["all", "severity"])]),
         by_outcome=_final_acuity(final[final["division"] == "outcome"]),

@@ -13,17 +13,18 @@ from wardround.evaluation.trials import arms, feasibility
 from wardround.evaluation.trials.participants import FOLDS
 from wardround.files.outputs import write_csv
 from wardround.learning.split import FEWEST_TO_REPORT
+from wardround.report.comparison import comparison_table
 from wardround.report.drawing import Gallery
 from wardround.report.pages import write_page
 from wardround.report.study.figures import flow_chart
 from wardround.report.trial import figures
 
-_AS_TABLES = ("feasibility", "estimates", "contrasts", "placebo", "characteristics")
+_AS_TABLES = ("feasibility", "estimates", "contrasts", "placebo", "sites")
 
 
 def write_trial(folder: Path, tables: Mapping[str, pd.DataFrame], about: Mapping[str, Any]) -> None:
     plots, steps, protocol = Gallery(folder / "figures"), tables["steps"], about["protocol"]
-    for name in tables.keys() & _AS_TABLES:
+    for name in tables.keys() & {*_AS_TABLES, "characteristics", "comparison"}:
         write_csv(tables[name], folder / f"{name}.csv")
     is_dose = steps["measure"].isin(about["treatments"])
     plots.add("flow", flow_chart, tables["flow"])
@@ -53,8 +54,9 @@ def write_trial(folder: Path, tables: Mapping[str, pd.DataFrame], about: Mapping
         "trial/report.html",
         folder / "report.html",
         **about,
-        **{name: tables[name].to_dict("records") for name in tables.keys() & _AS_TABLES[:-1]},
+        **{name: tables[name].to_dict("records") for name in tables.keys() & _AS_TABLES},
         characteristics=tables["characteristics"].set_index("characteristic").rename_axis(""),
+        comparison=comparison_table(tables["comparison"]) if "comparison" in tables else None,
         plots=plots,
         real=real,
         emulated=emulated,

@@ -116,11 +116,13 @@ def is_laboratory(item: int) -> bool:
 
 
 def recognise(folder: Path, wanted: Wanted, *, reads_storetime: bool = False) -> Source:
-    download, tables = Download(folder, "MIMIC-III or MIMIC-IV"), dict(TABLES)
+    download, tables = Download(folder, "MIMIC-III, MIMIC-IV, eICU, CLIF or long-table"), dict(TABLES)
     charted = sorted(item for ids in wanted.items.values() for item in ids if not is_laboratory(item))
     tables["chartevents"] = replace(tables["chartevents"], more_items=tuple(charted))
     if wanted.drugs:
-        tables["prescriptions"] = RawTable({**TABLES["prescriptions"].columns, "stoptime": TIME})
+        tables["prescriptions"] = RawTable(
+            {**TABLES["prescriptions"].columns, "stoptime": TIME}, optional=("stoptime",)
+        )
     if wanted.diagnoses:
         tables["diagnoses_icd"] = CODE_TABLES["diagnoses_icd"]
     # Only when asked for, since the chart is most of the reading.

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -26,9 +27,9 @@ _EVENTS = ("measurements", "fluids", "vasoactives", "antibiotics", "cultures")
 class MimicReader(Reader):
     is_fallback = True
 
-    def __init__(self, folder: Path, *, reads_storetime: bool = False, wanted: Wanted | None = None) -> None:
-        super().__init__(folder, wanted=wanted)
-        self._source = recognise(folder, self.wanted, reads_storetime=reads_storetime)
+    def __init__(self, folder: Path, **options: Any) -> None:
+        super().__init__(folder, **options)
+        self._source = recognise(folder, self.wanted, reads_storetime=self.reads_storetime)
         self._items = _item_lists(self.wanted)
         self.name, self.is_synthetic = self._source.database.name, self._source.is_synthetic
 

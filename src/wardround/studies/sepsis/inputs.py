@@ -1,8 +1,12 @@
 """A study's data: a cohort that it builds from raw files, or a table that it is given."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
@@ -88,3 +92,16 @@ def built_cohort(
     }
     build = partial(build_cohort, folder, settings=settings, resources=resources, protocol=protocol)
     return jobs.folder("cohort", inputs, build).path, checksums
+
+
+@contextmanager
+def as_a_table(data: TableLike, like: Mapping[str, Any]) -> Iterator[TableLike]:
+    """A raw folder becomes a passing cohort, with the outcome, window and step of the one that it is `like`."""
+    if not (path := path_of(data)) or not is_raw_folder(path):
+        yield data
+        return
+    from wardround.cohorts.build import build_cohort
+
+    settings = CohortSettings.gather({name: like.get(name) for name in ("outcome", "window", "step_hours")})
+    with TemporaryDirectory() as folder:
+        yield at_path(data, build_cohort(path, Path(folder) / "cohort", settings, Resources()).path)

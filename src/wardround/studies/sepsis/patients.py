@@ -1,14 +1,17 @@
 """Who is in a study."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from wardround.clinical.variables import STATE
 from wardround.cohorts.protocol.protocol import NOT_ELIGIBLE
+from wardround.files.folders import read_manifest, stored_kind
 from wardround.learning.split import FEWEST_TO_REPORT
 from wardround.studies.sepsis.inputs import SepsisInputs
+from wardround.trajectories.reading import COHORT
 from wardround.trajectories.returns import decisions, returns_to_go
 from wardround.trajectories.scoring import total_acuity
 from wardround.trajectories.splits import SHARES
@@ -20,6 +23,12 @@ _MOST_OTHERS = 8
 
 def acuity_name(table: Trajectories) -> str:
     return "SAPS II" if "saps2" in table.rows else "Sum of the acuity scores"
+
+
+def cut_short(folder: Path | None) -> str:
+    """Words for the stays of a cohort whose decisions end at an unknown dose, if any do."""
+    count = read_manifest(folder, COHORT, "").get("cut_short") if folder and stored_kind(folder) == COHORT else 0
+    return f",\n{count:,} of the cohort cut short by an unknown dose" if count else ""
 
 
 def flow(inputs: SepsisInputs) -> pd.DataFrame:
@@ -34,7 +43,7 @@ def flow(inputs: SepsisInputs) -> pd.DataFrame:
     rows = [
         start,
         *(("removed", rule, stays) for rule, stays in removed if stays or rule.startswith(NOT_ELIGIBLE)),
-        ("included", "stays in the study", sum(sizes.values())),
+        ("included", "stays in the study" + cut_short(inputs.cohort_folder), sum(sizes.values())),
         *(("split", "training" if split == "train" else split, stays) for split, stays in sizes.items()),
     ]
     return pd.DataFrame(rows, columns=["stage", "label", "stays"])

@@ -40,6 +40,8 @@ class StudySettings(Settings):
     """Also train the first two of our policies on 50% and 75% of the training people."""
     protocol: Annotated[str, BeforeValidator(str)] | None = None
     """A protocol's file, or a ready one's name, by which the cohort is built. Its strategies are not used."""
+    validate_on: tuple[Annotated[str, BeforeValidator(str)], ...] = Field(default=(), max_length=10)
+    """Further sources, cohorts or tables, on which the kept models are evaluated."""
     cross_fit_folds: int | None = Field(default=None, ge=1, le=10)
     """Train each learner again on this many folds, so that every stay is scored. With 1, only test stays are.
     Default: 2; or 1 if you give a split of your own, or under 200 stays."""
@@ -90,6 +92,8 @@ class SepsisPlan:
             plan.training(Run(find_learner(name, POLICIES).name, plan.study.seed))
         if len(plan.users_files) < len(set(plan.study.models) - set(POLICIES)):
             raise WardroundError("Two of the models' files have one name. Give each a name of its own.")
+        if plan.study.validate_on and not set(plan.study.models) & set(POLICIES):
+            raise WardroundError("A study keeps no code of yours, so only our models can be validated. Add one.")
         for name in plan.study.cross_fit or ():
             require_one_of("model in this study called", name, [Path(each).stem for each in plan.study.models])
         return plan

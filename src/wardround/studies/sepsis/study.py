@@ -12,18 +12,20 @@ from wardround.evaluation.cross_fitting import require_people
 from wardround.evaluation.diagnostics.rollouts import STEPS
 from wardround.evaluation.results import Evaluation
 from wardround.evaluation.targets.target_policy import CLINICIANS, CONTROL
-from wardround.files.errors import recorded_warnings, recording_warnings
+from wardround.files.errors import recorded_warnings, recording_warnings, warnings_about
 from wardround.files.folders import claim_folder, stored_folder
 from wardround.files.frames import TableLike
 from wardround.files.outputs import file_checksum
 from wardround.policies.registry import POLICIES
 from wardround.report.study.pages import write_cases, write_report
 from wardround.simulators.catalogue import true_values
+from wardround.studies.comparison import about_source, compared, lacking
 from wardround.studies.jobs import Jobs, Tables, versions
 from wardround.studies.sepsis import experiments, patients, summaries
 from wardround.studies.sepsis.inputs import SepsisInputs, open_inputs
 from wardround.studies.sepsis.jobs import SepsisJobs
 from wardround.studies.sepsis.plan import Run, SepsisPlan
+from wardround.studies.sepsis.validation import open_further, validated
 from wardround.studies.workers import Task, Workers
 from wardround.trajectories.actions import ActionSpace
 
@@ -43,6 +45,8 @@ class Study:
     reused: tuple[str, ...]
     """The jobs that this call ran, and those that it found finished."""
     warnings: tuple[str, ...] = field(default_factory=recorded_warnings)
+    validations: tuple[Evaluation, ...] = ()
+    """One for each further source."""
 
 
 def run_study(source: TableLike, out: Path, plan: SepsisPlan, device: str, workers: Workers) -> Study:
@@ -54,6 +58,13 @@ def _run(source: TableLike, out: Path, plan: SepsisPlan, device: str, workers: W
     jobs = Jobs(out, workers.threads)
     inputs = open_inputs(source, plan, jobs)
     require_people(inputs.table.name, inputs.test.rows["patient_id"].nunique())
+    # Further sources are read first, so that a fault in one is found before the training.
+    further = {}
+    for place, path in enumerate(plan.study.validate_on, start=1):
+        with warnings_about(f"Validation source {place}"):
+            further[place] = open_further(
+                Path(path), inputs, plan, Jobs(out / "validation" / str(place), workers.threads)
+            )
     work = SepsisJobs(inputs, plan, jobs, device)
     workers.finish(jobs, "Training", work.trainings())
     if plan.users_files:
@@ -97,11 +108,22 @@ def _run(source: TableLike, out: Path, plan: SepsisPlan, device: str, workers: W
         about["pair"] = list(rollouts["policy"].unique()[:2])
         cases, about["comparison"] = summaries.extremes(rollouts, *about["pair"])
 
+    validations, kept = [], {run.kind: work.model(run) for run in chosen if run.kind in POLICIES}
+    for place, each in further.items():
+        with warnings_about(f"Validation source {place}"):
+            validations.append(
+                validated(each, kept, plan, Jobs(out / "validation" / str(place), workers.threads), device)
+            )
+    if further:
+        tables["comparison"] = compared([each.table for each in (inputs, *further.values())])
+        about["sources"] = [about_source(each.table, each.cohort_folder) for each in (inputs, *further.values())]
+        about["lacking"] = [lacking(tables["comparison"], place) for place in further]
+
     # Sorted, since jobs end in any order.
     evaluation = replace(evaluation, warnings=tuple(sorted(recorded_warnings())))
     models = {str(run.kind): work.model(run).path for run in (*chosen, Run("predictor", plan.study.seed))}
     with stored_folder(out, KIND) as draft:
-        write_report(draft.path, evaluation, tables, about)
+        write_report(draft.path, evaluation, tables, about, validations)
         write_cases(draft.path, cases, explanation, about)
         (draft.path / "settings.toml").write_text(plan.as_toml(inputs.was_raw), encoding="utf-8")
         draft.manifest = {
@@ -110,7 +132,16 @@ def _run(source: TableLike, out: Path, plan: SepsisPlan, device: str, workers: W
             "caveats": [*about["caveats"], *(each for each in evaluation.warnings if each != evaluation.distrust)],
             "distrust": evaluation.distrust,
         }
-    return Study(out, inputs.description, evaluation, tables.get("truth"), models, (*jobs.ran,), (*jobs.reused,))
+    return Study(
+        out,
+        inputs.description,
+        evaluation,
+        tables.get("truth"),
+        models,
+        (*jobs.ran,),
+        (*jobs.reused,),
+        validations=(*validations,),
+    )
 
 
 def _aggregates(inputs: SepsisInputs, space: ActionSpace, each_seed: Tables, runs: pd.DataFrame) -> Tables:

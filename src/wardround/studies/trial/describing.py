@@ -11,7 +11,7 @@ from wardround.cohorts.protocol.protocol import NOT_ELIGIBLE
 from wardround.evaluation.trials.arms import Arm
 from wardround.evaluation.trials.participants import Participants
 from wardround.learning.split import FEWEST_TO_REPORT
-from wardround.studies.sepsis.patients import count_and_share, quartiles, usual_characteristics
+from wardround.studies.sepsis.patients import count_and_share, cut_short, quartiles, usual_characteristics
 from wardround.studies.trial.enrolment import Enrolment
 
 
@@ -20,7 +20,7 @@ def flow(enrolment: Enrolment) -> pd.DataFrame:
     rows = [
         ("start", *start),
         *(("removed", rule, count) for rule, count in removed if count or rule.startswith(NOT_ELIGIBLE)),
-        ("included", "eligible stays", len(enrolment.table.stays)),
+        ("included", "eligible stays" + cut_short(enrolment.folder), len(enrolment.table.stays)),
     ]
     return pd.DataFrame(rows, columns=["stage", "label", "stays"])
 

@@ -1,7 +1,9 @@
 """A trial's eligible stays, from raw files or a table."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,6 +35,7 @@ class Enrolment:
     """The stays that were screened, and then those that each rule removed."""
     source: str
     checksums: dict[str, str]
+    folder: Path | None
 
     @property
     def outcome(self) -> str:
@@ -42,9 +45,14 @@ class Enrolment:
 
 
 def enrol(
-    data: TableLike, protocol: Protocol | None, treatments: tuple[str, ...], resources: Resources, jobs: Jobs
+    data: TableLike,
+    protocol: Protocol | None,
+    treatments: tuple[str, ...],
+    cohort: Mapping[str, Any],
+    resources: Resources,
+    jobs: Jobs,
 ) -> Enrolment:
-    settings, checksums = CohortSettings.gather(protocol.settings if protocol else {}), None
+    settings, checksums = CohortSettings.gather(cohort, defaults=protocol.settings if protocol else None), None
     if (path := path_of(data)) and is_raw_folder(path):
         path, checksums = built_cohort(path, settings, resources, protocol, jobs)
         data = at_path(data, path)
@@ -62,7 +70,7 @@ def enrol(
     if not table.is_treated.any():
         removed = "; ".join(f"{rule}: {count:,}" for rule, count in attrition if count)
         raise WardroundError(f"No eligible stay has a decision. {removed[0].upper()}{removed[1:]}.")
-    return Enrolment(table, step_hours, attrition, source, checksums)
+    return Enrolment(table, step_hours, attrition, source, checksums, path)
 
 
 def _check(table: Trajectories) -> None:
@@ -77,7 +85,8 @@ def _origin(path: Path | None, table: Trajectories) -> tuple[str, list[tuple[str
     manifest, rules = read_manifest(path, COHORT, ""), pd.read_csv(path / "attrition.csv")
     removed = [(str(rule), int(count)) for rule, count in zip(rules["rule"][1:], rules["removed"][1:], strict=True)]
     name = "The synthetic hospital" if manifest["synthetic"] else manifest["database"]
-    return f"{name}'s adults who met Sepsis-3", [("ICU stays", int(rules["remaining"][0])), *removed]
+    rule = ", with infection suspected at any antibiotic" * (manifest["settings"].get("infection") == "antibiotics")
+    return f"{name}'s adults who met Sepsis-3{rule}", [("ICU stays", int(rules["remaining"][0])), *removed]
 
 
 def _eligible(

@@ -1,12 +1,12 @@
 """From data and strategies to a trial's tables and report."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import pandas as pd
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from wardround.cohorts.protocol import applying
 from wardround.cohorts.protocol.protocol import Protocol
@@ -17,14 +17,15 @@ from wardround.evaluation.trials.feasibility import balance, by_step, feasibilit
 from wardround.evaluation.trials.participants import Participants
 from wardround.evaluation.trials.strategies import Strategy, StrategyFunction
 from wardround.evaluation.trials.trial import analyse, observed_outcomes
-from wardround.files.errors import WardroundError, recorded_warnings, recording_warnings, warn
+from wardround.files.errors import WardroundError, recorded_warnings, recording_warnings, warn, warnings_about
 from wardround.files.folders import claim_folder, stored_folder
 from wardround.files.frames import TableLike
 from wardround.files.progress import progress_bar
 from wardround.files.settings import Settings
 from wardround.report.trial.page import write_trial
 from wardround.sources.resources import Resources
-from wardround.studies.jobs import Jobs, versions
+from wardround.studies.comparison import about_source, compared, lacking
+from wardround.studies.jobs import Jobs, Tables, versions
 from wardround.studies.trial import describing
 from wardround.studies.trial.enrolment import Enrolment, enrol
 from wardround.studies.trial.truth import true_contrasts
@@ -40,6 +41,12 @@ class TrialSettings(Settings):
     """A table's treatment columns. Default: a cohort's own, or `fluid_ml` and `vasopressor`, or `action`."""
     feasibility_only: bool = False
     """Stop before any outcome is used."""
+    validate_on: tuple[Annotated[str, BeforeValidator(str)], ...] = Field(default=(), max_length=10)
+    """Further sources, cohorts or tables, in each of which the same trial is emulated."""
+    infection: str | None = None
+    """As a cohort's, for every raw source. Default: the protocol's, or each source's own."""
+    time_zone: str | None = None
+    """As a cohort's."""
     seed: int = Field(default=0, ge=0, lt=2**62)
     """Seeds the folds and the models."""
 
@@ -56,56 +63,100 @@ class Trial:
     contrasts: pd.DataFrame = field(default_factory=pd.DataFrame)
     """strategy, versus, difference, low, high, verdict, why, the risk ratio of death, E-values, stays_needed"""
     placebo: pd.DataFrame = field(default_factory=pd.DataFrame)
+    sites: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The contrasts within each hospital that has enough people."""
+    validations: tuple["Trial", ...] = ()
+    """One for each further source."""
     warnings: tuple[str, ...] = field(default_factory=recorded_warnings)
 
 
-def run_trial(
-    data: TableLike,
-    functions: Mapping[str, StrategyFunction],
-    protocol: Protocol | None,
-    out: Path,
-    settings: TrialSettings,
-    resources: Resources,
-    models: NuisanceModels,
-    *,
-    writes_report: bool,
-) -> Trial:
-    _check_strategies(functions, protocol)
+@dataclass(frozen=True)
+class Question:
+    """All of a trial but its data."""
+
+    functions: Mapping[str, StrategyFunction]
+    protocol: Protocol | None
+    settings: TrialSettings
+    resources: Resources
+    models: NuisanceModels
+
+
+def run_trial(data: TableLike, question: Question, out: Path, *, writes_report: bool = True) -> Trial:
+    _check_strategies(question.functions, question.protocol)
+    return _run(data, question, out, writes_report)[0]
+
+
+def _run(data: TableLike, question: Question, out: Path, writes_report: bool) -> tuple[Trial, Enrolment]:
+    protocol, settings = question.protocol, question.settings
     with claim_folder(out, KIND), recording_warnings():
-        enrolment = enrol(data, protocol, settings.treatments, resources, Jobs(out))
+        cohort = {"infection": settings.infection, "time_zone": settings.time_zone}
+        enrolment = enrol(data, protocol, settings.treatments, cohort, question.resources, Jobs(out))
+        people, is_survival = Participants(enrolment.table, settings.seed), "died" in enrolment.table.rows
         strategies = [
             *_of_protocol(protocol, enrolment),
-            *(Strategy(*each, settings.steps) for each in functions.items()),
+            *(Strategy(*each, settings.steps) for each in question.functions.items()),
         ]
-        people, arms = Participants(enrolment.table, settings.seed), []
-        is_survival = "died" in enrolment.table.rows
-        with progress_bar("Fitting the weights", len(strategies)) as advance:
-            for done, strategy in enumerate(strategies):
-                advance(done, "")
-                arms.append(arm := Arm(strategy, people, models))
-                _warn_of_idle(arm)
+        arms = _weighted(strategies, people, question.models)
         tables = {"feasibility": feasibility(arms, people, is_survival=is_survival)}
         if not settings.feasibility_only:
-            tables |= analyse(arms, people, models)
+            tables |= analyse(arms, people, question.models)
             tables["contrasts"] = true_contrasts(tables["contrasts"], strategies, protocol, enrolment, settings.seed)
+
+        further, alone = [], replace(question, settings=settings.model_copy(update={"validate_on": ()}))
+        for place, source in enumerate(settings.validate_on, start=1):
+            with warnings_about(f"Validation source {place}"):
+                further.append(_run(source, alone, out / "validation" / str(place), writes_report))
         description = f"{enrolment.source}: {people.count:,} eligible stays of {people.person.max() + 1:,} people."
+        trial = Trial(
+            out if writes_report else None,
+            description,
+            is_survival,
+            **tables,
+            validations=tuple(each for each, _ in further),
+            warnings=recorded_warnings(),
+        )
         if writes_report:
-            about = _about(enrolment, protocol, strategies, settings, models) | {"description": description}
-            if not settings.feasibility_only:
-                about |= {
-                    "scale": observed_outcomes(enrolment.table)[1],
-                    "follow_up": describing.follow_up(arms, people),
-                }
-            described = {
-                "flow": describing.flow(enrolment),
-                "characteristics": describing.table_one(arms, people, list(protocol.variables if protocol else ())),
-                "steps": by_step(arms, people),
-                "balance": balance(arms, people),
-            }
-            with stored_folder(out, KIND) as draft:
-                write_trial(draft.path, tables | described, about | {"messages": recorded_warnings()})
-                draft.manifest = {"description": description, "settings": settings.model_dump(mode="json")}
-        return Trial(out if writes_report else None, description, is_survival, **tables, warnings=recorded_warnings())
+            _report(trial, tables, arms, people, [enrolment, *(each for _, each in further)], question, out)
+        return trial, enrolment
+
+
+def _weighted(strategies: list[Strategy], people: Participants, models: NuisanceModels) -> list[Arm]:
+    arms = []
+    with progress_bar("Fitting the weights", len(strategies)) as advance:
+        for done, strategy in enumerate(strategies):
+            advance(done, "")
+            arms.append(arm := Arm(strategy, people, models))
+            _warn_of_idle(arm)
+    return arms
+
+
+def _report(
+    trial: Trial,
+    tables: Tables,
+    arms: list[Arm],
+    people: Participants,
+    enrolments: list[Enrolment],
+    question: Question,
+    out: Path,
+) -> None:
+    own, protocol = enrolments[0], question.protocol
+    about = _about(own, protocol, [arm.strategy for arm in arms], question.settings, question.models)
+    about |= {"description": trial.description, "messages": trial.warnings, "validations": trial.validations}
+    if not question.settings.feasibility_only:
+        about |= {"scale": observed_outcomes(own.table)[1], "follow_up": describing.follow_up(arms, people)}
+    described = {
+        "flow": describing.flow(own),
+        "characteristics": describing.table_one(arms, people, list(protocol.variables if protocol else ())),
+        "steps": by_step(arms, people),
+        "balance": balance(arms, people),
+    }
+    if trial.validations:
+        described["comparison"] = compared([each.table for each in enrolments])
+        about["sources"] = [about_source(each.table, each.folder) for each in enrolments]
+        about["lacking"] = [lacking(described["comparison"], place) for place in range(1, len(enrolments))]
+    with stored_folder(out, KIND) as draft:
+        write_trial(draft.path, tables | described, about)
+        draft.manifest = {"description": trial.description, "settings": question.settings.model_dump(mode="json")}
 
 
 def _check_strategies(functions: Mapping[str, StrategyFunction], protocol: Protocol | None) -> None:

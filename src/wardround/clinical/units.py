@@ -1,0 +1,105 @@
+"""Converting a stated unit to ours. A unit that is not listed here is never guessed."""
+
+import re
+from typing import NamedTuple
+
+from wardround.clinical.results import standard_unit
+
+
+class Conversion(NamedTuple):
+    factor: float
+    offset: float = 0
+    is_rounded: bool = False
+    """Whether laboratories round the factor, each in its own way. Three digits of the result are then kept."""
+
+
+def unit_key(unit: str) -> str:
+    """One spelling, also of UCUM's codes, as OMOP has them."""
+    plain = re.sub(r"\{.*?\}|[\[\]]|^x ?(?=10)", "", unit.strip().lower().replace("\N{MULTIPLICATION SIGN}", "x"))
+    plain = re.sub(r"^10[*^e]?[3³](?=/)", "k", re.sub(r"^10[*^e]?[9⁹](?=/)", "g", plain.replace(" per ", "/")))
+    return re.sub(r"minutes?", "min", standard_unit(plain).lower().replace(" ", ""))
+
+
+def _same(*units: str) -> dict[str, Conversion]:
+    return dict.fromkeys(units, Conversion(1))
+
+
+def _mg_dl(grams_a_mole: float) -> dict[str, Conversion]:
+    molar = {"mmol/l": grams_a_mole / 10, "umol/l": grams_a_mole / 10_000}
+    return (
+        _same("mg/dl")
+        | {"mg/l": Conversion(0.1), "g/l": Conversion(100)}
+        | {unit: Conversion(factor, is_rounded=True) for unit, factor in molar.items()}
+    )
+
+
+_PRESSURE = _same("mmhg", "torr") | {"kpa": Conversion(7.50062, is_rounded=True)}
+_PER_MINUTE = _same("", "/min", "1/min", "bpm", "beats/min", "breaths/min", "insp/min")
+_IONS, _SCORE, _VOLUME = (
+    _same("meq/l", "mmol/l"),
+    _same("", "points", "score"),
+    _same("ml", "cc") | {"l": Conversion(1000)},
+)
+_CELLS = _same("k/ul", "k/mm3", "g/l", "/nl", "thousand/ul") | dict.fromkeys(("/ul", "/mm3"), Conversion(0.001))
+_ENZYME = _same("iu/l", "u/l") | {"ukat/l": Conversion(60, is_rounded=True)}
+_G_DL = _same("g/dl") | {"g/l": Conversion(0.1)}
+
+CONVERSIONS: dict[str, dict[str, Conversion]] = {
+    **dict.fromkeys(("gcs", "gcs_eye", "gcs_motor", "gcs_verbal"), _SCORE),
+    **dict.fromkeys(("heart_rate", "respiratory_rate"), _PER_MINUTE),
+    **dict.fromkeys(("systolic_bp", "mean_bp", "diastolic_bp"), _PRESSURE | _same("")),
+    **dict.fromkeys(("pao2", "paco2", "pao2_fio2"), _PRESSURE),
+    **dict.fromkeys(("potassium", "sodium", "chloride", "bicarbonate", "base_excess"), _IONS),
+    **dict.fromkeys(("wbc", "platelets"), _CELLS),
+    **dict.fromkeys(("ast", "alt"), _ENZYME),
+    **dict.fromkeys(("pt", "ptt"), _same("sec")),
+    **dict.fromkeys(("ph", "inr"), _same("", "ph", "units", "u", "ratio", "1", "nounits")),
+    **dict.fromkeys(("urine", "urine_before_icu"), _VOLUME),
+    "temperature": _same("°c", "cel")
+    | dict.fromkeys(("°f", "f", "degf", "fahrenheit"), Conversion(1 / 1.8, -32 / 1.8)),
+    "fio2": _same("fraction", "1") | dict.fromkeys(("%", "percent"), Conversion(0.01)),
+    "spo2": _same("", "%", "percent") | {"fraction": Conversion(100)},
+    "weight": _same("kg")
+    | {"g": Conversion(0.001)}
+    | dict.fromkeys(("lb", "lbs", "lb_av", "pound", "pounds"), Conversion(0.45359237)),
+    "glucose": _mg_dl(180.16),
+    "magnesium": _mg_dl(24.305) | {"meq/l": Conversion(24.305 / 20, is_rounded=True)},
+    "calcium": _mg_dl(40.078) | {"meq/l": Conversion(40.078 / 20, is_rounded=True)},
+    "creatinine": _mg_dl(113.12),
+    "bilirubin": _mg_dl(584.66),
+    "phosphate": _mg_dl(30.974),
+    # A mole of urea holds 28 g of nitrogen, so urea in mmol/L converts too.
+    "bun": _mg_dl(28.014),
+    "lactate": _IONS | {"mg/dl": Conversion(1 / 9.008, is_rounded=True)},
+    "hemoglobin": _G_DL | {"mmol/l": Conversion(1.611, is_rounded=True)},
+    "albumin": _G_DL,
+    "troponin": _same("ng/ml", "ug/l") | dict.fromkeys(("ng/l", "pg/ml"), Conversion(0.001)),
+    "crp": _same("mg/l") | {"mg/dl": Conversion(10)},
+    "fibrinogen": _same("mg/dl") | {"g/l": Conversion(100)},
+}
+
+
+class DoseUnit(NamedTuple):
+    kind: str
+    """mcg, units or mL"""
+    size: float
+    is_per_kg: bool
+    minutes: float
+    """NaN for an amount."""
+
+
+_AMOUNTS = {
+    **{name: ("mcg", size) for name, size in (("ng", 0.001), ("ug", 1), ("mg", 1000), ("g", 1e6))},
+    **{
+        name: ("units", size)
+        for name, size in (("u", 1), ("iu", 1), ("units", 1), ("mu", 0.001), ("milliunits", 0.001))
+    },
+    **{name: ("mL", each.factor) for name, each in _VOLUME.items()},
+}
+_MINUTES = {"": float("nan"), "min": 1, "hr": 60, "day": 1440, "d": 1440}
+
+
+def dose_unit(unit: str) -> DoseUnit | None:
+    amount, *per = unit_key(unit).split("/")
+    time = "/".join(each for each in per if each != "kg")
+    return DoseUnit(*_AMOUNTS[amount], "kg" in per, _MINUTES[time]) if amount in _AMOUNTS and time in _MINUTES else None

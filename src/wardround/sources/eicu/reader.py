@@ -1,0 +1,246 @@
+"""An eICU folder's stays, and the rows of those that could be septic, in pieces."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wardround.clinical.variables import IS_FEMALE
+from wardround.files.errors import warn
+from wardround.sources.eicu import labels
+from wardround.sources.eicu.layout import EICU
+from wardround.sources.eicu.rows import concepts_of, long_tables
+from wardround.sources.long.concepts import ANTIBIOTIC, IGNORED
+from wardround.sources.long.parted import GROUP, PartedReader
+from wardround.sources.mimic.catalogue import items
+from wardround.sources.raw.layout import ID, NUMBER, TEXT, Download, raw_file
+from wardround.sources.raw.scanning import scan
+from wardround.sources.records import MINUTE
+
+_Columns = dict[str, tuple[str, pa.DataType]]
+
+
+def _columns(
+    time: str, name: str = "", value: str = "", kind: pa.DataType = TEXT, **more: tuple[str, pa.DataType]
+) -> _Columns:
+    """By our name: theirs, and its type."""
+    every = {
+        "id": ("patientunitstayid", ID),
+        "time": (time, NUMBER),
+        "name": (name, TEXT),
+        "value": (value, kind),
+    } | more
+    return {ours: each for ours, each in every.items() if each[0]}
+
+
+_OF_PATIENTS = ("uniquepid", "hospitalid", "age", "gender", "hospitaldischargestatus", "unitdischargestatus")
+# The largest first.
+_TABLES = {
+    "nursecharting": _columns(
+        "nursingchartoffset",
+        "nursingchartcelltypevalname",
+        "nursingchartvalue",
+        label=("nursingchartcelltypevallabel", TEXT),
+        known=("nursingchartentryoffset", NUMBER),
+    ),
+    **{
+        table: _columns("observationoffset") | {name: (name, NUMBER) for name in names}
+        for table, names in labels.MONITORED.items()
+    },
+    "lab": _columns("labresultoffset", "labname", "labresult", NUMBER, known=("labresultrevisedoffset", NUMBER)),
+    "respiratorycharting": _columns("respchartoffset", "respchartvaluelabel", "respchartvalue"),
+    "intakeoutput": _columns("intakeoutputoffset", "celllabel", "cellvaluenumeric", NUMBER, path=("cellpath", TEXT)),
+    "infusiondrug": _columns("infusionoffset", "drugname", "drugrate"),
+    "careplangeneral": _columns("cplitemoffset", "cplitemvalue"),
+    "microlab": _columns("culturetakenoffset"),
+    "treatment": _columns("treatmentoffset", "treatmentstring"),
+    "medication": _columns(
+        "drugstartoffset",
+        "drugname",
+        known=("drugorderoffset", NUMBER),
+        stop=("drugstopoffset", NUMBER),
+        code=("drughiclseqno", ID),
+        route=("routeadmin", TEXT),
+        cancelled=("drugordercancelled", TEXT),
+    ),
+    "patient": _columns(
+        "unitdischargeoffset", stop=("hospitaldischargeoffset", NUMBER), admissionweight=("admissionweight", NUMBER)
+    )
+    | {name: (name, TEXT) for name in _OF_PATIENTS},
+}
+_COSTS = {
+    "nursecharting": "temperature and the coma scale are unknown",
+    "vitalperiodic": "only the nurses' vital signs are read",
+    "vitalaperiodic": "the monitors' cuff pressures are not read",
+    "respiratorycharting": "FiO2 comes only from blood gases",
+    "careplangeneral": "nobody is known to be ventilated, or to have limits of care",
+    "treatment": "antibiotics come only from orders",
+    "microlab": "there are no cultures",
+}
+_LEAST_WITH_INFUSIONS, _LEAST_WITH_FLUIDS, _OLDEST = 0.05, 0.2, 91.4
+
+
+class Eicu(PartedReader):
+    name, infection = "eICU", "antibiotics"
+
+    def __init__(self, folder: Path, **options: Any) -> None:
+        super().__init__(folder, **options)
+        download, self._files = Download(folder, self.name), {}
+        for table, columns in _TABLES.items():
+            if table in _COSTS and not download.copies(table):
+                warn(f"The eICU folder has no table {table}, so {_COSTS[table]}.")
+            else:
+                self._files[table] = raw_file(
+                    download.find(table), {ours: each[0] for ours, each in columns.items()}, EICU
+                )
+
+    @staticmethod
+    def recognises(folder: Path) -> bool:
+        return folder.is_dir() and bool(Download(folder, "eICU").copies("patient"))
+
+    @property
+    def files(self) -> list[Path]:
+        return [file.path for file in self._files.values()]
+
+    def stays(self) -> pd.DataFrame:
+        """A hospital that charts no infusions or fluids would seem to give none, so its stays are left out."""
+        stays = (
+            self._whole("patient")
+            .rename(columns={"id": "stay_id", "time": "left", "hospitalid": "site"})
+            .sort_values("stay_id")
+        )
+        self._orders, self._intake = (
+            self._antibiotics_and_orders(stays),
+            self._whole("intakeoutput", _intake_and_output),
+        )
+        is_fluid = self._intake["is_intake"] & (concepts_of(self._intake["name"], labels.FLUIDS) != IGNORED)
+        self._drips = self._whole("infusiondrug")
+        has_drips, has_fluids = (
+            stays["stay_id"].isin(ids).groupby(stays["site"]).transform("mean")
+            for ids in (self._drips["id"], self._intake["id"][is_fluid])
+        )
+        lacks = {
+            "hospital charts no fluids": has_fluids < _LEAST_WITH_FLUIDS,
+            "hospital charts no infusions": has_drips < _LEAST_WITH_INFUSIONS,
+        }
+        in_hospital, in_unit = stays["hospitaldischargestatus"], stays["unitdischargestatus"] == "Expired"
+        died = in_hospital.map({"Expired": 1.0, "Alive": 0.0}).mask(in_unit, 1)
+        return stays.assign(
+            patient_id=stays["uniquepid"],
+            entered=0.0,
+            age=pd.to_numeric(
+                stays["age"].mask(stays["age"].str.contains(">", na=False), str(_OLDEST)), errors="coerce"
+            ).astype(float),
+            female=stays["gender"].str.lower().map(IS_FEMALE).astype(float),
+            died_in_hospital=died,
+            death_time=stays["stop"].clip(lower=stays["left"] + 1).mask(in_unit, stays["left"]).where(died == 1),
+            has_contradiction=(stays["left"] < 0) | (in_unit & (in_hospital == "Alive")),
+            excluded=np.select(list(lacks.values()), list(lacks), ""),
+        )
+
+    def pieces(self, stays: pd.DataFrame) -> Mapping[str, Iterator[pa.Table]]:
+        is_antibiotic = self._orders["concept"] == ANTIBIOTIC
+        possible = stays[(stays["excluded"] == "") & stays["stay_id"].isin(self._orders["id"][is_antibiotic])]
+        ids, places, groups = (
+            pa.array(each.to_numpy()) for each in (possible["stay_id"], possible.index, possible[GROUP])
+        )
+
+        def placed(
+            pieces: Iterator[pa.Table], keep: Callable[[pa.Table], pa.Table] = lambda rows: rows
+        ) -> Iterator[pa.Table]:
+            for rows in pieces:
+                rows = keep(rows.filter(pc.is_in(rows["id"], ids)))
+                at = pc.index_in(rows["id"], ids)
+                yield rows.append_column("stay_id", places.take(at)).append_column(GROUP, groups.take(at))
+
+        keeping: dict[str, Callable[[pa.Table], pa.Table]] = {
+            "nursecharting": self._nursed,
+            "vitalperiodic": _hourly,
+            "lab": lambda rows: rows.filter(pc.is_in(rows["name"], pa.array(labels.LABS))),
+            "respiratorycharting": lambda rows: rows.filter(pc.is_in(rows["name"], pa.array(["FiO2", "FIO2 (%)"]))),
+        }
+        read = {
+            "intakeoutput": self._intake,
+            "infusiondrug": self._drips,
+            "antibiotics": self._orders[is_antibiotic],
+            "orders": self._orders[~is_antibiotic].assign(start=self._orders["time"][~is_antibiotic], value=1.0),
+        }
+        unread = [table for table in self._files if table not in (*read, "patient", "medication", "treatment")]
+        return {table: placed(self._scan(table), keeping.get(table, lambda rows: rows)) for table in unread} | {
+            table: placed(iter([pa.Table.from_pandas(rows, preserve_index=False)])) for table, rows in read.items()
+        }
+
+    def long_tables(self, stays: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+        return long_tables(stays, tables)
+
+    def _antibiotics_and_orders(self, stays: pd.DataFrame) -> pd.DataFrame:
+        """An order is known once it is both written and due. An antibiotic must start in the stay."""
+        orders = self._whole("medication")
+        orders = orders[orders["cancelled"] != "Yes"].assign(time=np.fmax(orders["time"], orders["known"]))
+        names, routes = orders["name"].fillna("").str.lower(), orders["route"].fillna("").str.lower()
+        is_antibiotic = _holds(names, "|".join(map(re.escape, items("antibiotics")["name_part"])))
+        is_antibiotic |= (names == "") & orders["code"].isin(labels.ANTIBIOTIC_CODES)
+        is_antibiotic &= ~_holds(routes, labels.NOT_SYSTEMIC) & ~_holds(names, r"cream|oint|\bgel\b|ophth")
+        parts = [orders[is_antibiotic].assign(concept=ANTIBIOTIC, name=ANTIBIOTIC)]
+        if "treatment" in self._files:
+            noted = self._whole(
+                "treatment", lambda rows: rows.filter(pc.match_substring(rows["name"], "therapeutic antibacterials"))
+            )
+            parts.append(noted.assign(concept=ANTIBIOTIC, name="therapeutic antibacterials"))
+        given = pd.concat(parts)
+        parts = [given[given["time"].between(0, given["id"].map(stays.set_index("stay_id")["left"]), inclusive="left")]]
+        for treatment, part in self.wanted.drugs.items():
+            parts.append(
+                orders[_holds(names, re.escape(part)) & _holds(routes, "^iv|^intraven")].assign(concept=treatment)
+            )
+        return pd.concat(parts, ignore_index=True)[["id", "time", "stop", "name", "concept"]]
+
+    def _nursed(self, rows: pa.Table) -> pa.Table:
+        name = pc.if_else(pc.equal(rows["name"], "Value"), rows["label"], rows["name"])
+        rows = rows.drop_columns(["name", "label", *([] if self.reads_storetime else ["known"])]).append_column(
+            "name", name
+        )
+        return rows.filter(pc.is_in(name, pa.array(labels.NURSED | labels.NURSED_BY_LABEL)))
+
+    def _whole(self, table: str, keep: Callable[[pa.Table], pa.Table] = lambda rows: rows) -> pd.DataFrame:
+        empty = pa.schema({ours: each[1] for ours, each in _TABLES[table].items()}).empty_table()
+        frame: pd.DataFrame = pa.concat_tables([keep(empty), *map(keep, self._scan(table))]).to_pandas()
+        return frame
+
+    def _scan(self, table: str) -> Iterator[pa.Table]:
+        """With minutes as seconds."""
+        for chunk in scan(self._files[table], {ours: each[1] for ours, each in _TABLES[table].items()}, []):
+            rows = chunk.rows
+            yield pa.table(
+                {
+                    name: pc.multiply(rows[name], MINUTE) if name in ("time", "known", "stop") else rows[name]
+                    for name in rows.column_names
+                }
+            )
+
+
+READERS = [Eicu]
+
+
+def _holds(text: "pd.Series[str]", pattern: str) -> "pd.Series[bool]":
+    return text.isin([each for each in text.unique() if re.search(pattern, each)])
+
+
+def _hourly(rows: pa.Table) -> pa.Table:
+    """Of the monitor's readings, five minutes apart, the first of each hour: as often as a chart has them."""
+    return rows.filter(np.mod(rows["time"].to_numpy(), 60 * MINUTE) < 5 * MINUTE)
+
+
+def _intake_and_output(rows: pa.Table) -> pa.Table:
+    is_intake, is_output = (pc.match_substring(rows["path"], part) for part in ("|Intake (ml)|", "|Output (ml)|"))
+    is_food = pc.match_substring(rows["path"], "|Nutrition")
+    return (
+        rows.drop_columns("path")
+        .append_column("is_intake", is_intake)
+        .filter(pc.or_(pc.and_not(is_intake, is_food), is_output))
+    )

@@ -1,0 +1,90 @@
+"""A folder's dates and times as seconds. All its tables must agree on the zone, and on whether the day comes first."""
+
+import numpy as np
+import pandas as pd
+
+from wardround.arrays import Flags, Floats
+from wardround.files.errors import WardroundError, note
+from wardround.files.tables import Table
+
+_ZONE = r"\d:\d\d(?::[\d.]+)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
+_DAY_AND_MONTH = r"^(\d\d?)[./-](\d\d?)[./-](\d{4})(.*)"
+
+
+class Clock:
+    def __init__(self, zone: str | None) -> None:
+        self._zone, self._has_zone = zone, set[bool]()
+        self._possible, self._matters = {0, 1}, False
+
+    def readings(self, table: Table, column: str) -> tuple[Floats, Floats]:
+        """With the month first, and with the day first. An empty cell is NaN."""
+        cells = table.cells[column]
+        if pd.api.types.is_datetime64_any_dtype(cells):
+            zoned = np.full(len(cells), cells.dt.tz is not None)
+            seconds = self._seconds(table, column, pd.to_datetime(cells, utc=True), zoned)
+            return seconds, seconds
+        text = table.text(column).str.replace(r" ?UTC$", "Z", regex=True)
+        zoned, is_empty = text.str.contains(_ZONE).to_numpy(dtype=bool), (text == "").to_numpy(dtype=bool)
+        is_odd = text.str.match(_DAY_AND_MONTH).any()
+        orders = (
+            [text.str.replace(_DAY_AND_MONTH, each, regex=True) for each in (r"\3-\1-\2\4", r"\3-\2-\1\4")]
+            if is_odd
+            else [text]
+        )
+        parsed = [_parsed(each) for each in orders] * (2 - is_odd)
+        is_bad = [each.isna().to_numpy() & ~is_empty for each in parsed]
+        table.refuse(is_bad[0] & is_bad[1], column, "is not a date and time. Write it like 2024-03-31 08:00.")
+        if not (possible := {order for order in self._possible if not is_bad[order].any()}):
+            table.refuse(
+                is_bad[min(self._possible)], column, "has its day and month in another order than other dates."
+            )
+        self._possible &= possible
+        self._matters |= bool(is_odd) and not parsed[0].equals(parsed[1])
+        if not is_odd:
+            return (seconds := self._seconds(table, column, parsed[0], zoned)), seconds
+        first, second = (
+            self._seconds(table, column, parsed[order if order in possible else 1 - order], zoned) for order in (0, 1)
+        )
+        return first, second
+
+    def order(self, folder: object) -> int:
+        """Which of the readings is right, once all have been seen."""
+        if len(self._possible) > 1 and self._matters:
+            raise WardroundError(
+                f"In {folder}, the dates could have the day or the month first. Write them like 2024-03-31 08:00."
+            )
+        if False in self._has_zone and not self._zone:
+            if True in self._has_zone:
+                raise WardroundError(
+                    f"In {folder}, some times have a zone and some do not. Give the latter's with --time-zone."
+                )
+            note("The times have no zone, so no clock is taken to change for summer. If yours does, give --time-zone.")
+        return min(self._possible)
+
+    def _seconds(self, table: Table, column: str, times: "pd.Series[pd.Timestamp]", zoned: Flags) -> Floats:
+        is_known = times.notna().to_numpy()
+        # A date alone, as of a death, has no zone to state.
+        self._has_zone |= set(np.unique(zoned[is_known & ~is_date_only(table, column)]).tolist())
+        if self._zone:
+            local = times.dt.tz_localize(None).dt.tz_localize(self._zone, ambiguous="NaT", nonexistent="NaT")
+            problem = f"falls in a change of the clocks in {self._zone}. Add its offset, as in 02:30+02:00."
+            table.refuse(is_known & ~zoned & local.isna().to_numpy(), column, problem)
+            times = times.where(zoned, local.dt.tz_convert("UTC"))
+        return np.asarray((times - pd.Timestamp(0, tz="UTC").as_unit("s")).dt.total_seconds(), dtype=float)
+
+
+def is_date_only(table: Table, column: str) -> Flags:
+    if pd.api.types.is_datetime64_any_dtype(table.cells[column]):
+        return np.zeros(len(table.cells), bool)
+    return ~table.text(column).str.contains(":", regex=False).to_numpy(dtype=bool)
+
+
+def _parsed(text: "pd.Series[str]") -> "pd.Series[pd.Timestamp]":
+    """The year is first by now, or the month is in words."""
+    is_dated = text.str.contains(r"^\d{4}[./-]\d\d?[./-]\d|[A-Za-z]{3}.*\d{4}")
+    times = pd.to_datetime(text.where(is_dated), format="ISO8601", utc=True, errors="coerce").dt.as_unit("us")
+    if (is_other := times.isna() & is_dated).any():
+        # dateutil would take a month of 13 for the day.
+        is_other &= ~text.str.match(r"\d{4}[./-](?:1[3-9]|[23]\d)")
+        times[is_other] = pd.to_datetime(text[is_other], format="mixed", utc=True, errors="coerce").dt.as_unit("us")
+    return times

@@ -1,0 +1,64 @@
+"""Several sources' cohorts side by side, for external validation. The first is the one that the others validate."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wardround.clinical.outcomes import OUTCOME_WORDS
+from wardround.files.folders import read_manifest, stored_kind
+from wardround.learning.split import FEWEST_TO_REPORT
+from wardround.trajectories.reading import COHORT
+from wardround.trajectories.table import Trajectories
+
+_RULES = {"culture": "Sepsis-3, by an antibiotic with a culture", "antibiotics": "Sepsis-3, by antibiotics alone"}
+_SELDOM_KNOWN = 0.2
+"""Of the share of rows where the first source knows a variable."""
+
+
+def about_source(table: Trajectories, folder: Path | None) -> dict[str, Any]:
+    manifest = read_manifest(folder, COHORT, "") if folder and stored_kind(folder) == COHORT else {}
+    first, cohort = table.rows.iloc[table.stays.first], table.cohort
+    return {
+        "source": "A simulator" if cohort.get("synthetic") else manifest.get("database", "A table"),
+        "version": manifest.get("version") or "not stated",
+        "rule": _RULES[cohort.get("infection") or "culture"] if manifest else "the table's own",
+        "outcome": OUTCOME_WORDS.get(cohort.get("outcome", ""), "the table's own"),
+        "stays": len(first),
+        "people": first["patient_id"].nunique(),
+        "hospitals": first["site"].nunique() if "site" in first else 1,
+    }
+
+
+def compared(tables: Sequence[Trajectories]) -> pd.DataFrame:
+    """source (its place), variable, known, mean, standardised_difference.
+
+    A variable's mean is at the first decision, and a dose's over all of them. `known` is a share of all rows.
+    """
+    own, rows = tables[0], []
+    for name in (*own.rows.columns.intersection(["died"]), *own.treatments, *own.features, *own.acuities):
+        for place, table in enumerate(tables):
+            values = table.rows[name] if name in table.rows else pd.Series(np.nan, index=table.rows.index)
+            is_dose = name in own.treatments
+            given = values[table.is_treated] if is_dose else values
+            known = (given if is_dose else values.iloc[table.stays.first]).dropna()
+            is_shown = table.rows["patient_id"][known.index].nunique() >= FEWEST_TO_REPORT
+            rows.append(
+                (place, name, given.notna().mean(), *((known.mean(), known.var()) if is_shown else (np.nan,) * 2))
+            )
+    found = pd.DataFrame(rows, columns=["source", "variable", "known", "mean", "variance"])
+    mean, variance = (
+        found["variable"].map(found[found["source"] == 0].set_index("variable")[each]) for each in ("mean", "variance")
+    )
+    spread = np.sqrt((found.pop("variance") + variance) / 2)
+    return found.assign(
+        standardised_difference=((found["mean"] - mean) / spread.where(spread > 0)).where(found["source"] > 0)
+    )
+
+
+def lacking(comparison: pd.DataFrame, place: int) -> list[str]:
+    """The first source's variables that this one lacks, or seldom knows."""
+    known = comparison.pivot_table("known", "variable", "source", sort=False)
+    return list(known.index[known[place] < _SELDOM_KNOWN * known[0]])

@@ -1,0 +1,75 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.sources import agreement_with_mimic
+from tests.tables import said, so_far, steps_of
+
+WHEN_KNOWN = ["lab_result_dttm", "recorded_dttm", "admin_dttm"]
+
+
+@pytest.fixture(scope="module")
+def tables(data):
+    return {path.name: pd.read_parquet(path) for path in (data / "mimic-iv-demo-clif").glob("*.parquet")}
+
+
+@pytest.fixture(scope="module")
+def original(data, tmp_path_factory):
+    steps, warned = said(steps_of, data / "mimic-iv-demo-clif", tmp_path_factory.mktemp("clif"))
+    assert "no table clif_microbiology_culture" in warned
+    assert "no lactated Ringer's" in warned
+    return steps
+
+
+def built(tables, folder, as_csv=()):
+    for name, rows in tables.items():
+        rows.to_csv(folder / name.replace("parquet", "csv")) if name in as_csv else rows.to_parquet(folder / name)
+    return steps_of(folder, folder / "out")
+
+
+def test_it_agrees_with_raw_mimic_at_the_same_moments(data):
+    shares = agreement_with_mimic(data)
+    assert (
+        shares[["heart_rate", "mean_bp", "temperature", "creatinine", "lactate", "platelets", "vasopressor_rate"]].min()
+        >= 0.97
+    )
+
+
+def test_version_3_in_csv_with_fluids_as_intake(tables, original, tmp_path):
+    def respelled(rows):
+        words = rows.filter(regex="_category$|_group$").select_dtypes(exclude="number").astype("string")
+        return rows.assign(
+            **{name: each.str.lower().str.replace("/", "_or_").str.replace(" ", "_") for name, each in words.items()}
+        )
+
+    newer, stay = {name: respelled(rows) for name, rows in tables.items()}, original.query("step == 1").iloc[0]
+    intake = {
+        "hospitalization_id": stay["stay_id"][:-2],
+        "recorded_dttm": stay["time"].tz_localize("UTC") + pd.Timedelta(hours=2),
+    }
+    row = pd.DataFrame([intake | {"input_group": "iv_crystalloid", "input_category": "other", "input_volume": 700.0}])
+    newer["clif_input.parquet"] = pd.concat([newer["clif_input.parquet"], row])
+    steps = built(
+        newer, tmp_path, as_csv=["clif_adt.parquet", "clif_input.parquet", "clif_medication_admin_continuous.parquet"]
+    )
+    assert steps["fluid_ml"].sum() == steps["fluid_ml"][stay.name] == 700
+    same = original.columns.drop(["fluid_ml", "input_4h", "input_total", "fluid_balance"])
+    pd.testing.assert_frame_equal(steps[same], original[same])
+
+
+def test_nothing_from_a_moment_on_changes_a_state_up_to_it(tables, original, tmp_path):
+    targets = original.groupby(original["stay_id"].str[:-2]).sample(random_state=0)
+    moments, rng, changed = targets.set_index("stay_id")["time"], np.random.default_rng(0), {}
+    for name, rows in tables.items():
+        if len(times := rows.columns.intersection(WHEN_KNOWN)):
+            is_later = rows[times[0]].dt.tz_localize(None) >= rows["hospitalization_id"].map(
+                moments.rename(lambda stay: stay[:-2])
+            )
+            rows = rows.assign(
+                **{name: each.mask(is_later, 0.6 * each) for name, each in rows.select_dtypes("floating").items()}
+            )
+            rows = rows[~is_later | (rng.random(len(rows)) < 0.5)]
+        changed[name] = rows
+    after = built(changed, tmp_path)
+    assert not after.equals(original)
+    pd.testing.assert_frame_equal(so_far(after, moments), so_far(original, moments))

@@ -1,0 +1,81 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import wardround
+from tests.tables import TINY, so_far
+from wardround.sources.eicu.reader import Eicu
+
+WHEN_KNOWN = "^(observation|nursingchart|labresult.*|respchart|intakeoutput|infusion|cplitem|treatment|drugstart)offset"
+
+
+@pytest.fixture(scope="module")
+def study(data, tmp_path_factory):
+    given = {"models": ["bc"], "seeds": 1, "validate_on": [data / "eicu-demo"]}
+    return wardround.sepsis_study(data / "mimic-iv-demo", tmp_path_factory.mktemp("study"), **given, **TINY)
+
+
+@pytest.fixture(scope="module")
+def steps(study):
+    steps = pd.read_parquet(study.path / "validation/1/cohort/steps.parquet")
+    return steps.assign(time=(steps["time"] - pd.Timestamp(0)) / pd.Timedelta(minutes=1))
+
+
+@pytest.fixture(scope="module")
+def raw(data):
+    return {path.name.split(".")[0]: pd.read_csv(path, low_memory=False) for path in Eicu(data / "eicu-demo").files}
+
+
+def test_a_model_from_mimic_is_validated_on_it_in_one_command(study, steps, visit):
+    assert steps["stay_id"].nunique() >= 60
+    assert study.validations[0].facts["stays"] == steps["stay_id"].nunique()
+    assert set(study.validations[0].verdicts["verdict"]) == {"cannot tell"}
+    removed = pd.read_csv(study.path / "validation/1/cohort/attrition.csv").set_index("rule")["removed"]
+    assert removed[
+        ["hospital charts no infusions", "hospital charts no fluids", "no vital signs", "a vasopressor of unknown dose"]
+    ].all()
+    page = visit(study.path / "report.html")
+    assert "antibiotics alone" in page.inner_text("#sources")
+    assert "Source 1 lacks, or seldom knows: readmission" in page.inner_text("body")
+    assert "difference" in page.inner_text("#comparison")
+
+
+# Worked out from the raw rows of each stay's second decision. Heart rates are the monitor's on the hour and the
+# nurses', with those of one minute averaged. A vasopressor is the step's highest rate over the admission weight.
+@pytest.mark.parametrize(
+    ("stay", "minute", "heart_rates", "lactate", "vasopressor", "fluid"),
+    [
+        (490809, 243, [84, 84, 87, 98, 91, 87, 84, 87, 94], 9.7, 20 / 79.3, 0),
+        (494366, 360, [90, 91, 92, 87, 90, 92, 94, 88], 5.1, 5 / 68, 0),
+        (531662, 301, [84, 86, 79.5, 79, 78.5], 1.7, 10 / 91.6, 0),
+        (1702184, 301, [96, 96, 99, 104, 97, 104, 98, 91], 0.8, 10 / 57.4, 0),
+        # Dopamine at 5 mcg/kg/min, and saline charted as 75 mL every hour.
+        (2560585, 301, [71, 70, 70, 70, 70, 70, 70, 70, 71, 70, 70], 3, 5 / 100, 4 * 75),
+    ],
+)
+def test_a_stay_traced_from_its_raw_rows(steps, stay, minute, heart_rates, lactate, vasopressor, fluid):
+    found = steps.set_index(["stay_id", "step"]).loc[
+        (stay, 1), ["time", "heart_rate", "lactate", "vasopressor", "fluid_ml"]
+    ]
+    assert found.tolist() == pytest.approx([minute, np.mean(heart_rates), lactate, vasopressor, fluid], abs=1e-4)
+
+
+def test_nothing_from_a_moment_on_changes_a_state_up_to_it(raw, steps, tmp_path):
+    moments, rng = (
+        steps.groupby("stay_id").sample(random_state=0).set_index("stay_id")["time"],
+        np.random.default_rng(0),
+    )
+    for name, rows in raw.items():
+        is_later = rows.filter(regex=WHEN_KNOWN).max(axis=1) >= rows["patientunitstayid"].map(moments)
+        values = (
+            rows.select_dtypes("floating").filter(regex="(?<!offset)$").drop(columns="drughiclseqno", errors="ignore")
+        )
+        rows = rows.assign(**{column: each.mask(is_later, 0.6 * each) for column, each in values.items()})
+        # These two also say which hospitals chart doses, so their rows stay.
+        rows[~is_later | (rng.random(len(rows)) < 0.5) | (name in ("infusiondrug", "intakeOutput"))].to_parquet(
+            tmp_path / f"{name}.parquet"
+        )
+    after = pd.read_parquet(wardround.sepsis_cohort(tmp_path, tmp_path / "out").path / "steps.parquet")
+    after["time"] = (after["time"] - pd.Timestamp(0)) / pd.Timedelta(minutes=1)
+    assert not after.equals(steps)
+    pd.testing.assert_frame_equal(so_far(after, moments), so_far(steps, moments))
