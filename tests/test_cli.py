@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import wardround
+from tests.drawing import blank_figures
 from wardround.cli import main
 
 TINY = "--layers 1 --width 8 --max-updates 2"
@@ -28,12 +29,13 @@ def run(monkeypatch, capsys, tmp_path, small_cohort):
     return command
 
 
+@blank_figures()
 def test_from_raw_files_to_links(run):
     tiny = "--preset quick --max-updates 2"
     for line, printed in [
         ("encounters build raw --out early --hours 24", "Codes known by hour 24"),
         ("encounters build raw --out codes", "retrospective"),
-        (f"encounters train codes --task pretraining --model gct --out start {tiny}", "popularity gives"),
+        (f"encounters train codes --task pretraining --model gct --out start {tiny}", "prevalence baseline gives"),
         (f"encounters train codes --task medications --model gct --out gct --pretrained start {tiny}", "Wrote gct"),
         (f"encounters search early --task mortality --model deep --out found --trials 2 {tiny}", "best of 2"),
         ("encounters predict found codes --out risks.csv", "60 rows, for 60 encounters"),
@@ -66,6 +68,7 @@ def test_from_raw_files_to_links(run):
         assert (status, printed in text) == (2, True), text
 
 
+@blank_figures()
 def test_from_raw_files_to_an_explanation(run):
     for line, printed in [
         ("sepsis cohort raw --out mine --outcome 90d --max-steps 6 --exclude-stays 1,2", "no suspected infection"),

@@ -16,7 +16,11 @@ def demo(tmp_path_factory):
     """Large enough for its models to learn something. The other algorithms are in the studies' tests."""
     gather, gather_sepsis = EncounterPlan.gather, SepsisPlan.gather
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(EncounterPlan, "gather", lambda given: gather(given | {"models": ["transformer"]}))
+        patch.setattr(
+            EncounterPlan,
+            "gather",
+            lambda given: gather(given | {"models": ["transformer"], "tasks": ["medications", "diagnosis"]}),
+        )
         fewer = {"models": ["medt", "bc", "guided"], "true_stays": 200, "cross_fit": []}
         patch.setattr(SepsisPlan, "gather", lambda given: gather_sepsis(given | fewer))
         return wardround.demo(tmp_path_factory.mktemp("demo"), stays=2000, seed=11)

@@ -20,7 +20,8 @@ def test_one_wild_cell_flattens_no_column(slip):
     clean = TABLE.assign(sugar=TABLE["sugar"] - 7)
     spoilt, words = said(read_for_training, clean.assign(sugar=clean["sugar"].mask(clean.index == 4, slip)))
     assert Column.fit(spoilt, "sugar").scale(clean["sugar"].to_numpy()).std() == pytest.approx(1, abs=0.01)
-    assert f"column 'sugar', row 5: {slip:g} is far beyond the rest" in words
+    assert "column 'sugar', row 5: a value is far beyond the rest" in words
+    assert f"One is {slip:g}." in words
 
 
 def test_a_long_tail_has_no_outlier():

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import wardround
+from tests.drawing import blank_figures
 from tests.encounters.made_up import TINY, probabilities, ward
 from tests.tables import own_table, said, train_tiny, two_steps
 from wardround import OwnTable
@@ -54,6 +55,7 @@ def test_inputs_are_compared_with_training(logs, model, spoil, tmp_path):
     assert pd.Series(kept).str.contains(words).any()
 
 
+@blank_figures()
 def test_pages_show_the_warnings_of_their_table_and_of_their_model(logs, model, tmp_path):
     spoilt = logs.assign(creatinine=logs["creatinine"] * 88.4, copy=logs["died"])
     wardround.sepsis_explain(model, spoilt, tmp_path / "why", stay=logs["stay_id"][0])
@@ -65,6 +67,7 @@ def test_pages_show_the_warnings_of_their_table_and_of_their_model(logs, model, 
     assert "it alone gives away the outcome" in report
 
 
+@blank_figures()
 def test_a_study_keeps_its_warnings_when_its_jobs_are_reused(tmp_path):
     table = own_table(80).assign(death_risk=lambda rows: rows["sugar"] * 2)
     settings = {"preset": "quick", "models": ["bc"], "max_updates": 2, "width": 8, "jobs": 1}

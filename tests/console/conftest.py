@@ -8,6 +8,7 @@ import pytest
 import uvicorn
 
 import wardround
+from tests.drawing import blank_figures
 from tests.encounters.made_up import TINY, ward
 from wardround.console.guard import Access
 from wardround.console.server import make_app
@@ -30,11 +31,12 @@ def serving(folder, token=None):
 
 
 @pytest.fixture(scope="session")
+@blank_figures()
 def folder(tmp_path_factory):
     """Both studies, with small models. One diagnosis has markup for a name."""
     root = tmp_path_factory.mktemp("console")
     write_hospital(root / "raw", 220, seed=5)
-    tiny = {"preset": "quick", "layers": 1, "width": 16, "epochs": 4, "true_stays": 2}
+    tiny = {"preset": "quick", "layers": 1, "width": 16, "epochs": 4, "true_stays": 2, "cross_fit_folds": 1}
     wardround.sepsis_study(root / "raw", root / "sepsis", models=["medt", "bc", "guided", "cql"], **tiny)
     codes = ward(300).assign(description=lambda rows: rows["code"].replace({"03": MARKUP}))
     codes.to_parquet(root / "codes.parquet")

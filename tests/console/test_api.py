@@ -17,6 +17,7 @@ from schemathesis.checks import not_a_server_error
 
 import wardround
 from tests.console.conftest import serving
+from tests.drawing import blank_figures
 from tests.stored.test_formats import unpacked
 from tests.tables import two_steps
 from wardround import WardroundError
@@ -151,6 +152,7 @@ def test_a_folder_that_is_no_study_or_leads_elsewhere_is_refused(folder, tmp_pat
         make_app(copy, Access(), "cpu")
 
 
+@blank_figures()
 def test_a_study_of_numbered_actions_is_served_without_its_table(tmp_path):
     wardround.sepsis_study(two_steps(200), tmp_path, preset="quick", models=["dt"], max_updates=2)
     with serving(tmp_path) as address, httpx.Client(base_url=address, trust_env=False) as client:

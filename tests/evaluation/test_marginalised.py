@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import wardround
+from tests.drawing import blank_figures
 from tests.tables import own_table
 from wardround.evaluation.estimators.decisions import Decisions
 from wardround.evaluation.estimators.episodes import Episodes
@@ -36,6 +37,7 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+@blank_figures()
 def evaluation(folder):
     logs = WORLD.table(WORLD.episodes(WORLD.untrained, 900, seed=0))
     return wardround.sepsis_evaluate(

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from wardround.clinical.optional import COMORBIDITIES, LABORATORY
-from wardround.studies.trial.trial import TrialSettings
 from wardround.clinical.variables import BEYOND_PAPER, STATE
 from wardround.cohorts.settings import CohortSettings
 from wardround.encounters import settings as encounters
@@ -23,6 +22,7 @@ from wardround.sources.mimic.catalogue import items
 from wardround.sources.resources import Resources
 from wardround.studies.encounters import plan as encounter_study
 from wardround.studies.sepsis import plan as sepsis_study
+from wardround.studies.trial.trial import TrialSettings
 from wardround.trajectories.actions import ActionSettings
 from wardround.trajectories.splits import SplitSettings
 
@@ -97,7 +97,11 @@ def derived():
 def optional():
     ids = items("optional_labs").set_index("signal")["itemid"]
     rows = [
-        (f"`{name}`", f"{each.label}, {each.unit}: {each.low:g} to {each.high:,g}, held for {each.hold_hours:g} hours. Item {ids[name]}")
+        (
+            f"`{name}`",
+            f"{each.label}, {each.unit}: {each.low:g} to {each.high:,g}, "
+            f"held for {each.hold_hours:g} hours. Item {ids[name]}",
+        )
         for name, each in LABORATORY.items()
     ]
     rows += [

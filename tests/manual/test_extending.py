@@ -10,6 +10,7 @@ import pytest
 
 import wardround
 from tests.console.conftest import serving
+from tests.drawing import blank_figures
 from tests.manual.test_manual import ROOT, blocks
 from tests.tables import TINY, two_steps
 from wardround.cohorts.settings import CohortSettings
@@ -36,6 +37,7 @@ def add_file(tmp_path, monkeypatch):
         del sys.modules[name]
 
 
+@blank_figures()
 def test_a_learner_and_fixed_policies_stand_beside_ours(small_cohort, steps, tmp_path, visit):
     (tmp_path / "cloning.py").write_text(LEARNER)
     (tmp_path / "rule.py").write_text(blocks(ROOT / "docs/evaluation.md", "python")[0])

@@ -9,6 +9,7 @@ import pytest
 from typer.main import get_command
 
 import wardround
+from tests.drawing import blank_figures
 from tests.manual import reference_tables
 from tests.tables import own_table
 from wardround.cli import app
@@ -58,6 +59,7 @@ def give_the_readers_files(data):
     return steps["stay_id"][0]
 
 
+@blank_figures()
 def test_every_example_runs(data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(Settings, "gather", briefly(Settings.gather.__func__))

@@ -102,7 +102,7 @@ def test_the_report_draws_the_trade_off(folder, tmp_path, visit):
     assert levels["ess"][0] > 2 * levels["ess"][1]
     assert levels["overlap"][0] > 0.8 > levels["overlap"][1]
     # Half the patients gain 0.4 over no treatment, and the clinicians lose 0.04 on average.
-    assert levels["fqe_gain"][1] == pytest.approx(0.24, abs=0.05)
-    judged = evaluation.estimates.query("policy == 'ours' and estimator == 'wdr'")
-    assert levels["wdr_gain"][1] == pytest.approx(judged["gain"].item(), abs=1e-4)
-    assert "Effective sample" in visit(tmp_path / "report.html").inner_text("#guidance")
+    assert 0 < levels["drl_low"][1] < 0.24 < levels["drl_high"][1]
+    judged = evaluation.estimates.query("policy == 'ours' and estimator == 'drl'")
+    assert levels["drl_gain"][1] == pytest.approx(judged["gain"].item(), abs=1e-4)
+    assert "Shift from the logged states" in visit(tmp_path / "report.html").inner_text("#guidance")

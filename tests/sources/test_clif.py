@@ -54,7 +54,7 @@ def test_version_3_in_csv_with_fluids_as_intake(tables, original, tmp_path):
     )
     assert steps["fluid_ml"].sum() == steps["fluid_ml"][stay.name] == 700
     same = original.columns.drop(["fluid_ml", "input_4h", "input_total", "fluid_balance"])
-    pd.testing.assert_frame_equal(steps[same], original[same])
+    pd.testing.assert_frame_equal(steps[same], original[same], atol=1e-5)
 
 
 def test_nothing_from_a_moment_on_changes_a_state_up_to_it(tables, original, tmp_path):

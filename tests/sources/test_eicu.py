@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import wardround
+from tests.drawing import blank_figures
 from tests.tables import TINY, so_far
 from wardround.sources.eicu.reader import Eicu
 
@@ -10,6 +11,7 @@ WHEN_KNOWN = "^(observation|nursingchart|labresult.*|respchart|intakeoutput|infu
 
 
 @pytest.fixture(scope="module")
+@blank_figures()
 def study(data, tmp_path_factory):
     given = {"models": ["bc"], "seeds": 1, "validate_on": [data / "eicu-demo"]}
     return wardround.sepsis_study(data / "mimic-iv-demo", tmp_path_factory.mktemp("study"), **given, **TINY)

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import wardround
+from tests.drawing import blank_figures
 from tests.encounters.made_up import TINY, ward
 from wardround.encounters.split import by_person
 
@@ -33,6 +34,7 @@ def test_a_study_of_real_files_cross_validates_and_names_the_leak(data, tmp_path
     assert ids & set(re.findall(r"\d{8}", visit(tmp_path / "cases.html").inner_text("body")))
 
 
+@blank_figures()
 def test_it_resumes_and_notices_changes(tmp_path):
     given = {"tasks": ["medications"], "models": ["deep"], "folds": 2, **TINY}
     first = wardround.encounters_study(TABLE, tmp_path, **given)
@@ -44,6 +46,7 @@ def test_it_resumes_and_notices_changes(tmp_path):
     assert not wardround.encounters_study(TABLE.iloc[1:], tmp_path, **given).reused
 
 
+@blank_figures()
 def test_what_a_table_cannot_answer_is_said(tmp_path):
     study = wardround.encounters_study(
         TABLE.drop(columns="hours").query("kind != 'medication'"), tmp_path, models=["linear"], max_updates=2, **TINY

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import wardround
+from tests.drawing import blank_figures
 from tests.tables import TINY, own_table, two_steps
 from wardround.studies.sepsis import evaluating, summaries
 from wardround.studies.sepsis.plan import SepsisPlan
@@ -55,6 +56,7 @@ def fit(train, validation, actions):
 """
 
 
+@blank_figures()
 def test_cross_fitting_scores_every_stay_by_a_model_that_never_met_it(tmp_path):
     """The learner gains 15 points on strangers, and would lose as much on those whom it learnt from."""
     (tmp_path / "mine.py").write_text(LEARNER)
@@ -90,6 +92,7 @@ def test_its_own_settings_reproduce_it_with_no_job_run_twice(study, logs, tmp_pa
     assert (moved / "report.html").read_text() == (study.path / "report.html").read_text()
 
 
+@blank_figures()
 def test_test_patients_have_no_part_in_the_choice(study, logs, tmp_path):
     table = pd.read_parquet(logs / "steps.parquet")
     is_test = table["stay_id"].isin(
@@ -100,6 +103,7 @@ def test_test_patients_have_no_part_in_the_choice(study, logs, tmp_path):
     assert (tmp_path / "seed_choice.csv").read_text() == (study.path / "seed_choice.csv").read_text()
 
 
+@blank_figures()
 def test_it_resumes_and_notices_what_changed(tmp_path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -120,6 +124,7 @@ def test_it_resumes_and_notices_what_changed(tmp_path, monkeypatch):
     assert not wardround.sepsis_study(edited, tmp_path, **PLAIN | {"max_updates": 4}).reused
 
 
+@blank_figures()
 def test_an_action_that_only_test_patients_got(tmp_path):
     table = own_table().assign(
         split=lambda rows: np.where(rows.index < rows["stay_id"].eq("case 30").idxmax(), "train", "test")

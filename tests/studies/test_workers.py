@@ -14,6 +14,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import wardround
+from tests.drawing import blank_figures
 from tests.encounters.made_up import TINY as TINY_CODES
 from tests.encounters.made_up import ward
 from tests.tables import TINY, own_table
@@ -21,6 +22,12 @@ from wardround.studies.jobs import Jobs
 from wardround.studies.workers import Workers
 
 STUDY = TINY | {"preset": "quick", "models": ["medt", "bc"], "max_updates": 40, "patience": 99}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def undrawn():
+    with blank_figures():
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ import pytest
 
 import wardround
 from benchmarks.trial_worlds import DOSE_STRATEGIES, simulate, true_survival
+from tests.drawing import blank_figures
 from tests.tables import said, two_steps
 
 HOSTILE = "=<img src=x onerror=alert(1)>$^$"
@@ -122,6 +123,7 @@ def test_from_the_raw_demo_one_command_gives_a_report_that_cannot_tell(data, tmp
     assert "+0.1 (-4.7 to +4.9)" in page.inner_text("#real-trial")
 
 
+@blank_figures()
 def test_a_further_source_gets_the_same_trial_by_hospital_and_its_lacks_are_named(tmp_path, visit):
     further = (
         two_steps(900, seed=1)

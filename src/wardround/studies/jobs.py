@@ -5,7 +5,7 @@ import json
 import platform
 import sys
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ class Done(NamedTuple):
     checksum: str
 
 
+@cache
 def versions(*more: str) -> str:
     names = ("wardround", "torch", "numpy", "pandas", "pyarrow", "duckdb", "matplotlib", *more)
     installed = {each.name.lower(): each.version for each in metadata.distributions()}

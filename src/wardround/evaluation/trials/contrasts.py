@@ -19,6 +19,8 @@ from wardround.evaluation.verdicts import e_value, rounded_up, sign_of
 from wardround.trajectories.treatments import USUAL_CARE
 
 _DRAWS, _FOR_POWER = 100_000, stats.norm.ppf(0.8)
+WIDENING = 1.2
+"""The influence function leaves out the models' own error, and that each fold shapes the others' fits."""
 _ALL = slice(None)
 OF_INTEREST = 0.05
 """Where there is no estimate, the difference that stays are counted for: of survival, or in standard deviations."""
@@ -65,7 +67,7 @@ class Contrasts:
         by_stay = by_stay[is_in]
         squares = np.square(np.bincount(pd.factorize(self._person[is_in])[0], by_stay - by_stay.mean()))
         freedom = min(2 * squares.sum() ** 2 / (squares.var() * len(squares) or math.inf) or math.inf, len(squares))
-        half = stats.t.isf(error_rate / 2, freedom) * math.sqrt(squares.sum()) / len(by_stay)
+        half = stats.t.isf(error_rate / 2, freedom) * WIDENING * math.sqrt(squares.sum()) / len(by_stay)
         return Interval(mean := float(by_stay.mean()), mean - half, mean + half)
 
     def _contrast(self, name: str, versus: str) -> dict[str, Any]:

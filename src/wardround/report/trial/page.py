@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from wardround.evaluation import support
-from wardround.evaluation.trials import arms, feasibility
+from wardround.evaluation.trials import arms, contrasts, feasibility
 from wardround.evaluation.trials.participants import FOLDS
 from wardround.files.outputs import write_csv
 from wardround.learning.split import FEWEST_TO_REPORT
@@ -65,13 +65,14 @@ def write_trial(folder: Path, tables: Mapping[str, pd.DataFrame], about: Mapping
         rule=feasibility,
         tolerance=arms.TOLERANCE,
         folds=FOLDS,
+        widening=contrasts.WIDENING,
         fewest_to_report=FEWEST_TO_REPORT,
     )
 
 
-def _emulated(contrasts: pd.DataFrame, real: Any) -> dict[str, Any] | None:
+def _emulated(table: pd.DataFrame, real: Any) -> dict[str, Any] | None:
     """The real trial's contrast as a risk difference in death, and whether the two intervals miss each other."""
-    for row in contrasts.dropna(subset="difference").to_dict("records"):
+    for row in table.dropna(subset="difference").to_dict("records"):
         if {row["strategy"], row["versus"]} == {real.strategy, real.versus}:
             sign = -100 if row["strategy"] == real.strategy else 100
             low, high = sorted(sign * row[end] for end in ("low", "high"))

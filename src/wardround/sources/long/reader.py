@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import pyarrow as pa
 
 from wardround.clinical.variables import IS_FEMALE
 from wardround.files.errors import WardroundError, listed, nearest, warn
+from wardround.files.folders import read_manifest, stored_kind
 from wardround.files.tables import Table
 from wardround.sources.long import files
 from wardround.sources.long.concepts import BY_TABLE, IGNORED, plain
@@ -30,11 +32,15 @@ _COSTS = {
     "events": "nobody has an antibiotic, so nobody has suspected infection",
     "measurements": "nobody has a state",
 }
-_DAY_FIRST = "_day_first"
+WRITTEN, _DAY_FIRST = "long tables", "_day_first"
 
 
 class LongTables(PartedReader):
     name = "Long tables"
+
+    def __init__(self, folder: Path, **options: Any) -> None:
+        super().__init__(folder, **options)
+        self.is_synthetic = stored_kind(folder) == WRITTEN and read_manifest(folder, WRITTEN, "")["synthetic"]
 
     @staticmethod
     def recognises(folder: Path) -> bool:

@@ -11,6 +11,7 @@ from wardround.clinical.variables import STATE
 from wardround.files.folders import stored_folder
 from wardround.files.outputs import write_csv
 from wardround.sources.long.concepts import ANTIBIOTIC, CULTURE, OUTSIDE_ICU, STATUSES
+from wardround.sources.long.reader import WRITTEN
 from wardround.sources.reader import open_reader
 from wardround.sources.records import Records, Wanted
 from wardround.sources.resources import Resources
@@ -24,7 +25,7 @@ def write_long_tables(folder: Path, out: Path, resources: Resources, time_zone: 
         open_reader(folder, wanted=Wanted(tuple(LABORATORY), drugs=DRUGS), time_zone=time_zone),
         threading.Lock(),
     )
-    with stored_folder(out, "long tables") as draft:
+    with stored_folder(out, WRITTEN) as draft:
 
         def append(records: Records) -> None:
             for name, table in _long_tables(records).items():
