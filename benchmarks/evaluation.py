@@ -24,7 +24,7 @@ from wardround.simulators.slow_harm import slow_harm
 from wardround.studies.jobs import Jobs
 
 PAPER_STAYS = 19_633
-HIDDEN, REVERSED = "oberst-sontag, confounder hidden", "slow-harm, reversed"
+HIDDEN = "oberst-sontag, confounder hidden"
 
 
 def once(jobs, name, work):
@@ -83,7 +83,7 @@ WORLDS = {
     "oberst-sontag placebo": (tabular(oberst_sontag, 0.5, of_varied_skill, 1500, placebo=True), 8),
     "slow-harm": (tabular(slow_harm, 0, overdosing, 1000), 8),
     "slow-harm, sooner": (tabular(partial(slow_harm, 0.06, 0.3, 11), 0, overdosing, 1000), 5),
-    REVERSED: (tabular(partial(slow_harm, -0.04, -0.45, 12), 0, overdosing, 1000), 5),
+    "slow-harm, reversed": (tabular(partial(slow_harm, -0.04, -0.45, 12), 0, overdosing, 1000), 5),
     "slow-harm placebo": (tabular(slow_harm, 0, overdosing, 1000, placebo=True), 6),
     HIDDEN: (tabular(oberst_sontag, 0.8, blind, 2000, hide=True), 4),
 }
@@ -159,8 +159,7 @@ def main():
     for title, table in shown.items():
         print(f"\n{title}\n{table.round(3).to_string()}")
     counts = shown["By world"][["logs", "logs_with_a_false_verdict", "verdicts"]]
-    left_out = {"all": [], "without hidden confounding": [HIDDEN], "nor a delayed benefit": [HIDDEN, REVERSED]}
-    print(f"\n{pd.DataFrame({title: counts.drop(each, errors='ignore').sum() for title, each in left_out.items()}).T}")
+    print(f"\nWithout hidden confounding:\n{counts.drop(HIDDEN, errors='ignore').sum().to_string()}")
 
 
 if __name__ == "__main__":

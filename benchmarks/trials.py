@@ -24,7 +24,7 @@ WORLDS = {
     "action": ({"is_dose": False, "effect": 0.9}, 10_000, 1),
     "action placebo": ({"is_dose": False, "effect": 0}, 2000, 1),
     "dose, some outcomes unknown": ({"is_dose": True, "effect": 0.7, "unknown": True}, 4000, 0.25),
-    "dose placebo": ({"is_dose": True, "effect": 0}, 2000, 0.25),
+    "dose placebo": ({"is_dose": True, "effect": 0}, 2000, 0.1),
 }
 
 

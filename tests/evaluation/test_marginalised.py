@@ -118,3 +118,11 @@ def test_a_tiny_table_claims_nothing_and_says_what_it_needs():
     assert set(verdicts["verdict"]) == {"cannot tell"}
     assert verdicts["gain"].isna().all()
     assert (verdicts["stays_needed"] >= 100).all()
+
+
+def test_a_drug_that_harms_at_once_and_helps_later_is_not_called_worse():
+    world = slow_harm(-0.06, -0.45, 14)
+    logs = world.table(world.episodes(world.untrained, 600, seed=0))
+    evaluation = wardround.sepsis_evaluate(logs, overdosing(0.6), external=True)
+    assert "no drug" in evaluation.distrust
+    assert "worse" not in set(evaluation.verdicts["verdict"])

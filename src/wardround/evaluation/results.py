@@ -81,6 +81,8 @@ def conclude(fit: CrossFit, policies: Mapping[str, Scored], rollouts: pd.DataFra
     rows: dict[str, list[Row]] = defaultdict(list)
     control_policies, suspects = controls(logs.action_space, visible.columns), []
 
+    cautious: dict[str, Verdict] = {}
+
     def keep(name: str, result: PolicyEstimates, error_rate: float | None) -> None:
         for table, row in _rows(name, result):
             rows[table].append({"policy": name, **row})
@@ -88,6 +90,7 @@ def conclude(fit: CrossFit, policies: Mapping[str, Scored], rollouts: pd.DataFra
             verdict = judge(evidence := result.evidence, scale, error_rate)
             rows["verdicts"].append({"policy": name, **verdict._asdict(), "stays": evidence.stays})
             rows["adherence"] += [{"policy": name, **row} for row in _adherence(evidence, scale, error_rate)]
+            cautious[name] = judge(evidence._replace(delayed_effect=np.inf), scale, error_rate)
             if _is_suspect(name, verdict, evidence):
                 suspects.append(name)
 
@@ -103,7 +106,8 @@ def conclude(fit: CrossFit, policies: Mapping[str, Scored], rollouts: pd.DataFra
             keep(control.name, result, CONTROLS_ERROR_RATE / len(control_policies))
         trade_off = trade_offs(policies)
 
-    verdicts = pd.DataFrame(rows["verdicts"])
+    # A drug that harms at once and helps later flatters no drug too, so nothing is then extrapolated.
+    verdicts = pd.DataFrame(row | (cautious[row["policy"]]._asdict() if suspects else {}) for row in rows["verdicts"])
     if distrust := _distrust(suspects):
         warn(distrust)
         is_flattered = verdicts["policy"].isin(list(policies)) & (verdicts["verdict"] == "better")
