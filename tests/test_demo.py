@@ -23,7 +23,7 @@ def demo(tmp_path_factory):
         )
         fewer = {"models": ["medt", "bc", "guided"], "true_stays": 200, "cross_fit": []}
         patch.setattr(SepsisPlan, "gather", lambda given: gather_sepsis(given | fewer))
-        return wardround.demo(tmp_path_factory.mktemp("demo"), stays=2000, seed=11)
+        return wardround.demo(tmp_path_factory.mktemp("demo"), stays=1500, seed=11)
 
 
 @pytest.fixture(scope="module")

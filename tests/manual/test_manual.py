@@ -72,8 +72,8 @@ def test_every_example_runs(data, tmp_path, monkeypatch):
             words = shlex.split(line, comments=True)[1:]
             if words[0] in ("fetch", "serve", "demo") or words == ["check", "example"]:
                 command.commands[words[0]].make_context(words[0], words[1:])
-            elif page.stem == "sources":
-                # The tests of the sources run these.
+            elif page.stem in ("sources", "trials"):
+                # Their own tests run these.
                 command.commands["sepsis"].commands[words[1]].make_context(words[1], words[2:])
             else:
                 assert not command.main(words, standalone_mode=False), line

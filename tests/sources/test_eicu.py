@@ -31,7 +31,7 @@ def raw(data):
 def test_a_model_from_mimic_is_validated_on_it_in_one_command(study, steps, visit):
     assert steps["stay_id"].nunique() >= 60
     assert study.validations[0].facts["stays"] == steps["stay_id"].nunique()
-    assert set(study.validations[0].verdicts["verdict"]) == {"cannot tell"}
+    assert {*study.evaluation.verdicts["verdict"], *study.validations[0].verdicts["verdict"]} == {"cannot tell"}
     removed = pd.read_csv(study.path / "validation/1/cohort/attrition.csv").set_index("rule")["removed"]
     assert removed[
         ["hospital charts no infusions", "hospital charts no fluids", "no vital signs", "a vasopressor of unknown dose"]

@@ -149,10 +149,9 @@ def test_final_acuity_worked_by_hand():
     assert table["error"].tolist() == [1] * 4
 
 
-@pytest.mark.parametrize("database", ["mimic-iii-demo", "mimic-iv-demo"])
-def test_on_the_real_demos_it_cannot_tell(data, database, tmp_path, visit):
+def test_on_the_real_demo_it_cannot_tell(data, tmp_path, visit):
     study = wardround.sepsis_study(
-        data / database, tmp_path, seeds=1, models=["medt", "cql"], exclude_stays=[98765432], **TINY
+        data / "mimic-iii-demo", tmp_path, seeds=1, models=["medt", "cql"], exclude_stays=[98765432], **TINY
     )
     assert set(study.evaluation.verdicts["verdict"]) == {"cannot tell"}
     text = visit(tmp_path / "report.html").inner_text("body")
