@@ -31,11 +31,14 @@ def learnt(table, task, kind, **given):
 
 
 def links(table):
+    """The logistic regression beside the transformer has no part in its links, and is left out."""
     training, test, parts = table.take(SPLITS == "train"), table.take(SPLITS == "test"), []
     for kind in ("gct", "transformer"):
         started = time.perf_counter()
         parts.append(
-            compare_links("medications", training, test, {kind: learnt(table, "medications", kind)}, 0)["scores"]
+            compare_links("medications", training, test, {kind: learnt(table, "medications", kind, linear_share=0)}, 0)[
+                "scores"
+            ]
         )
         print(f"{kind}: trained and scored in {time.perf_counter() - started:.0f} s")
     scores = pd.concat(parts).query("metric != 'auroc'").drop_duplicates(["model", "metric"])
@@ -46,17 +49,17 @@ def links(table):
 
 def ceiling(table):
     """Masked diagnosis, with one budget for all. Labs are left out, which halves the time."""
-    table = replace(table, rows=table.rows[(table.codes["kind"] != "lab").to_numpy()[table.rows["code"]]])
+    table = replace(table, left_out=tuple(np.flatnonzero(table.codes["kind"] == "lab")))
     accuracy = {}
     for name in ("transformer", "true graph"):
-        model = learnt(table, "diagnosis", "transformer", max_updates=1, learn_links=False)
+        model = learnt(table, "diagnosis", "transformer", max_updates=1, learn_links=False, linear_share=0)
         if name == "true graph":
             model.network.body = TrueGraph(model, table)
         bags = model.vocabulary.encode(table)
         scored = model.examples.for_scoring(bags, table)
 
         def epoch(rng, model=model, bags=bags):
-            questions = model.examples.for_training(bags, table, rng)
+            questions = model.examples.for_training(bags, np.zeros(len(table)), rng)
             batches = questions.bags.windows[SPLITS == "train"].shuffled(model.card.settings.batch_size, rng)
             return ((questions, chosen) for chosen in batches)
 

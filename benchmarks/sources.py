@@ -4,11 +4,11 @@ python -m benchmarks.sources --demos DEMOS --out DIR [--share 0.1] [agreement] [
 """
 
 import argparse
-import gzip
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ import pandas as pd
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
+from isal import igzip
 
 import wardround
 from wardround.clinical.variables import STATE
@@ -28,6 +29,7 @@ from wardround.sources.reader import open_reader
 from wardround.sources.resources import Resources
 
 CLIF_IS_LATER_BY = 5 * 3600
+FOR_ENCOUNTERS = ("diagnosis", "apachePatientResult", "apacheApsVar")
 EICU_STAYS, MONITOR_ROWS, NURSES_ROWS, LONG_ROWS = 200_000, 147_000_000, 152_000_000, 100_000_000
 
 
@@ -52,7 +54,8 @@ def agreement_with_mimic(demos):
 
 def larger_eicu(demo, folder, share):
     """The demo again and again under new ids. Its stays with vital signs lend them to the others."""
-    tables = {path.name: pd.read_csv(path, dtype=str, keep_default_na=False) for path in Eicu(demo).files}
+    paths = [*Eicu(demo).files, *(demo / f"{name}.csv.gz" for name in FOR_ENCOUNTERS)]
+    tables = {path.name: pd.read_csv(path, dtype=str, keep_default_na=False) for path in paths}
     stays = tables["patient.csv.gz"]["patientunitstayid"]
     copies = round(share * EICU_STAYS / len(stays))
     for name, rows in tables.items():
@@ -69,7 +72,7 @@ def larger_eicu(demo, folder, share):
             }
         )
         header, _, body = marked.to_csv(index=False).encode().partition(b"\n")
-        with gzip.open(folder / name, "wb", compresslevel=1) as file:
+        with igzip.open(folder / name, "wb", compresslevel=1) as file:
             file.write(header + b"\n")
             for copy in range(1, copies + 1):
                 file.write(body.replace(b"\1", str(copy).encode()))
@@ -107,18 +110,16 @@ def make(name, demos, folder, share):
 
 
 def measured(*command):
-    """Seconds, processor seconds and peak GB."""
-    start, process, peak, used = (
-        time.perf_counter(),
-        psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL),
-        0,
-        0,
-    )
+    """Seconds, processor seconds, and the peak GB of all its processes together."""
+    start, process, peak, used = time.perf_counter(), psutil.Popen(command, stdout=subprocess.DEVNULL), 0, {}
     while process.poll() is None:
-        peak, used = max(peak, process.memory_info().rss), sum(process.cpu_times()[:2])
-        time.sleep(0.05)
+        with suppress(psutil.NoSuchProcess):
+            every = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(each.memory_info().rss for each in every))
+            used |= {each.pid: sum(each.cpu_times()[:2]) for each in every}
+        time.sleep(0.1)
     assert process.returncode == 0
-    return {"seconds": time.perf_counter() - start, "processor seconds": used, "GB": peak / 1e9}
+    return {"seconds": time.perf_counter() - start, "processor seconds": sum(used.values()), "GB": peak / 1e9}
 
 
 def main():
@@ -138,8 +139,8 @@ def main():
         figures = {
             "ours": measured(sys.executable, "-m", "wardround", "sepsis", "cohort", folder, "--out", f"{folder}-cohort")
         }
-        if packed := list(folder.glob("*.gz")):
-            figures["zcat"] = measured("zcat", *packed)
+        if name == "eicu":
+            figures["zcat"] = measured("zcat", *Eicu(folder).files)
         print(name, pd.DataFrame(figures).T.round(1), sep="\n", flush=True)
 
 

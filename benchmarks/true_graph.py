@@ -5,7 +5,8 @@ import pandas as pd
 import torch
 from torch import nn
 
-from wardround.encounters.vocabulary import DIAGNOSIS, MASK, VISIT
+from wardround.encounters.bags import VISIT
+from wardround.encounters.vocabulary import DIAGNOSIS, MASK
 from wardround.learning.batching import Windows
 
 

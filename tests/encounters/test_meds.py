@@ -13,9 +13,9 @@ def test_labels_in_and_predictions_out(data, tmp_path):
     labels = starts[["subject_id"]].assign(prediction_time=starts["time"] + pd.Timedelta(hours=12))
     labels["boolean_value"] = labels["subject_id"] % 3 == 0
     labels = pd.concat([labels[:1].assign(prediction_time=pd.Timestamp("2000-01-01")), labels])
-    labels.to_parquet(tmp_path / "labels.parquet", index=False)
+    labels.to_parquet(tmp_path / "ICU transfer.parquet", index=False)
 
-    built = wardround.encounters_build(meds, tmp_path / "codes", labels=tmp_path / "labels.parquet")
+    built = wardround.encounters_build(meds, tmp_path / "codes", labels=tmp_path / "ICU transfer.parquet")
     codes = pd.read_parquet(built.path / "codes.parquet")
     assert "retrospective" not in built.description
     assert codes["hours"].max() == 12
@@ -23,7 +23,10 @@ def test_labels_in_and_predictions_out(data, tmp_path):
     by_hour = pd.read_parquet(wardround.encounters_build(meds, tmp_path / "early", hours=12).path / "codes.parquet")
     assert set(by_hour.query("kind == 'lab'")["code"]) <= set(codes["code"])
 
-    wardround.encounters_train(built.path, "mortality", "deep", tmp_path / "model", **TINY)
+    for task in ("mortality", "icu_transfer"):
+        wardround.encounters_train(built.path, task, "linear", tmp_path / "model", **TINY)
+        scores = wardround.encounters_evaluate(built.path, tmp_path / "model")
+        assert scores.outcomes == {"icu transfer at the labels' times": "the label 'icu_transfer'"}
     risks = wardround.encounters_predict(tmp_path / "model", built.path)
     wardround.encounters_predict(tmp_path / "model", built.path, tmp_path / "out.parquet", meds=True)
     written = pq.read_table(tmp_path / "out.parquet")

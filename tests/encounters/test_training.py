@@ -9,9 +9,8 @@ import wardround
 from tests.encounters.made_up import TINY, probabilities, ward
 from wardround import WardroundError
 from wardround.encounters.models import baselines
-from wardround.encounters.models.model import presence
 from wardround.encounters.reading import read_encounters
-from wardround.encounters.split import by_person, cross_validation
+from wardround.encounters.split import HeldOut, by_person, cross_validation
 
 TABLE = ward()
 
@@ -51,7 +50,7 @@ def test_nothing_after_the_cut_off_reaches_a_model_or_its_answers(tmp_path):
 def test_no_person_is_in_two_splits_and_each_is_tested_once(seed):
     table = read_encounters(TABLE)
     folds = list(cross_validation(table.encounters, 5, seed))
-    for splits in (*folds, table.splits(seed), table.splits(seed, ["site 1"])):
+    for splits in (*folds, table.splits(seed), table.splits(seed, HeldOut(["site 1"]))):
         assert table.encounters.assign(split=splits).groupby("patient_id")["split"].nunique().max() == 1
     assert (np.sum([splits == "test" for splits in folds], axis=0) == 1).all()
     assert all(table.encounters["died"][splits == "validation"].any() for splits in folds)
@@ -59,7 +58,7 @@ def test_no_person_is_in_two_splits_and_each_is_tested_once(seed):
 
 def test_someone_seen_at_a_held_out_site_is_not_learnt_from_elsewhere():
     table = read_encounters(TABLE.assign(site=np.where(TABLE["encounter_id"] == 3, "far", "near")))
-    assert table.splits(0, ["far"])[1:3].tolist() == ["", "test"]
+    assert table.splits(0, HeldOut(["far"]))[1:3].tolist() == ["", "test"]
 
 
 def test_buckets_are_training_quantiles_and_tied_edges_merge(tmp_path):
@@ -80,7 +79,7 @@ def test_the_stored_trees_are_scikit_learns(tmp_path, monkeypatch):
         lambda **given: fits.append(GradientBoostingClassifier(**given)) or fits[0],
     )
     model = wardround.load(train(TABLE, tmp_path, kind="trees"))
-    codes = presence(model.vocabulary.encode(read_encounters(TABLE)), len(model.vocabulary.kinds))
+    codes = model.vocabulary.encode(read_encounters(TABLE)).features(len(model.vocabulary.kinds))
     theirs = list(fits[0].staged_decision_function(codes))[len(model.counted["trees.roots"]) - 1]
     assert np.allclose(probabilities(model.predict(TABLE)), expit(theirs.ravel()))
 

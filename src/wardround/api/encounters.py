@@ -65,7 +65,7 @@ def encounters_train(
     from wardround.files.findings import act_on
 
     table, job = Job.gather(data, task, model, preset, settings, config, pretrained, device)
-    act_on(table.name, findings(table, job.settings, predicts_death=task == "mortality"))
+    act_on(table.name, findings(table, job.settings, job.task))
     return train(table, job, Path(out), device)
 
 
@@ -95,7 +95,7 @@ def encounters_search(
 
     fixed = TrainingSettings.gather(settings, config).model_fields_set
     table, job = Job.gather(data, task, model, preset, settings, config, None, device)
-    act_on(table.name, findings(table, job.settings, predicts_death=task == "mortality"))
+    act_on(table.name, findings(table, job.settings, job.task))
     return run_search(table, job, Path(out), trials, fixed, device, Workers.choose(jobs, threads, cluster, device))
 
 
@@ -109,22 +109,22 @@ def encounters_predict(
     meds: bool = False,
     device: str = "auto",
 ) -> pd.DataFrame:
-    """Each encounter's risk of death; or, for the code tasks, the probability of each code or of the `top` ones.
+    """Each encounter's risk of the outcome; or, for the code tasks, the probability of each code or of the `top` ones.
 
     With `meds`, the risks are MEDS predictions, and `out` is a Parquet file.
     """
+    from wardround.encounters.facts import is_outcome
     from wardround.encounters.meds import as_predictions
     from wardround.encounters.models.storage import load
-    from wardround.encounters.reading import encounters_of, open_table
+    from wardround.encounters.reading import open_pieces
 
     check_result_file(out, data, ".parquet" if meds else ".csv")
     opened = load(Path(model), device)
     if not meds:
         return saved(opened.predict(data, top), out)
-    if opened.card.task != "mortality":
+    if not is_outcome(opened.card.task):
         raise WardroundError(f"MEDS predictions are of yes or no, and {model} is for {opened.card.task}.")
-    table, facts = open_table(data)
-    return saved(as_predictions(opened.predict(encounters_of(table, facts, labels=False), top), table), out)
+    return saved(as_predictions(opened.predict(data, top), open_pieces(data)[0]), out)
 
 
 @recording_warnings()
@@ -170,14 +170,17 @@ def encounters_embed(
 
 
 @recording_warnings()
-def encounters_audit(data: TableLike, out: Location | None = None, *, hours: float | None = None) -> pd.DataFrame:
+def encounters_audit(
+    data: TableLike, out: Location | None = None, *, hours: float | None = None, task: str = "mortality"
+) -> pd.DataFrame:
     """Every common code beside the outcome, with a `finding` for those that may give it away."""
     from wardround.encounters.reading import read_encounters
     from wardround.encounters.scoring.audit import audit
-    from wardround.encounters.settings import TrainingSettings
+    from wardround.encounters.settings import TrainingSettings, task_name
 
     check_result_file(out, data)
-    return saved(audit(read_encounters(data).cut(TrainingSettings.gather({"hours": hours}).hours)), out)
+    table = read_encounters(data).cut(TrainingSettings.gather({"hours": hours}).hours)
+    return saved(audit(table, task_name(task)), out)
 
 
 @recording_warnings()
@@ -189,15 +192,19 @@ def encounters_evaluate(
     external: bool = False,
     seed: int = 0,
     device: str = "auto",
+    subgroups: Sequence[str] = (),
 ) -> Scores:
-    """Score frozen models on the test people, or on everyone if the data is `external`, beside plain baselines."""
+    """Score frozen models on the test people, or on everyone if the data is `external`, beside plain baselines.
+
+    An outcome is also scored in each value of the columns `subgroups`.
+    """
     from wardround.encounters.reading import read_encounters
     from wardround.encounters.scoring.evaluate import evaluate, open_models
     from wardround.encounters.settings import TrainingSettings
     from wardround.files.folders import stored_folder
 
     TrainingSettings.gather({"seed": seed})
-    opened, table = open_models(models, device), read_encounters(data)
+    opened, table = open_models(models, device), read_encounters(data, subgroups=subgroups)
     if out is None:
         return evaluate(table, opened, external, seed, device)
     from wardround.report.encounters.pages import write_evaluation

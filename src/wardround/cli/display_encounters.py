@@ -58,7 +58,8 @@ def audit(codes: pd.DataFrame, out: Path) -> None:
     if len(found := codes[codes["finding"] != ""]):
         shown = found[["code", "description", "deaths", "encounters", "finding"]].head(20).to_numpy()
         print_table(
-            ("Code", "Name", ">Died", "Finding"), ((*row[:2], f"{row[2]} of {row[3]}", row[4]) for row in shown)
+            ("Code", "Name", ">With the outcome", "Finding"),
+            ((*row[:2], f"{row[2]} of {row[3]}", row[4]) for row in shown),
         )
     print(f"{len(found):,} of {len(codes):,} codes may give the outcome away. Wrote {out}.")
 
@@ -72,6 +73,12 @@ def _scores(result: Scores) -> None:
         table = cells.pivot_table("cell", "model", "metric", aggfunc="first", sort=False)
         print(f"\n{str(question).capitalize()}", end="")
         print_table(("Model", "AUCPR", "AUROC", "Accuracy"), table.rename(index=label).itertuples())
+        if question in result.outcomes:
+            events, count, people = rows.iloc[0][["events", "encounters", "people"]]
+            print(
+                f"{events:,.0f} of {count:,} encounters, of {people:,} people, had the outcome. Giving all the "
+                f"commoner answer has an accuracy of {max(events, count - events) / count:.3f}."
+            )
 
 
 def evaluation(result: Scores, out: Path) -> None:

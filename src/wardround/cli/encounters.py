@@ -31,11 +31,17 @@ app = Typer(no_args_is_help=True, help="What the codes of one hospital stay pred
 
 Data = Annotated[Path, Argument(help="A folder from 'build', or an encounter table as CSV, xlsx or Parquet.")]
 ModelFolder = Annotated[Path, Argument(help="A model's folder.")]
-Task = Annotated[str, Option(help="mortality, medications, diagnosis, or pretraining on masked codes.")]
+Task = Annotated[
+    str, Option(help="mortality; a named outcome, such as readmission; medications; diagnosis; or pretraining.")
+]
 Preset = Annotated[str, Option(help="quick, default or paper.")]
 TrainingSeed = Annotated[int | None, Option(help="Seeds weights and batches, never the split. Default: 0.")]
 Hours = Annotated[float | None, Option(help="Only what was known this long after the start. Default: the whole stay.")]
 TestSites = Annotated[str | None, Option(metavar="SITE,...", help="Hold out these hospitals to test.")]
+TestFrom = Annotated[str | None, Option(metavar="DATE", help="Hold out the encounters from this date on to test.")]
+History = Annotated[bool | None, Option("--history", help="Also read each person's earlier encounters.")]
+Bedside = Annotated[bool | None, Option("--bedside", help="Add vital signs, the coma scale and ventilation.")]
+Subgroups = Annotated[str | None, Option(metavar="COLUMN,...", help="Also score each value of these columns.")]
 IgnoreCode = Annotated[list[str] | None, Option(help="A code that no model may read. Repeatable.")]
 Trials = Annotated[int, Option(help="How many settings to try.")]
 
@@ -47,6 +53,7 @@ def build(
     hours: Hours = None,
     labels: Annotated[Path | None, Option(help="A MEDS label file or folder. Each label becomes an encounter.")] = None,
     newborns: Annotated[bool | None, Option("--newborns", help="Keep newborns' admissions too.")] = None,
+    bedside: Bedside = None,
     split_seed: SplitSeed = None,
     memory: Memory = None,
     cache: Cache = None,
@@ -60,6 +67,7 @@ def build(
         hours=hours,
         labels=labels,
         newborns=newborns,
+        bedside=bedside,
         split_seed=split_seed,
         memory=memory,
         cache=cache,
@@ -79,6 +87,8 @@ def train(
     seed: TrainingSeed = None,
     split_seed: SplitSeed = None,
     test_sites: TestSites = None,
+    test_from: TestFrom = None,
+    history: History = None,
     ignore_code: IgnoreCode = None,
     epochs: Epochs = None,
     max_updates: MaxUpdates = None,
@@ -106,6 +116,8 @@ def train(
         seed=seed,
         split_seed=split_seed,
         test_sites=split_list(test_sites),
+        test_from=test_from,
+        history=history,
         ignore_codes=ignore_code,
         epochs=epochs,
         max_updates=max_updates,
@@ -172,7 +184,7 @@ def predict(
     column: Columns = None,
     ignore: Ignore = None,
 ) -> None:
-    """Each encounter's risk of death, its likely medications, or the diagnosis that it may lack."""
+    """Each encounter's risk of the outcome, its likely medications, or the diagnosis that it may lack."""
     table = wardround.encounters_predict(model, own(data, column, ignore), out, top=top, meds=meds, device=device)
     (display_encounters.meds_predictions if meds else display_encounters.rows)(table, out)
 
@@ -215,11 +227,12 @@ def audit(
     data: Data,
     out: OutFile,
     hours: Hours = None,
+    task: Annotated[str, Option(help="mortality, or a named outcome.")] = "mortality",
     column: Columns = None,
     ignore: Ignore = None,
 ) -> None:
     """Name the codes that give the outcome away."""
-    display_encounters.audit(wardround.encounters_audit(own(data, column, ignore), out, hours=hours), out)
+    display_encounters.audit(wardround.encounters_audit(own(data, column, ignore), out, hours=hours, task=task), out)
 
 
 @app.command()
@@ -228,6 +241,7 @@ def evaluate(
     models: Annotated[list[Path], Argument(help="Models' folders. The others are compared with the first.")],
     out: OutFolder,
     external: Annotated[bool, Option("--external", help="This is other data: score everyone in it.")] = False,
+    subgroups: Subgroups = None,
     seed: Seed = 0,
     device: Device = "auto",
     column: Columns = None,
@@ -235,7 +249,13 @@ def evaluate(
 ) -> None:
     """Score frozen models on test people, held-out hospitals or other data, beside the plain baselines."""
     scores = wardround.encounters_evaluate(
-        own(data, column, ignore), models, out, external=external, seed=seed, device=device
+        own(data, column, ignore),
+        models,
+        out,
+        external=external,
+        subgroups=split_list(subgroups) or (),
+        seed=seed,
+        device=device,
     )
     display_encounters.evaluation(scores, out)
 
@@ -245,15 +265,21 @@ def study(
     source: Annotated[Path, Argument(help="A database folder as downloaded, a folder from 'build', or a table.")],
     out: OutFolder,
     preset: Annotated[str | None, Option(help="quick, default or paper.")] = None,
-    tasks: Annotated[str | None, Option(metavar="T,T,...", help="Default: all three.")] = None,
+    tasks: Annotated[
+        str | None, Option(metavar="T,T,...", help="Any of train's. Default: mortality, medications and diagnosis.")
+    ] = None,
     models: Annotated[str | None, Option(metavar="M,M,...", help="The networks to train. Default: all.")] = None,
     hours: Annotated[float | None, Option(help="When the early prediction is made. Default: 24.")] = None,
     folds: Annotated[int | None, Option(help="1 is one 8:1:1 split. Default: 5 where the data is small.")] = None,
     repeats: Annotated[int | None, Option(help="Each has other folds and seeds. Default: 1.")] = None,
     trials: Annotated[int | None, Option(help="Search this many settings for each network. Default: none.")] = None,
+    bedside: Bedside = None,
+    subgroups: Subgroups = None,
     seed: TrainingSeed = None,
     split_seed: SplitSeed = None,
     test_sites: TestSites = None,
+    test_from: TestFrom = None,
+    history: History = None,
     ignore_code: IgnoreCode = None,
     epochs: Epochs = None,
     max_updates: MaxUpdates = None,
@@ -285,9 +311,13 @@ def study(
         threads=threads,
         cluster=cluster,
         trials=trials,
+        bedside=bedside,
+        subgroups=split_list(subgroups),
         seed=seed,
         split_seed=split_seed,
         test_sites=split_list(test_sites),
+        test_from=test_from,
+        history=history,
         ignore_codes=ignore_code,
         epochs=epochs,
         max_updates=max_updates,

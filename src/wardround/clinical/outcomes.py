@@ -9,3 +9,6 @@ OUTCOME_WORDS: dict[Outcome, str] = {
     "28d": "death within 28 days of the first decision",
     "90d": "death within 90 days of ICU entry",
 }
+
+READMISSION, LONG_STAY = "readmission", "long_stay"
+"""The outcomes of encounters that `build` writes, beside death."""

@@ -9,6 +9,9 @@ import re
 BEYOND_A_LIMIT = r"^(?:[<>]=?|less than|greater than) ?(-?\d*\.?\d+)(?:$|[ ,%])"
 """A result outside what the assay measures, such as <5. It is read as that limit."""
 
+BEDSIDE = "bedside"
+"""The system of codes such as the lowest MAP so far, of which each row replaces the one before."""
+
 NO_CODE = r"unk|unknown|none|null|n/a|nodx|nopcs|0+|[^\w]*_*"
 NO_RESULT = (
     r"[^\w+-]*_*|(?:hold|sent|done|not ?done|nd|d|error|pending|cancel+ed|qns|tnp|n/a|null)(?:\W.*)?"

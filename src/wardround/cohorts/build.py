@@ -71,7 +71,8 @@ def build_cohort(
         if not stays.pop("died_after_discharge").any() and settings.outcome != "hospital" and not source.is_synthetic:
             warn(f"{source.name} has no death after discharge, so the outcome '{settings.outcome}' misses any.")
         check_cohort(stays, coverage := _coverage(steps, protocol), dispositions)
-        check_doses(steps, stays, settings)
+        cut_short = steps["stay_id"][steps["end_reason"] == CUT_SHORT].nunique()
+        check_doses(steps, stays, cut_short, settings)
         if protocol:
             check_protocol(steps, protocol)
         cohort = Cohort(out, description, removed, coverage, dispositions)
@@ -83,7 +84,7 @@ def build_cohort(
         draft.manifest = {
             "database": source.name,
             "version": source.version,
-            "cut_short": steps["stay_id"][steps["end_reason"] == CUT_SHORT].nunique(),
+            "cut_short": cut_short,
             "synthetic": source.is_synthetic,
             "description": description,
             "retrospective": settings.window == "paper",

@@ -3,7 +3,6 @@
 import pandas as pd
 
 from wardround.cohorts.protocol.protocol import Protocol
-from wardround.cohorts.selection import CUT_SHORT
 from wardround.cohorts.settings import CohortSettings
 from wardround.files.errors import listed, warn
 from wardround.sources.attrition import CONTRADICTORY
@@ -31,13 +30,13 @@ def check_cohort(stays: pd.DataFrame, coverage: pd.DataFrame, rows: pd.DataFrame
         warn(f"The cohort has {included} stays: too few to learn a policy from, but enough to try the commands.")
 
 
-def check_doses(steps: pd.DataFrame, stays: pd.DataFrame, settings: CohortSettings) -> None:
+def check_doses(steps: pd.DataFrame, stays: pd.DataFrame, cut_short: int, settings: CohortSettings) -> None:
     if settings.infection == "culture" and not stays["sepsis3"].any():
         warn("No stay meets Sepsis-3. If the source has no cultures, give --infection antibiotics.")
-    if cut := steps["stay_id"][steps["end_reason"] == CUT_SHORT].nunique():
+    if cut_short:
         warn(
-            f"{cut:,} stays have a vasopressor whose dose is unknown, such as a pump rate with no concentration. Their "
-            "decisions end where it starts, and their outcomes still count. Such doses are under-represented."
+            f"{cut_short:,} stays have a vasopressor whose dose is unknown, such as a pump rate with no concentration. "
+            "Their decisions end where it starts, and their outcomes still count. Such doses are under-represented."
         )
     given = (steps.groupby("stay_id")[list(DOSES)].max() > 0).mean()
     if steps["stay_id"].nunique() >= _FEWEST_STAYS_TO_JUDGE:

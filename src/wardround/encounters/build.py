@@ -8,17 +8,17 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.parquet as pq
 
-from wardround.encounters.meds import read_labels
+from wardround.encounters.facts import Facts
+from wardround.encounters.meds import label_name, read_labels
 from wardround.encounters.reading import BUILT
 from wardround.encounters.settings import BuildSettings
 from wardround.encounters.split import SHARES, by_person
 from wardround.encounters.statistics import statistics
-from wardround.encounters.table import Facts
 from wardround.files.errors import WardroundError, listed, recorded_warnings, warn
 from wardround.files.folders import stored_folder
 from wardround.files.outputs import write_csv
 from wardround.sources.attrition import CONTRADICTORY, attrition
-from wardround.sources.codes.reading import UNSPLIT, Choices, Codes, read_codes
+from wardround.sources.codes.reading import UNSPLIT, Choices, Codes, outcomes_of, read_codes
 from wardround.sources.codes.recognising import recognise_codes
 from wardround.sources.eicu.layout import EICU
 from wardround.sources.resources import Resources
@@ -42,10 +42,15 @@ class Built:
 def build_encounters(
     folder: Path, out: Path, settings: BuildSettings, resources: Resources, labels: Path | None = None
 ) -> Built:
-    source, given = recognise_codes(folder), read_labels(labels) if labels else None
-
+    source, given = recognise_codes(folder, bedside=settings.bedside), read_labels(labels) if labels else None
+    label = label_name(labels) if labels else ""
     choices = Choices(
-        settings.hours, settings.prefixes, settings.newborns, "split_seed" not in settings.model_fields_set
+        settings.hours,
+        settings.prefixes,
+        settings.newborns,
+        "split_seed" not in settings.model_fields_set,
+        settings.bedside,
+        label,
     )
 
     def has_own_split(kept: pd.DataFrame) -> bool:
@@ -66,16 +71,22 @@ def build_encounters(
         by_code = held.groupby(["kind", "system", "code"], dropna=False)["held"].sum()
         kinds = by_code.groupby("kind").agg(codes="size", held="sum").reset_index()
         death = "death in the unit" if source.database is EICU else "death in the admission"
+        outcomes = outcomes_of(source, label)
         facts = Facts(
             origin=source.title,
-            outcome="the label" if labels else death,
+            outcome=outcomes.get(label, death),
+            outcomes=outcomes,
+            label=label,
             hours=settings.hours,
             split_seed=None if has_own_split(kept) else settings.split_seed,
             synthetic=source.is_synthetic,
             has_prediction_times=labels is not None,
         )
         removed = attrition(everyone["reason"], "all encounters", sorted(everyone["reason"].dropna().unique()))
-        built = Built(out, f"{facts.describe(kept)} {facts.window}", statistics(kept, kinds), removed, dispositions)
+        tasks = listed(f"{name} ({meaning})" for name, meaning in outcomes.items() if name != label)
+        description = f"{facts.describe(kept.assign(outcome=kept['died']))} {facts.window}"
+        description += f" Other outcomes to give as --task: {tasks}." if tasks else ""
+        built = Built(out, description, statistics(kept, kinds), removed, dispositions)
         listing = everyone[["encounter_id", "patient_id"]].assign(included=everyone["reason"].isna())
         listing.join(everyone["reason"]).to_parquet(draft.path / "encounters.parquet", index=False)
         for name in ("statistics", "attrition", "rows"):

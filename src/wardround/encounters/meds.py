@@ -1,11 +1,14 @@
 """MEDS label files in, and MEDS predictions out."""
 
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from wardround.encounters.settings import TASKS
 from wardround.files.errors import WardroundError, listed, warn
 from wardround.files.tables import Table
 
@@ -30,11 +33,20 @@ def read_labels(path: Path) -> pa.Table:
     return labels
 
 
-def as_predictions(risks: pd.DataFrame, table: Table) -> pd.DataFrame:
-    """`risks` has each encounter's probability, and `table` is the one that they are of."""
-    if not {"patient_id", "prediction_time", "died"} <= set(table.cells.columns):
-        raise WardroundError(f"{table.name} has no prediction times. Build it from MEDS, with --labels.")
-    labels = table.cells.drop_duplicates("encounter_id").merge(risks, on="encounter_id")
+def label_name(path: Path) -> str:
+    """The file's or the folder's, as a task may be called."""
+    name = re.sub(r"\W+", "_", path.resolve().stem.lower()).strip("_")
+    return f"{name}_label" if name in (*TASKS, "") else name
+
+
+def as_predictions(risks: pd.DataFrame, pieces: Iterable[Table]) -> pd.DataFrame:
+    """`risks` has each encounter's probability, and `pieces` are of the table that they are of."""
+    wanted, firsts = ["encounter_id", "patient_id", "prediction_time", "died"], []
+    for table in pieces:
+        if not set(wanted) <= set(table.cells.columns):
+            raise WardroundError(f"{table.name} has no prediction times. Build it from MEDS, with --labels.")
+        firsts.append(table.distinct(["encounter_id"])[0].cells[wanted])
+    labels = pd.concat(firsts).drop_duplicates("encounter_id").merge(risks, on="encounter_id")
     columns = {
         "subject_id": labels["patient_id"].astype("int64"),
         "prediction_time": labels["prediction_time"].astype("datetime64[us]"),

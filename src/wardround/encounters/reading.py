@@ -1,5 +1,6 @@
 """From a person's table or a built folder to encounters, checked and put in order."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,59 +9,53 @@ import numpy as np
 import pandas as pd
 
 from wardround.arrays import Indices
+from wardround.encounters.facts import Facts
+from wardround.encounters.listing import encounter_columns, list_encounters
 from wardround.encounters.spelling import spelling_free
 from wardround.encounters.split import by_person
-from wardround.encounters.table import KEY, KINDS, Encounters, Facts
+from wardround.encounters.store import RowStore
+from wardround.encounters.table import KEY, KINDS, Encounters
 from wardround.files.errors import listed, note, recording_warnings, warn
 from wardround.files.folders import read_manifest, stored_kind, stored_warnings
 from wardround.files.frames import TableLike, at_path, path_of
-from wardround.files.people import person_column, read_people
-from wardround.files.reading import Form, read_table
-from wardround.files.tables import Table
+from wardround.files.reading import Form, read_pieces
+from wardround.files.tables import Table, plain_name
 
 BUILT, SIMULATED_ENCOUNTERS = "folder of encounters", "world's encounters"
 FORM = Form(("encounter_id", "kind", "code"))
 _DRESSED_NUMBER = r"[-+]?\d{1,3}(?:[,. ]\d{3})+(?:[.,]\d+)?|\([\d.,]+\)|[\d.,]+-"
+_WORDS = [*KEY, "description"]
 
 
-def read_encounters(source: TableLike | Table, *, labels: bool = True) -> Encounters:
-    """Without `labels`, only the codes are read: never the outcome."""
+def read_encounters(
+    source: TableLike | Table,
+    *,
+    labels: bool = True,
+    history: bool = False,
+    subgroups: Sequence[str] = (),
+    scratch: Path | None = None,
+) -> Encounters:
+    """Without `labels`, only the codes are read, and for a `history` who had them and when: never an outcome."""
+    subgroups, truth = [plain_name(each) for each in subgroups], None
     with recording_warnings() as said:
         if isinstance(source, Table):
-            table = encounters_of(source, Facts(), labels=labels)
+            pieces, facts = iter([source]), Facts()
         else:
-            folder = path_of(source)
-            truth = folder if folder and stored_kind(folder) == SIMULATED_ENCOUNTERS else None
-            table = encounters_of(*open_table(source), truth, labels=labels)
-    return replace(table, warnings=tuple(said))
-
-
-def open_table(source: TableLike) -> tuple[Table, Facts]:
-    if (folder := path_of(source)) and folder.is_dir():
-        remedy = "Give an encounter table, or a folder that 'encounters build' wrote."
-        manifest = read_manifest(
-            folder, SIMULATED_ENCOUNTERS if stored_kind(folder) == SIMULATED_ENCOUNTERS else BUILT, remedy
+            pieces, facts = open_pieces(source)
+            truth = folder if (folder := path_of(source)) and stored_kind(folder) == SIMULATED_ENCOUNTERS else None
+        store, records, words = RowStore(scratch), [], []
+        for piece in pieces:
+            columns = encounter_columns(piece, subgroups, labels=labels, history=history)
+            distinct, record = piece.distinct(columns)
+            records.append(distinct.cells if labels else distinct.cells[columns])
+            rows, codes = _coded_rows(piece)
+            store.add(rows.assign(record=record)[rows["code"] >= 0], len(distinct.cells))
+            words.append(codes)
+        encounters, encounter_of, faults = list_encounters(Table(piece.name, pd.concat(records)), subgroups)
+        codes, code_of = _distinct_codes(piece, pd.concat(words, ignore_index=True))
+        store.sort(
+            _divided(encounter_of, records), _divided(code_of, words), (codes["kind"] != "demographic").to_numpy()
         )
-        for message in stored_warnings(folder):
-            note(message)
-        return read_table(at_path(source, folder / "codes.parquet"), FORM), Facts.gather(manifest.get("facts", {}))
-    return read_table(source, FORM), Facts()
-
-
-def encounters_of(table: Table, facts: Facts, truth: Path | None = None, *, labels: bool) -> Encounters:
-    if not labels:
-        table = replace(
-            table, cells=table.cells.filter(["encounter_id", *KEY, "description", "value", "hours", "stay_hours"])
-        )
-    place, ids = pd.factorize(table.identifiers("encounter_id"))
-    place = np.argsort(np.lexsort((ids.to_numpy(dtype=str), ids.str.len())))[place]
-    coded = _coded_rows(table).assign(encounter=place).query("code != ''")
-    grouped = coded.groupby(KEY, sort=True)
-    codes, merged = _merge_spellings(grouped["description"].agg(description="max", uses="size").reset_index())
-    rows = coded[["encounter", "value", "hours"]].assign(code=merged[grouped.ngroup()])
-    codes["description"] = codes["description"].mask(codes["description"] == "", codes["code"])
-    _check_leading_zeros(table, codes)
-    encounters = _encounters(table, place)
     if (
         labels
         and facts.split_seed is not None
@@ -68,7 +63,41 @@ def encounters_of(table: Table, facts: Facts, truth: Path | None = None, *, labe
     ):
         # The user has edited it.
         facts = facts.model_copy(update={"split_seed": None})
-    return Encounters(table.name, encounters, codes, rows.set_axis(table.cells.index[coded.index]), facts, truth)
+    return Encounters(piece.name, encounters, codes, store, facts, encounters, faults, truth, tuple(said))
+
+
+def open_pieces(source: TableLike) -> tuple[Iterator[Table], Facts]:
+    if (folder := path_of(source)) and folder.is_dir():
+        remedy = "Give an encounter table, or a folder that 'encounters build' wrote."
+        manifest = read_manifest(
+            folder, SIMULATED_ENCOUNTERS if stored_kind(folder) == SIMULATED_ENCOUNTERS else BUILT, remedy
+        )
+        for message in stored_warnings(folder):
+            note(message)
+        return read_pieces(at_path(source, folder / "codes.parquet"), FORM), Facts.gather(manifest.get("facts", {}))
+    return read_pieces(source, FORM), Facts()
+
+
+def _divided(places: Indices, pieces: Iterable[pd.DataFrame]) -> list[Indices]:
+    return np.split(places, np.cumsum([len(each) for each in pieces])[:-1])
+
+
+def _distinct_codes(table: Table, words: pd.DataFrame) -> tuple[pd.DataFrame, Indices]:
+    """The table's codes, and the place among them of each of the `words`."""
+    if uncoded := words["uses"][(words["kind"] != "") & (words["code"] == "")].sum():
+        warn(f"{table.name}: {uncoded:,} rows have a kind and no code, and are left out.")
+    if len(worded := words[words["is_worded"]]):
+        count, example = worded["uses"].sum(), worded["code"].iloc[0]
+        warn(f"{table.name}: {count:,} values are not numbers, and count as codes such as '{example}'.")
+    is_coded, places = (words["code"] != "").to_numpy(dtype=bool), np.full(len(words), -1)
+    grouped = words[is_coded].groupby(KEY, sort=True)
+    # Sorting is far faster than the maximum of text.
+    described = words[is_coded].sort_values("description").groupby(KEY, sort=True)["description"].last()
+    codes, merged = _merge_spellings(described.to_frame().assign(uses=grouped["uses"].sum()).reset_index())
+    places[is_coded] = merged[grouped.ngroup()]
+    codes["description"] = codes["description"].mask(codes["description"] == "", codes["code"])
+    _check_leading_zeros(table, codes)
+    return codes, places
 
 
 def _merge_spellings(codes: pd.DataFrame) -> tuple[pd.DataFrame, Indices]:
@@ -99,59 +128,39 @@ def _text(table: Table, column: str) -> Any:
     return table.text(column).array if column in table.cells else ""
 
 
-def _numbers(table: Table, column: str) -> Any:
-    return table.numbers(column) if column in table.cells else np.nan
-
-
-def _coded_rows(table: Table) -> pd.DataFrame:
-    rows = pd.DataFrame({name: _text(table, name) for name in ("code", "system", "unit", "description")})
-    rows = rows.assign(kind=table.choices("kind", (*KINDS, "")).array, hours=_numbers(table, "hours"), value=np.nan)
+def _coded_rows(table: Table) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each row's code, value and hours; and the codes as they are written, with their uses. No code is -1."""
+    distinct, place = table.distinct(_WORDS)
+    codes = pd.DataFrame({name: _text(distinct, name) for name in _WORDS if name != "kind"})
+    codes["kind"] = distinct.choices("kind", (*KINDS, "")).array
     # To a laboratory, NA is sodium.
-    written = table.as_written("code").set_axis(rows.index)
-    rows["code"] = rows["code"].mask((rows["kind"] == "lab") & (written.str.lower() == "na"), written)
-    table.refuse((rows["kind"] == "") & (rows["code"] != ""), "kind", f"is not one of {listed(KINDS)}.")
-    if uncoded := ((rows["kind"] != "") & (rows["code"] == "")).sum():
-        warn(f"{table.name}: {uncoded:,} rows have a kind and no code, and are left out.")
+    written = distinct.as_written("code").set_axis(codes.index)
+    codes["code"] = codes["code"].mask((codes["kind"] == "lab") & (written.str.lower() == "na"), written)
+    distinct.refuse((codes["kind"] == "") & (codes["code"] != ""), "kind", f"is not one of {listed(KINDS)}.")
+
+    # A result is absent (0), a number (1), or one of some words.
+    values, result, said = np.full(len(place), np.nan), np.zeros(len(place), np.intp), list[str]()
     if "value" in table.cells:
-        values, filled = table.parse("value", is_measurement=True)
-        is_result = rows["kind"].isin(["lab", "demographic"]) & (rows["code"] != "")
-        rows["value"] = np.where(is_result & np.isfinite(values), values, np.nan)
-        if (in_words := is_result & filled & ~np.isfinite(values)).any():
-            table.refuse(
-                in_words.to_numpy() & table.text("value").str.fullmatch(_DRESSED_NUMBER).to_numpy(bool),
-                "value",
-                "is a number in a form that cannot be read. Write it like -1234.5.",
-            )
-            words = " = " + table.text("value").str.lower().set_axis(rows.index)[in_words]
-            rows.loc[in_words, "code"] += words
-            rows.loc[in_words & (rows["description"] != ""), "description"] += words
-            example = rows.loc[in_words, "code"].iloc[0]
-            warn(f"{table.name}: {in_words.sum():,} values are not numbers, and count as codes such as '{example}'.")
-    rows.loc[rows["value"].isna(), "unit"] = ""
-    return rows
-
-
-def _encounters(table: Table, place: Any) -> pd.DataFrame:
-    ids = table.cells["encounter_id"]
-    rows = pd.DataFrame(
-        {"encounter_id": (ids if pd.api.types.is_integer_dtype(ids) else table.identifiers("encounter_id")).array}
+        numbers, filled = table.parse("value", is_measurement=True)
+        is_result = (codes["kind"].isin(["lab", "demographic"]) & (codes["code"] != "")).to_numpy(dtype=bool)[place]
+        values = np.where(is_result & np.isfinite(numbers), numbers, np.nan)
+        result[~np.isnan(values)] = 1
+        if (in_words := is_result & filled & np.isnan(values)).any():
+            worded = replace(table, cells=table.cells.loc[in_words, ["value"]])
+            problem = "is a number in a form that cannot be read. Write it like -1234.5."
+            worded.refuse(worded.text("value").str.fullmatch(_DRESSED_NUMBER), "value", problem)
+            which, distinct_words = pd.factorize(worded.text("value").str.lower())
+            result[in_words], said = 2 + which, [f" = {each}" for each in distinct_words]
+    place, keys = pd.factorize(place * (len(said) + 2) + result)
+    code, result = np.divmod(keys, len(said) + 2)
+    codes, ending = codes.iloc[code].reset_index(drop=True), pd.Index(["", "", *said]).take(result)
+    codes = codes.assign(
+        code=codes["code"] + ending,
+        description=codes["description"].mask(codes["description"] != "", codes["description"] + ending),
+        unit=codes["unit"].where(result == 1, ""),
+        uses=np.bincount(place),
+        is_worded=result > 1,
     )
-    people = read_people(table, "encounter_id")
-    rows["patient_id"] = people["patient_id"]
-    rows["site"] = _text(table, "site")
-    rows["split"] = people.get("split", "")
-    for name in ("died", "apache", "stay_hours"):
-        rows[name] = table.deaths() if name == "died" and name in table.cells else _numbers(table, name)
-
-    table.refuse(
-        ~rows["died"].isin([0, 1]) & rows["died"].notna(), "died", "is neither 0 nor 1, nor empty for unknown."
-    )
-    table.refuse(
-        (rows["apache"] < 0) | (rows["apache"] > 1), "apache", "is not APACHE IVa's risk of death, from 0 to 1."
-    )
-    encounters = rows.groupby(place).first()
-    given = {name: name for name in rows.columns[1:]} | {"patient_id": person_column(table) or ""}
-    for name in sorted(name for name in given if given[name] in table.cells):
-        differs = rows[name].notna() & (rows[name] != encounters[name].array.take(place))
-        table.refuse(differs, given[name], "differs from the encounter's first row. An encounter has only one.")
-    return encounters
+    hours = table.numbers("hours") if "hours" in table.cells else np.nan
+    place = np.where((codes["code"] != "").to_numpy(dtype=bool)[place], place, -1)
+    return pd.DataFrame({"code": place, "value": values, "hours": hours}, table.cells.index), codes

@@ -1,17 +1,22 @@
 """Every setting of building and training, and the presets."""
 
 from collections.abc import Mapping
+from datetime import date
 from typing import Any, Literal, get_args
 
 from pydantic import Field
 
+from wardround.encounters.facts import CODE_TASKS, MORTALITY, OUTCOME_PREFIX, is_outcome
+from wardround.encounters.split import HeldOut
 from wardround.files.errors import require_one_of
 from wardround.files.settings import Settings
+from wardround.files.tables import plain_name
 from wardround.learning.training import Schedule
 
-Task = Literal["mortality", "medications", "diagnosis", "pretraining"]
+Task = str
+"""One of `TASKS`, or the name of an outcome."""
 ModelKind = Literal["transformer", "shallow", "deep", "gct", "linear", "trees"]
-TASKS: tuple[Task, ...] = get_args(Task)
+TASKS = (MORTALITY, *CODE_TASKS)
 MODEL_KINDS: tuple[ModelKind, ...] = get_args(ModelKind)
 NETWORKS: tuple[ModelKind, ...] = ("transformer", "shallow", "deep", "gct")
 ATTENDING = ("transformer", "gct")
@@ -37,6 +42,8 @@ class BuildSettings(Settings):
     """A person's split (8:1:1) is a hash of their id and this seed."""
     newborns: bool = False
     """Keep admissions for birth, and of babies under 28 days old."""
+    bedside: bool = False
+    """Add the first, lowest and highest vital signs, GCS and ventilation, and eICU's admission diagnosis."""
     meds_prefixes: dict[_Role, tuple[str, ...]] = Field(default_factory=dict)
     """What MEDS codes start with, for each role that differs from MIMIC-IV's conversion."""
 
@@ -52,12 +59,18 @@ class TrainingSettings(Schedule):
     """A person's split is a hash of their id and this seed, unless the table has its own."""
     test_sites: tuple[str, ...] = ()
     """Hold out these hospitals, instead of a tenth of the people."""
+    test_from: date | None = None
+    """Hold out the encounters that start on this date or later, instead of a tenth of the people."""
+    history: bool = False
+    """Also read the person's encounters that had ended by this one's start."""
     ignore_codes: tuple[str, ...] = ()
     """Codes that no model may read."""
     demographics: bool = True
     """Read age and sex."""
     buckets: int = Field(default=5, ge=1, le=100)
     """Quantiles that each test's results, and age, are divided into."""
+    numbers: bool = False
+    """Also read each test's last, highest and lowest result as a number. The presets do so for an outcome."""
     fewest_people: int = Field(default=2, ge=1)
     """A code that fewer training people have reads as a rare code of its kind."""
     width: int = Field(default=64, ge=4, le=2048)
@@ -68,6 +81,14 @@ class TrainingSettings(Schedule):
     """Transformer blocks."""
     dropout: float = Field(default=0, ge=0, le=0.9)
     """Between layers."""
+    linear_share: float = Field(default=0, ge=0, lt=1)
+    """A logistic regression is fitted beside the network, and has this share in their average log odds."""
+    similar_names: bool = False
+    """For an outcome, logistic regression expects codes whose names share words to have similar weights."""
+    link_prior: bool = False
+    """How strongly a diagnosis calls for each medication starts from the EM model of links."""
+    most_linear_weights: int | None = Field(default=None, ge=1)
+    """In the code tasks, logistic regression reads only as many of the commonest codes as this allows."""
     sampled_codes: int | None = Field(default=None, ge=1)
     """A training epoch reads about this many of each encounter's codes, drawn afresh. Prediction reads them all."""
     counted_start: bool = True
@@ -77,9 +98,18 @@ class TrainingSettings(Schedule):
     kl_weight: float = Field(default=0.1, ge=0)
     """The weight of gct's KL penalty on attention that differs from the block before."""
     ridge: float = Field(default=5, ge=0)
-    """Logistic regression's L2 penalty in the code tasks. For mortality, held-out people choose it."""
+    """Logistic regression's L2 penalty in the code tasks. For an outcome, held-out people choose it."""
     learn_links: bool = True
     """Also fit the EM model of links, and keep it in the model's folder."""
+
+    @property
+    def held_out(self) -> HeldOut:
+        return HeldOut(self.test_sites, self.test_from)
+
+
+def task_name(given: str) -> Task:
+    """An outcome is named as its column is, or without the prefix."""
+    return plain_name(given).removeprefix(OUTCOME_PREFIX)
 
 
 def training_settings(
@@ -91,12 +121,14 @@ def training_settings(
 ) -> TrainingSettings:
     """`given` overrides the preset. Many encounters need less regularising."""
     values: dict[str, Any] = {"annealing": True, "learning_rate": 3e-3, "patience": 5}
+    values |= {"numbers": is_outcome(task), "most_linear_weights": 10_000_000}
     if encounters >= MANY_ENCOUNTERS:
         values |= {"batch_size": 128, "width": 128, "epochs": 20 if task in ("diagnosis", "pretraining") else 5}
+        values |= {} if kind == "linear" else {"sampled_codes": 128}
     elif kind == "linear":
         values |= {"batch_size": 128, "epochs": 20, "learning_rate": 1e-2}
-    elif task == "mortality":
-        # So few die among the validation people that their loss would stop training at random.
+    elif is_outcome(task):
+        # So few of the validation people have the outcome that their loss would stop training at random.
         values |= {"batch_size": max(min(encounters // 20, 128), 16), "width": 32, "epochs": 16, "patience": None}
         values |= {"sampled_codes": 24}
     else:
@@ -106,12 +138,18 @@ def training_settings(
         values |= {} if kind == "linear" else {"sampled_codes": 24}
     elif preset == "paper":
         values |= _PAPER
+    elif kind in ATTENDING and encounters >= MANY_ENCOUNTERS:
+        values |= {"link_prior": True, "linear_share": 0.5 * (kind == "transformer" and task != "pretraining")}
+    elif kind == "transformer":
+        values |= {"similar_names": True, "linear_share": _LINEAR_SHARES.get(task, 0.7)}
     return TrainingSettings.gather(given, defaults=values)
 
 
+_LINEAR_SHARES = {"medications": 0.6, "diagnosis": 0.3, "pretraining": 0}
 # The width, dropout and rate are not in the paper. These are the ones that its authors shipped with gct.
 _PAPER = {
     "demographics": False,
+    "numbers": False,
     "readout": "visit",
     "width": 128,
     "dropout": 0.08,

@@ -1,12 +1,15 @@
 """How people are divided."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 import pandas as pd
 
 from wardround.arrays import Splits
-from wardround.files.errors import WardroundError, listed
+from wardround.encounters.facts import Facts
+from wardround.files.errors import WardroundError, listed, warn
 from wardround.learning.split import places_of, split_of
 
 SHARES = {"train": 0.8, "validation": 0.1, "test": 0.1}
@@ -17,25 +20,48 @@ def by_person(encounters: pd.DataFrame, seed: int) -> Splits:
     return split_of(people, seed, SHARES)[person]
 
 
-def holding_out(sites: Sequence[str], encounters: pd.DataFrame, splits: Splits, *, is_own: bool) -> Splits:
-    """The sites' encounters are the test. Their people's encounters elsewhere are in no split.
+@dataclass(frozen=True)
+class HeldOut:
+    """Some hospitals, or all from some date on, as the test."""
 
-    Nor are those whom the table's own split holds out.
-    """
-    if unknown := sorted(set(sites) - set(encounters["site"])):
-        known = listed(sorted(set(encounters["site"]) - {""})) or "none"
-        raise WardroundError(f"The table has no site {listed(unknown)}. Its sites: {known}.")
-    is_held = encounters["site"].isin(sites)
-    was_there = encounters["patient_id"].isin(encounters["patient_id"][is_held])
-    return np.select([is_held, was_there, splits == "test"], ["test", "", "" if is_own else "train"], splits)
+    sites: Sequence[str] = ()
+    since: date | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.sites or self.since)
+
+    def splits(self, encounters: pd.DataFrame, usual: Splits, facts: Facts, *, is_own: bool) -> Splits:
+        """Those people's other encounters are in no split. Nor are those whom the table's own split holds out."""
+        if unknown := sorted(set(self.sites) - set(encounters["site"])):
+            known = listed(sorted(set(encounters["site"]) - {""})) or "none"
+            raise WardroundError(f"The table has no site {listed(unknown)}. Its sites: {known}.")
+        is_held, is_unfit = encounters["site"].isin(self.sites), np.zeros(len(encounters), bool)
+        if self.since:
+            hour = (self.since - date(1970, 1, 1)).days * 24
+            is_late = encounters["start"] >= hour
+            if is_late.all() or not is_late.any():
+                raise WardroundError(
+                    f"A split by time needs the column start, with dates on both sides of {self.since}."
+                )
+            if facts.origin.startswith("MIMIC"):
+                warn("MIMIC shifts each person's dates at random, so a split by time is no test of change over time.")
+            is_held = is_held & is_late if self.sites else is_late
+            # A model that was made on that day could not have known how these would end.
+            is_unfit = ~(encounters["start"] + encounters["stay_hours"].fillna(0) < hour).to_numpy()
+        was_there = encounters["patient_id"].isin(encounters["patient_id"][is_held]) | encounters["site"].isin(
+            self.sites
+        )
+        return np.select(
+            [is_held, was_there | is_unfit, usual == "test"], ["test", "", "" if is_own else "train"], usual
+        )
 
 
 def cross_validation(encounters: pd.DataFrame, folds: int, seed: int) -> Iterator[Splits]:
     """Each person is tested once. An eighth of the others validate, as in 8:1:1.
 
-    Those who died are dealt first, so that every fold and every validation group has its share of them.
+    Those with the outcome are dealt first, so that every fold and every validation group has its share of them.
     """
-    has_died = (encounters["died"] == 1).groupby(encounters["patient_id"]).transform("any").to_numpy()
-    places = np.unique(places_of(encounters["patient_id"], seed) - len(encounters) * has_died, return_inverse=True)[1]
+    has_event = (encounters["outcome"] == 1).groupby(encounters["patient_id"]).transform("any").to_numpy()
+    places = np.unique(places_of(encounters["patient_id"], seed) - len(encounters) * has_event, return_inverse=True)[1]
     for fold in range(folds):
         yield np.select([places % folds == fold, (places // folds + fold) % 8 == 0], ["test", "validation"], "train")

@@ -1,7 +1,7 @@
 """An encounter table, once it is read."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,79 +10,149 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from wardround.arrays import Flags, Splits
+from wardround.arrays import Flags, Indices, Splits
+from wardround.clinical.results import BEDSIDE
+from wardround.encounters.facts import MORTALITY, OUTCOME_PREFIX, Facts, is_outcome, outcome_column
+from wardround.encounters.history import History, earlier_codes, is_earlier
 from wardround.encounters.spelling import spelling_free
-from wardround.encounters.split import by_person, holding_out
+from wardround.encounters.split import HeldOut, by_person
+from wardround.encounters.store import RowStore
 from wardround.files.errors import WardroundError, listed, warn
-from wardround.files.settings import Settings
 from wardround.learning.roster import Roster, digests
 
 KINDS = ("diagnosis", "medication", "procedure", "lab", "demographic")
 KEY = ["kind", "system", "code", "unit"]
 """What tells one code from another."""
-
-
-class Facts(Settings):
-    """What a table's folder says of it."""
-
-    origin: str = "An encounter table"
-    outcome: str = "death"
-    hours: float | None = None
-    split_seed: int | None = None
-    """What made its split column, unless that is the source's own."""
-    synthetic: bool = False
-    has_prediction_times: bool = False
-
-    @property
-    def is_retrospective(self) -> bool:
-        return self.hours is None and not self.has_prediction_times
-
-    def describe(self, encounters: pd.DataFrame) -> str:
-        text = f"{self.origin}: {len(encounters):,} encounters of {encounters['patient_id'].nunique():,} people."
-        if encounters["died"].notna().any():
-            text += f" Outcome: {self.outcome} ({encounters['died'].sum():,.0f} encounters)."
-        return text
-
-    @property
-    def window(self) -> str:
-        if self.is_retrospective:
-            return "Codes of the whole stay, which is retrospective."
-        if self.hours is None:
-            return "Codes known by each label's prediction time."
-        return f"Codes known by hour {self.hours:g}."
+SUBGROUP_PREFIX = "subgroup_"
+_ROWS_IN_A_PART = 500_000
 
 
 @dataclass(frozen=True)
 class Encounters:
+    """Some encounters of a table, up to some hour. Their rows are read only when they are asked for."""
+
     name: str
     encounters: pd.DataFrame
     """One row each, in order of id, and indexed by that order in the whole table: encounter_id (in the source's type),
-    patient_id, site, split, died, apache, stay_hours. Unknown text is empty."""
+    patient_id, site, split, died, apache, stay_hours, start (in hours since 1970), the named outcomes and subgroups,
+    and the outcome that is being predicted. Unknown text is empty."""
     codes: pd.DataFrame
-    """Each distinct code, in order: `KEY`, description."""
-    rows: pd.DataFrame
-    """encounter and code, as places in the two frames; value, hours. Indexed as the source numbers them."""
+    """Each distinct code: `KEY`, description."""
+    store: RowStore
     facts: Facts
+    everyone: pd.DataFrame
+    """The whole table's encounters."""
+    faults: dict[str, str]
+    """Why an outcome, or the start, could not be read. That matters only once it is needed."""
     truth: Path | None = None
     """The folder of a simulator, which holds its true links."""
     warnings: tuple[str, ...] = ()
     """What reading it gave."""
+    until: float | None = None
+    left_out: tuple[int, ...] = ()
+    """Places in `codes`."""
+    history: History | None = None
 
     def __len__(self) -> int:
         return len(self.encounters)
 
+    @property
+    def rows(self) -> pd.DataFrame:
+        """encounter and code, as places in the two frames; value, hours. Indexed as the source numbers them.
+
+        Of a table that may be large, take each part's.
+        """
+        places = self.encounters.index.to_numpy()
+        rows = self.store.read(places)
+        if self.until is not None:
+            is_demographic = (self.codes["kind"] == "demographic").to_numpy()[rows["code"]]
+            rows = rows[(rows["hours"] <= self.until) | (is_demographic & rows["hours"].isna())]
+        if (is_running := (self.codes["system"] == BEDSIDE).to_numpy()[rows["code"]]).any():
+            running = rows[is_running].sort_values(["hours", "value"])
+            rows = pd.concat([rows[~is_running], running.drop_duplicates(["encounter", "code"], keep="last")])
+        if self.history:
+            rows = pd.concat([rows, self.history.rows(self.store, places)])
+        return rows[~rows["code"].isin(self.left_out)] if self.left_out else rows
+
+    def parts(self, *, by_person: bool = False) -> Iterator[Self]:
+        """Whose rows fit in memory. They are in order, unless each person's encounters are to be in one."""
+        places = self.encounters.index.to_numpy()
+        sizes = self.store.spans.length[places] + (self.history.sizes(self.store, places) if self.history else 0)
+        unit = pd.factorize(self.encounters["patient_id"])[0] if by_person else np.arange(len(self))
+        part = (np.bincount(unit, sizes).cumsum() // _ROWS_IN_A_PART)[unit]
+        return (self.take(part == each) for each in (np.unique(part) if len(self) else [0]))
+
+    def code_counts(self) -> pd.DataFrame:
+        """By code: how many rows, encounters and people have it."""
+        counts = np.zeros((3, size := len(self.codes)), np.intp)
+        for part in self.parts(by_person=True):
+            encounter, code = part.rows[["encounter", "code"]].to_numpy().T
+            held = pd.unique(encounter * size + code)
+            of_people = pd.unique(pd.factorize(part.encounters["patient_id"])[0][held // size] * size + held % size)
+            counts += [np.bincount(each % size, minlength=size) for each in (code, held, of_people)]
+        return pd.DataFrame(counts.T, columns=["rows", "encounters", "people"])
+
+    def rows_of(self, is_chosen: "pd.Series[bool]") -> pd.DataFrame:
+        """Of these codes, with `encounter` as a place in the whole table."""
+        found = []
+        for part in self.parts() if is_chosen.any() else [self.take(np.arange(0))]:
+            rows = (every := part.rows)[is_chosen.to_numpy(dtype=bool)[every["code"]]]
+            found.append(rows.assign(encounter=part.encounters.index[rows["encounter"]]))
+        return pd.concat(found)
+
     @cached_property
     def fingerprint(self) -> str:
         """Of what the table says, however it was saved."""
-        digest = hashlib.sha256(self.facts.model_dump_json().encode())
-        for frame in (self.encounters.astype({"encounter_id": str}), self.codes, self.rows):
-            digest.update(np.sort(pd.util.hash_pandas_object(frame, index=False)).tobytes())
+        digest = hashlib.sha256(f"{self.facts.model_dump_json()} {self.store.checksum} {self.left_out}".encode())
+        for frame in (self.encounters, self.everyone, self.codes):
+            columns = frame.sort_index(axis=1).astype(dict.fromkeys(frame.filter(["encounter_id"]), str))
+            digest.update(f"{list(columns)}".encode() + np.sort(pd.util.hash_pandas_object(columns)).tobytes())
         return digest.hexdigest()
 
-    def take(self, chosen: Flags) -> Self:
-        rows = self.rows[chosen[self.rows["encounter"]]]
-        renumbered = rows.assign(encounter=(np.cumsum(chosen) - 1)[rows["encounter"]])
-        return replace(self, encounters=self.encounters[chosen], rows=renumbered)
+    def take(self, chosen: Flags | Indices) -> Self:
+        return replace(self, encounters=self.encounters.iloc[chosen])
+
+    @property
+    def outcomes(self) -> list[str]:
+        """The tasks of yes or no that it has a column for."""
+        named = (
+            name.removeprefix(OUTCOME_PREFIX) for name in self.encounters.columns if name.startswith(OUTCOME_PREFIX)
+        )
+        return [MORTALITY, *named]
+
+    def predicting(self, task: str) -> Self:
+        """With the task's outcome as the column `outcome`. A task of codes has none."""
+        if not is_outcome(task):
+            return replace(self, encounters=self.encounters.assign(outcome=np.nan))
+        self.require(outcome_column(task))
+        if task not in self.outcomes:
+            tasks = listed([*self.outcomes, "medications", "diagnosis", "pretraining"])
+            raise WardroundError(
+                f"There is no task '{task}', since {self.name} has no column {outcome_column(task)}. "
+                f"Choose from: {tasks}."
+            )
+        usual = self.facts.outcome if task == MORTALITY else task.replace("_", " ")
+        outcomes = {MORTALITY: self.facts.outcome} | self.facts.outcomes
+        facts = self.facts.model_copy(update={"outcome": outcomes.get(task, usual), "outcomes": outcomes})
+        return replace(
+            self, encounters=self.encounters.assign(outcome=self.encounters[outcome_column(task)]), facts=facts
+        )
+
+    def with_history(self) -> Self:
+        """With codes for what each person's earlier encounters had, even those that have since been left out."""
+        if is_earlier(self.codes).any():
+            return self
+        self.require("start")
+        if unknown := self.everyone["start"].isna().sum():
+            warn(f"{self.name}: {unknown:,} encounters have no start, so they have no history and are in none.")
+        if endless := (self.everyone["start"].notna() & self.everyone["stay_hours"].isna()).sum():
+            warn(f"{self.name}: {endless:,} encounters have no stay_hours, and count as over once a later one starts.")
+        codes = pd.concat([self.codes, earlier_codes(self.codes)], ignore_index=True)
+        return replace(self, codes=codes, history=History.of(self.everyone, self.codes))
+
+    def require(self, column: str) -> None:
+        if column in self.faults:
+            raise WardroundError(self.faults[column])
 
     def only(self, encounter: object) -> Self:
         """One encounter, or all of them for None."""
@@ -97,9 +167,11 @@ class Encounters:
     def has_own_split(self) -> bool:
         return self.facts.split_seed is None and bool((self.encounters["split"] != "").any())
 
-    def splits(self, seed: int | None, test_sites: Sequence[str] = ()) -> Splits:
-        if test_sites:
-            return holding_out(test_sites, self.encounters, self.splits(seed), is_own=self.has_own_split)
+    def splits(self, seed: int | None, held_out: HeldOut | None = None) -> Splits:
+        if held_out:
+            if held_out.since:
+                self.require("start")
+            return held_out.splits(self.encounters, self.splits(seed), self.facts, is_own=self.has_own_split)
         if not self.has_own_split:
             return by_person(self.encounters, self.split_seed(seed) or 0)
         if seed is not None:
@@ -117,24 +189,22 @@ class Encounters:
 
     @property
     def has_times(self) -> bool:
-        return bool(self.rows["hours"].notna().any())
+        return self.store.has_times
 
     def known_by(self, hours: float | None) -> Self:
         """Without the codes that came later."""
         if hours is None or (self.facts.hours or np.inf) <= hours:
             return self
         if not self.has_times:
-            if len(self.rows):
+            if self.store.spans.length.any():
                 warn(
                     f"{self.name} has no hours, so all its codes count as known by hour {hours:g}. If some came later, "
                     "the answers have seen the future. Add the column hours."
                 )
             return self
-        is_demographic = (self.codes["kind"] == "demographic").to_numpy()[self.rows["code"]]
-        times = self.rows["hours"].mask(is_demographic & self.rows["hours"].isna(), 0)
-        if untimed := times.isna().sum():
+        if untimed := self.store.untimed:
             warn(f"{self.name}: {untimed:,} codes have no hours, so they do not count as known by hour {hours:g}.")
-        return replace(self, rows=self.rows[times <= hours], facts=self.facts.model_copy(update={"hours": hours}))
+        return replace(self, until=hours, facts=self.facts.model_copy(update={"hours": hours}))
 
     def cut(self, hours: float | None) -> Self:
         """As `under_way_at`, for hours that the user asked for."""
@@ -152,13 +222,15 @@ class Encounters:
 
     def roster(self) -> Roster:
         """Its encounters, each known by its codes and their values."""
-        keys = digests(map(str, spelling_free(self.codes)))[self.rows["code"]]
-        rows = pd.DataFrame({"code": keys, "value": self.rows["value"].to_numpy(dtype=np.float32)})
-        contents = np.zeros(len(self), np.uint64)
-        np.add.at(contents, self.rows["encounter"], pd.util.hash_pandas_object(rows, index=False).to_numpy())
+        keys, contents, sizes = digests(map(str, spelling_free(self.codes))), [], []
+        for part in self.parts():
+            rows, sums = part.rows, np.zeros(len(part), np.uint64)
+            said = pd.DataFrame({"code": keys[rows["code"]], "value": rows["value"].to_numpy(dtype=np.float32)})
+            np.add.at(sums, rows["encounter"].to_numpy(), pd.util.hash_pandas_object(said, index=False).to_numpy())
+            contents += [each.tobytes() for each in sums]
+            sizes.append(np.bincount(rows["encounter"], minlength=len(part)))
         people, records = (self.encounters[name].astype(str) for name in ("patient_id", "encounter_id"))
-        sizes = np.bincount(self.rows["encounter"], minlength=len(self)).astype(float)
-        return Roster.of(people, records, (each.tobytes() for each in contents), sizes)
+        return Roster.of(people, records, contents, np.concatenate(sizes).astype(float))
 
     def plain(self) -> pd.DataFrame:
         """The codes as a user's table has them, in order of encounter, with a row for an encounter that has none."""
@@ -168,9 +240,9 @@ class Encounters:
 
     def demographics(self) -> pd.DataFrame:
         """Each encounter's age and sex, where it has a code such as 'age', 'female' or 'sex = f'."""
-        rows = self.rows.join(self.codes.query("kind == 'demographic'")["code"].rename("name"), "code", "inner")
-        names = rows["name"].str.lower()
+        rows = self.rows_of((self.codes["kind"] == "demographic") & ~is_earlier(self.codes))
+        names = self.codes["code"].str.lower()
         sexes = names.str.extract(r"^(?:(?:sex|gender)\W*_*)?(f|m)(?:emale|ale)?$")[0].map({"f": "female", "m": "male"})
-        ages = rows["value"].where(names == "age")
-        found = pd.DataFrame({"age": ages, "sex": sexes}).groupby(rows["encounter"]).first()
-        return found.reindex(range(len(self))).set_axis(self.encounters.index)
+        ages = rows["value"].where((names == "age").to_numpy()[rows["code"]])
+        found = pd.DataFrame({"age": ages.to_numpy(), "sex": sexes.array.take(rows["code"].to_numpy())})
+        return found.groupby(rows["encounter"].to_numpy()).first().reindex(self.encounters.index)

@@ -4,19 +4,25 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import csr_array
 
-from wardround.arrays import Flags, Indices
+from wardround.arrays import Flags, Floats, Indices
+from wardround.encounters.bags import Bags
+from wardround.encounters.facts import is_outcome
 from wardround.encounters.settings import Task
 from wardround.encounters.table import KEY, Encounters
-from wardround.encounters.vocabulary import DIAGNOSIS, FIRST, MASK, MEDICATION, NO_KIND, Bags, Vocabulary
+from wardround.encounters.vocabulary import DIAGNOSIS, FIRST, MASK, MEDICATION, NO_KIND, Vocabulary
 from wardround.learning.split import places_of
 
 _PRETRAINING_SHARE = 0.15
 _ASKED_KINDS = {"medications": [MEDICATION], "diagnosis": [DIAGNOSIS], "pretraining": list(range(NO_KIND))}
-LEFT_OUT = {"mortality": "no known outcome", "medications": "no medication", "diagnosis": "no diagnosis"}
-"""Why an encounter gives no example. No medication row more often means unrecorded than none."""
+
+
+def left_out(task: Task) -> str:
+    """Why an encounter gives no example. No medication row more often means unrecorded than none."""
+    return {"medications": "no medication", "diagnosis": "no diagnosis", "pretraining": "no code"}.get(
+        task, "no known outcome"
+    )
 
 
 @dataclass(frozen=True)
@@ -45,15 +51,22 @@ class TaskExamples:
         self.task, self._vocabulary = task, vocabulary
         self.targets = vocabulary.of_kinds(_ASKED_KINDS.get(task, []))
         """The token that each output stands for."""
-        self.outputs = 1 if task == "mortality" else len(self.targets)
+        self.outputs = 1 if is_outcome(task) else len(self.targets)
         self.output_of = np.full(len(vocabulary.kinds), -1)
         self.output_of[self.targets] = np.arange(len(self.targets))
+        self._is_asked = np.isin(vocabulary.kinds, _ASKED_KINDS.get(task, []))
+
+    def asked(self, bags: Bags, outcomes: Floats) -> Indices:
+        """The encounters that have an answer."""
+        if is_outcome(self.task):
+            return np.flatnonzero(~np.isnan(outcomes))
+        return np.flatnonzero(np.logical_or.reduceat(self._is_target(bags), bags.windows.first))
 
     def is_visible(self, bags: Bags) -> Flags:
         return ~(self._is_target(bags) & (self.task == "medications"))
 
     def visible(self, bags: Bags) -> Bags:
-        return bags.keep(self.is_visible(bags))
+        return bags.keep(self.is_visible(bags)) if self.task == "medications" else bags
 
     def open_questions(self, bags: Bags) -> Bags:
         """For new encounters. A diagnosis model is asked which further diagnosis is missing."""
@@ -61,31 +74,32 @@ class TaskExamples:
             return bags.plus(np.arange(len(bags.windows)), MASK + DIAGNOSIS)
         return self.visible(bags)
 
-    def for_training(self, bags: Bags, table: Encounters, rng: np.random.Generator) -> Examples:
-        return self._examples(bags, table, rng.random(len(bags.token)))
+    def for_training(self, bags: Bags, outcomes: Floats, rng: np.random.Generator) -> Examples:
+        return self._examples(bags, outcomes, rng.random(len(bags.token)))
 
     def for_scoring(self, bags: Bags, table: Encounters, seed: int = 0) -> Examples:
         """The hidden diagnosis depends on the encounter and the seed alone, so every model gets the same example."""
         draws = np.zeros(len(bags.token))
         if self.task in ("diagnosis", "pretraining"):
             nodes = np.flatnonzero(self._is_target(bags))
-            names = np.array(list(map(str, table.codes[KEY].itertuples(index=False, name=None))), dtype=object)
+            codes = self._vocabulary.shown(table).codes
+            names = np.array(list(map(str, codes[KEY].itertuples(index=False, name=None))), dtype=object)
             ids = table.encounters["encounter_id"].astype(str).to_numpy(dtype=object)
             draws[nodes] = places_of(ids[bags.owner[nodes]] + names[bags.code[nodes]], seed) / max(len(nodes), 1)
-        return self._examples(bags, table, draws)
+        return self._examples(bags, table.encounters["outcome"].to_numpy(), draws)
 
     def _is_target(self, bags: Bags) -> Flags:
-        return np.isin(self._vocabulary.kinds[bags.token], _ASKED_KINDS.get(self.task, []))
+        return self._is_asked[bags.token]
 
-    def _examples(self, bags: Bags, table: Encounters, draws: np.ndarray) -> Examples:
-        count, is_answer = len(table), self._is_target(bags)
-        if self.task == "mortality":
-            died = table.encounters[["died"]].to_numpy()
-            asked = np.flatnonzero(~np.isnan(died))
-            return Examples(bags, asked, csr_array(died == 1), np.zeros(count, np.intp), np.full(len(draws), -1))
+    def _examples(self, bags: Bags, outcomes: Floats, draws: Floats) -> Examples:
+        count, is_answer = len(bags), self._is_target(bags)
+        if is_outcome(self.task):
+            events, nothing = csr_array(outcomes[:, None] == 1), np.broadcast_to(-1, len(draws))
+            return Examples(bags, self.asked(bags, outcomes), events, np.zeros(count, np.intp), nothing)
         if self.task == "diagnosis":
-            is_answer &= draws == pd.Series(np.where(is_answer, draws, np.inf)).groupby(bags.owner).transform("min")
-            is_answer = np.asarray(is_answer)
+            is_answer &= (
+                draws == np.minimum.reduceat(np.where(is_answer, draws, np.inf), bags.windows.first)[bags.owner]
+            )
         elif self.task == "pretraining":
             is_answer &= (draws < _PRETRAINING_SHARE) & (bags.token >= FIRST)
         owner, output = bags.owner[is_answer], self.output_of[bags.token[is_answer]]
@@ -99,5 +113,5 @@ class TaskExamples:
         hidden = np.where(is_answer, self.output_of[bags.token], -1)
         # Sorted again, so that not even a masked node's place tells what it was.
         order = np.lexsort((token, bags.owner))
-        masked = Bags(bags.owner, token, np.where(is_answer, -1, bags.code)).keep(order)
+        masked = replace(bags, token=token, code=np.where(is_answer, -1, bags.code)).keep(order)
         return Examples(masked, np.unique(owner), answers, unknowable, hidden[order])

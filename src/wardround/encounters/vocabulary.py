@@ -1,7 +1,7 @@
 """The codes that a model knows, and the buckets of their values. Both come from training people."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Self
@@ -10,44 +10,22 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from wardround.arrays import Flags, Indices
+from wardround.arrays import Indices
+from wardround.encounters.bags import VISIT, Bags
+from wardround.encounters.history import is_earlier
+from wardround.encounters.results import bucket_edges, normal_scores, summaries
 from wardround.encounters.settings import TrainingSettings
 from wardround.encounters.spelling import spelling_free
 from wardround.encounters.table import KEY, KINDS, Encounters
 from wardround.files.errors import WardroundError, listed
 from wardround.files.settings import Settings
-from wardround.learning.batching import Windows
 
 DIAGNOSIS, MEDICATION, PROCEDURE, LAB, DEMOGRAPHIC, NO_KIND = range(len(KINDS) + 1)
 # A rare or unseen code's token is RARE + its kind, and a hidden code's is MASK + its kind.
-PAD, VISIT, RARE = 0, 1, 2
+RARE = VISIT + 1
 MASK = RARE + len(KINDS)
 FIRST = MASK + len(KINDS)
 MOST_NODES = 5000
-
-
-@dataclass(frozen=True)
-class Bags:
-    """Encounters as sets of nodes, in an order that the rows' own has no part in. Each starts with its visit node."""
-
-    owner: Indices
-    token: Indices
-    code: Indices
-    """A place in the table's codes, or -1 for a node that stands for none."""
-
-    @cached_property
-    def windows(self) -> Windows:
-        first = np.flatnonzero(self.token == VISIT)
-        return Windows(first, np.diff(first, append=len(self.token)))
-
-    def keep(self, chosen: Flags | Indices) -> Self:
-        return type(self)(self.owner[chosen], self.token[chosen], self.code[chosen])
-
-    def plus(self, owner: Indices, token: int) -> Self:
-        """With one more node in each of these encounters."""
-        added = (owner, np.full(len(owner), token), np.full(len(owner), -1))
-        both = type(self)(*map(np.append, (self.owner, self.token, self.code), added))
-        return both.keep(np.lexsort((both.code, both.token, both.owner)))
 
 
 def _plain(code: str) -> str:
@@ -63,6 +41,8 @@ class Entry(Settings):
     encounters: int
     edges: tuple[float, ...] = ()
     """A value belongs to the first bucket whose edge it does not pass."""
+    scores: tuple[tuple[float, float], ...] = ()
+    """Where values are also read as numbers: some of them, with their normal scores."""
 
     @property
     def names(self) -> list[str]:
@@ -80,6 +60,7 @@ class Vocabulary(Settings):
     has_demographics: bool
     rare_shares: dict[str, float] = Field(default_factory=dict)
     """By kind: the share of a new person's codes that will be unknown, as leaving out each training person shows."""
+    reads_history: bool = False
 
     @classmethod
     def fit(cls, training: Encounters, settings: TrainingSettings) -> Self:
@@ -90,21 +71,22 @@ class Vocabulary(Settings):
             encounters=len(training),
             ignored_codes=settings.ignore_codes,
             has_demographics=settings.demographics,
+            reads_history=settings.history,
         )
-        rows = blank.readable(training).drop_duplicates(["encounter", "code", "value"])
-        person = pd.factorize(training.encounters["patient_id"])[0][rows["encounter"]]
-        counts = rows.assign(person=person).groupby("code")[["person", "encounter"]].nunique()
-        known = counts[counts["person"] >= settings.fewest_people]
-        levels = np.arange(1, settings.buckets) / settings.buckets
-        edges: dict[object, list[float]] = {
-            code: sorted(set(np.quantile(values, levels, method="inverted_cdf")) - {values.max()})
-            for code, values in rows.dropna(subset="value").groupby("code")["value"]
-        }
-        described = training.codes.loc[known.index].assign(encounters=known["encounter"]).to_dict("index")
-        entries = [Entry.model_validate(each | {"edges": edges.get(code, ())}) for code, each in described.items()]
-        by_kind = counts.assign(rare=counts["encounter"] * (counts["person"] <= settings.fewest_people))
+        training = blank.shown(training)
+        counts = blank.counts(training)
+        known, scales = counts[counts["people"] >= settings.fewest_people], dict[object, dict[str, object]]()
+        tallies = (part.rows.drop_duplicates(["encounter", "code", "value"]) for part in training.parts())
+        tally = pd.concat([rows.groupby(["code", "value"]).size() for rows in tallies]).groupby(level=[0, 1]).sum()
+        for code, each in tally.groupby(level=0):
+            values, times = each.index.get_level_values(1).to_numpy(), np.asarray(each, dtype=float)
+            scores = normal_scores(values, times) if settings.numbers else ()
+            scales[code] = {"edges": bucket_edges(values, times, settings.buckets), "scores": scores}
+        described = training.codes.loc[known.index].assign(encounters=known["encounters"]).to_dict("index")
+        entries = [Entry.model_validate(each | scales.get(code, {})) for code, each in described.items()]
+        by_kind = counts.assign(rare=counts["encounters"] * (counts["people"] <= settings.fewest_people))
         by_kind = by_kind.groupby(training.codes["kind"][counts.index]).sum()
-        shares = (by_kind["rare"] / by_kind["encounter"]).to_dict()
+        shares = (by_kind["rare"] / by_kind["encounters"]).to_dict()
         return blank.model_validate(blank.model_dump() | {"entries": entries, "rare_shares": shares})
 
     @cached_property
@@ -143,28 +125,29 @@ class Vocabulary(Settings):
         return {key: at for at, key in enumerate(keys)}, loose | {key: at for at, key in enumerate(plain)}
 
     def came_from(self, training: Encounters) -> bool:
-        entry = self.entries_of(training)[training.rows.drop_duplicates(["encounter", "code"])["code"]]
-        counts = np.bincount(entry[entry >= 0], minlength=len(self.entries))
+        entry, held = self.entries_of(training := self.shown(training)), training.code_counts()["encounters"]
+        counts = np.bincount(entry[entry >= 0], held[entry >= 0], minlength=len(self.entries))
         return np.array_equal(counts, [each.encounters for each in self.entries])
 
-    def readable(self, table: Encounters) -> pd.DataFrame:
-        is_ignored = table.codes["code"].map(_plain).isin([_plain(code) for code in self.ignored_codes])
-        is_ignored |= (table.codes["kind"] == "demographic") & (not self.has_demographics)
-        return table.rows[~is_ignored.to_numpy()[table.rows["code"]]]
+    def shown(self, table: Encounters) -> Encounters:
+        """With any history, and without the codes that are not to be read."""
+        codes = (table := table.with_history() if self.reads_history else table).codes
+        is_ignored = codes["code"].map(_plain).isin([_plain(code) for code in self.ignored_codes]).to_numpy(dtype=bool)
+        is_earlier_code, is_demographic = is_earlier(codes), (codes["kind"] == "demographic").to_numpy(dtype=bool)
+        is_ignored = is_ignored | np.where(
+            is_earlier_code, not self.reads_history, is_demographic & (not self.has_demographics)
+        )
+        return replace(table, left_out=tuple(sorted({*table.left_out, *np.flatnonzero(is_ignored).tolist()})))
+
+    def counts(self, table: Encounters) -> pd.DataFrame:
+        """Of the codes that it has, and that are read."""
+        return self.shown(table).code_counts().query("rows > 0")
 
     def encode(self, table: Encounters) -> Bags:
-        rows = self.readable(table)
-        code, value = rows["code"].to_numpy(), rows["value"].to_numpy()
-        entry = self.entries_of(table)[code]
-        bucket = np.zeros(len(rows), np.intp)
-        valued = np.flatnonzero((entry >= 0) & ~np.isnan(value))
-        for at, chosen in pd.Series(valued).groupby(entry[valued]).indices.items():
-            if edges := self.entries[int(str(at))].edges:
-                bucket[valued[chosen]] = 1 + np.searchsorted(edges, value[valued[chosen]])
-        rare = RARE + pd.Index(KINDS).get_indexer(pd.Index(table.codes["kind"]))[code]
-        token = np.where(entry < 0, rare, np.searchsorted(self.tokens["entry"], entry) + bucket)
-        nodes = pd.DataFrame({"owner": rows["encounter"].to_numpy(), "token": token, "code": code}).drop_duplicates()
-        bags = Bags(*nodes.to_numpy(np.intp).T).plus(np.arange(len(table)), VISIT)
+        entries = self.entries_of(table := self.shown(table))
+        rare = RARE + pd.Index(KINDS).get_indexer(pd.Index(table.codes["kind"]))
+        tokens = np.where(entries < 0, rare, np.searchsorted(self.tokens["entry"], entries))
+        bags = Bags.joined([self._encode(part.rows, len(part), entries, tokens) for part in table.parts()])
         if (sizes := bags.windows.length - 1).max(initial=0) > MOST_NODES:
             raise WardroundError(
                 f"{table.name}: encounter {table.encounters['encounter_id'].iloc[sizes.argmax()]} has {sizes.max():,} "
@@ -172,11 +155,37 @@ class Vocabulary(Settings):
             )
         return bags
 
+    @cached_property
+    def numbered(self) -> Indices:
+        """The entries whose values are read as numbers too."""
+        return np.flatnonzero([bool(each.scores) for each in self.entries])
+
+    def _encode(self, rows: pd.DataFrame, encounters: int, entries: Indices, tokens: Indices) -> Bags:
+        code, value = rows["code"].to_numpy(), rows["value"].to_numpy()
+        entry, token, score = entries[code], tokens[code], np.full(len(rows), np.nan)
+        valued = np.flatnonzero((entry >= 0) & ~np.isnan(value))
+        for at, places in pd.Series(valued).groupby(entry[valued]).indices.items():
+            known, chosen = self.entries[int(str(at))], valued[places]
+            if known.edges:
+                token[chosen] += 1 + np.searchsorted(known.edges, value[chosen])
+            if known.scores:
+                score[chosen] = np.interp(value[chosen], *np.transpose(known.scores))
+        scores = rows.assign(test=np.searchsorted(self.numbered, entry), score=score)[~np.isnan(score)]
+        nodes = pd.DataFrame({"owner": rows["encounter"].to_numpy(), "token": token, "code": code}).drop_duplicates()
+        owner, token, code = nodes.to_numpy(np.intp).T
+        numbers = summaries(scores, encounters, len(self.numbered))
+        return Bags(owner, token, code, numbers).plus(np.arange(encounters), VISIT)
+
+    def own_codes(self, table: Encounters) -> pd.DataFrame:
+        """Those that it has and that are read, but for its history: with their counts, and `is_known`."""
+        codes = table.codes.assign(is_known=self.entries_of(table) >= 0)[~is_earlier(table.codes)]
+        return codes.join(self.counts(table), how="inner")
+
     def overlap(self, table: Encounters) -> pd.DataFrame:
         """By kind: the table's distinct codes, how many of them are known, and the share of its rows with those."""
-        rows = self.readable(table)[["code"]]
-        rows = rows.assign(kind=table.codes["kind"].array.take(rows["code"].to_numpy()))
-        rows["is_known"] = self.entries_of(table)[rows["code"]] >= 0
-        distinct = rows.drop_duplicates("code").groupby("kind")["is_known"]
-        counts = {"codes": distinct.size(), "known": distinct.sum()}
-        return pd.DataFrame(counts | {"share_of_rows": rows.groupby("kind")["is_known"].mean()}).reset_index()
+        codes = self.own_codes(table)
+        sums = (
+            codes.assign(codes=1, known_rows=codes["rows"] * codes["is_known"]).groupby("kind").sum(numeric_only=True)
+        )
+        shares = {"codes": sums["codes"], "known": sums["is_known"], "share_of_rows": sums["known_rows"] / sums["rows"]}
+        return pd.DataFrame(shares).reset_index()

@@ -7,7 +7,7 @@ import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import PurePath
@@ -28,6 +28,7 @@ _DAMAGE = (
     *(csv.Error, zlib.error, zipfile.BadZipFile, CalamineError, pa.ArrowException),
 )
 _NO_ID_BUT_A_UNIT = r"|[-#]|[(\[].*[)\]]|id|text|units?:?"
+_PARQUET, _ROWS_IN_A_PIECE, _MOST_ROWS_IN_PIECES = (".parquet", ".pq"), 500_000, 2_000_000_000
 
 
 class Limits(NamedTuple):
@@ -66,6 +67,29 @@ def read_table(given: TableLike, form: Form) -> Table:
         raise WardroundError(f"{path} cannot be read: {error}") from None
 
 
+def read_pieces(given: TableLike, form: Form) -> Iterator[Table]:
+    """A large Parquet file in pieces that fit in memory, whose rows keep their numbers. Any other table is one."""
+    own = given if isinstance(given, OwnTable) else OwnTable(given)
+    if not (path := path_of(own)) or path.suffix.lower() not in _PARQUET or not path.is_file():
+        yield read_table(own, form)
+        return
+    try:
+        if (rows := pq.read_metadata(path).num_rows) > _MOST_ROWS_IN_PIECES:
+            raise WardroundError(f"{path} is over the limit of {_MOST_ROWS_IN_PIECES:,} rows. Leave some out.")
+        if rows <= _ROWS_IN_A_PIECE:
+            yield read_table(own, form)
+            return
+        texts = [each.name for each in pq.read_schema(path) if each.type in (pa.string(), pa.large_string())]
+        with pq.ParquetFile(path, read_dictionary=texts) as file:
+            done = 0
+            for batch in file.iter_batches(_ROWS_IN_A_PIECE):
+                cells = _frame_cells(batch.to_pandas())
+                yield _checked(str(path), cells.set_axis(cells.index + done), form, own)
+                done += len(batch)
+    except _DAMAGE as error:
+        raise WardroundError(f"{path} cannot be read: {error}") from None
+
+
 def read_file(file: BinaryIO, form: Form, own: OwnTable, limits: Limits = _USUAL_LIMITS) -> Table:
     """`own.source` only names the file, and tells its format."""
     path = PurePath(path_of(own) or "")
@@ -77,7 +101,7 @@ def read_file(file: BinaryIO, form: Form, own: OwnTable, limits: Limits = _USUAL
 
     try:
         match path.suffix.lower():
-            case ".parquet" | ".pq":
+            case suffix if suffix in _PARQUET:
                 about = pq.read_metadata(file)
                 limit(about.num_rows, limits.rows, "rows")
                 limit(about.num_columns, limits.columns, "columns")
@@ -143,11 +167,12 @@ def _without_margins(table: Table, id_column: str) -> Table:
     cells = table.cells
     if cells.empty or (pd.api.types.is_integer_dtype(cells[id_column].dtype) and not cells[id_column].hasnans):
         return table
-    ids, first = (table.text(column).str.lower() for column in (id_column, cells.columns[0]))
+    distinct, place = table.distinct([id_column, cells.columns[0]])
+    ids, first = (distinct.text(column).str.lower() for column in (id_column, cells.columns[0]))
     is_total = ids.str.fullmatch(TOTAL) | ((ids == "") & first.str.fullmatch(TOTAL))
     top = Table(table.name, cells.iloc[:1])
     is_units = re.fullmatch(_NO_ID_BUT_A_UNIT, ids.iloc[0]) and not any(map(top.has_number, cells.columns))
-    is_margin = is_total.to_numpy(dtype=bool) | ((cells.index == cells.index[0]) & bool(is_units))
+    is_margin = is_total.to_numpy(dtype=bool)[place] | ((cells.index == cells.index[0]) & bool(is_units))
     is_empty = cells.isna().all(axis=1).to_numpy()
     if (is_margin := is_margin & ~is_empty).any():
         warn(f"{table.name}: row {listed(cells.index[is_margin])} holds units or totals, and is left out.")

@@ -1,14 +1,15 @@
 """A person's table, once read: its cells as text or numbers, and refusals that name the place."""
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from wardround.arrays import Flags, Floats
+from wardround.arrays import Flags, Floats, Indices
 from wardround.files.errors import WardroundError, listed
 from wardround.files.findings import fault
 
@@ -43,39 +44,51 @@ class Table:
 
     def text(self, column: str) -> "pd.Series[str]":
         """As `as_written`, and empty where a program wrote NA, NULL or the like for nothing."""
-        text = self.as_written(column)
-        if pd.api.types.is_numeric_dtype(self.cells[column]):
-            return text
-        return text.mask(text.str.lower().isin(_NO_VALUE), "")
+        return self._words(column, _NO_VALUE)
 
     def as_written(self, column: str) -> "pd.Series[str]":
         """Trimmed text, empty where there is none. The number 7.0 reads as '7'."""
+        return self._words(column, ())
+
+    def _words(self, column: str, blanks: Collection[str]) -> "pd.Series[str]":
         cells = self.cells[column]
         if pd.api.types.is_integer_dtype(cells):
             return cells.astype("string").fillna("")
         if pd.api.types.is_float_dtype(cells):
-            cells = cells.map(cell_text)
+            cells, blanks = cells.map(cell_text), ()
         try:
-            text = cells.astype("string").fillna("").str.replace(_INVISIBLE, " ", regex=True).str.strip()
+            # A long table says few things many times, so each is tidied once.
+            place, distinct = pd.factorize(cells.astype("string").fillna(""))
         except UnicodeError:
             raise WardroundError(f"{self.name}, column '{column}' is not UTF-8 text. Save it as text.") from None
+        text = pd.Series(distinct).str.replace(_INVISIBLE, " ", regex=True).str.strip()
         # The apostrophe that keeps a spreadsheet from running a cell, as in our own output.
-        is_escaped = text.str.startswith(("'=", "'+", "'-", "'@"))
-        return text.mask(is_escaped, text.str[1:]) if is_escaped.any() else text
+        text = text.mask(text.str.startswith(("'=", "'+", "'-", "'@")), text.str[1:])
+        return pd.Series(text.mask(text.str.lower().isin(blanks), "").array.take(place), cells.index, name=column)
+
+    def distinct(self, columns: Iterable[str]) -> tuple[Self, Indices]:
+        """The first of the rows that are alike in these columns, and each row's place among those."""
+        place = np.zeros(len(self.cells), np.intp)
+        for column in self.cells.columns.intersection(list(columns)):
+            codes, values = pd.factorize(self.cells[column])
+            place = pd.factorize(place * (len(values) + 1) + codes)[0]
+        cells = self.cells.iloc[np.flatnonzero(np.diff(np.maximum.accumulate(place), prepend=-1))]
+        plain = {name: cells[name].cat.categories.dtype for name in cells.select_dtypes("category")}
+        return replace(self, cells=cells.astype(plain)), place
 
     def identifiers(self, column: str) -> "pd.Series[str]":
         ids, cells = self.text(column), self.cells[column]
         if pd.api.types.is_integer_dtype(cells) and not cells.hasnans:
             return ids
-        self.refuse(
-            ids.str.lower().isin(_NO_ID), column, "is not an id. Fill it in, or remove the row if it is a note."
-        )
-        is_rounded = ids.str.fullmatch(r"\d[.,]\d+[eE]\+\d+")
+        each = pd.Series(ids.unique())
+        is_blank = ids.isin(each[each.str.lower().isin(_NO_ID)])
+        self.refuse(is_blank, column, "is not an id. Fill it in, or remove the row if it is a note.")
+        is_rounded = ids.isin(each[each.str.fullmatch(r"\d[.,]\d+[eE]\+\d+")])
         if pd.api.types.is_float_dtype(cells):
             is_rounded = cells.abs() >= (2**24 if cells.dtype == np.float32 else 2**53)
         self.refuse(is_rounded.fillna(False), column, "is an id that has lost digits. Save the column as text.")
         # Whole numbers that passed through a float.
-        return ids.str.removesuffix(".0") if ids.str.fullmatch(r"-?\d+(?:\.0)?").all() else ids
+        return ids.str.removesuffix(".0") if each.str.fullmatch(r"-?\d+(?:\.0)?").all() else ids
 
     def choices(self, column: str, allowed: Collection[str]) -> "pd.Series[str]":
         words = self.text(column).str.lower()

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import pandas as pd
 
 from wardround.encounters import reading as codes
+from wardround.encounters.facts import MORTALITY
 from wardround.encounters.scoring import checks as encounter_checks
 from wardround.encounters.settings import TrainingSettings
 from wardround.encounters.table import Encounters
@@ -51,7 +52,7 @@ def _findings(table: Trajectories | Encounters) -> list[tuple[str, str]]:
     if isinstance(table, Trajectories):
         findings = sepsis_checks.findings(table)
     else:
-        findings = encounter_checks.findings(table, TrainingSettings(), predicts_death=True)
+        findings = encounter_checks.findings(table, TrainingSettings(), MORTALITY)
     return [
         ("error" if each.stops else "warning", f"{each.words(table.name)} {each.private}".strip()) for each in findings
     ]

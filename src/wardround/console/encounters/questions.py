@@ -47,7 +47,7 @@ class Question(Schema):
             raise WardroundError(f"The console shows {_MOST_CODES:,} distinct codes at most. Use 'encounters predict'.")
         if max(self.off, default=-1) >= len(whole.codes):
             raise NotFoundError(f"This encounter has {len(whole.codes)} codes, so none has the place {max(self.off)}.")
-        return whole, replace(whole, rows=whole.rows[~whole.rows["code"].isin(self.off)])
+        return whole, replace(whole, left_out=tuple(self.off))
 
 
 class CodeQuestion(Question):

@@ -1,21 +1,25 @@
 """How often each code calls for each other, by EM: every target has one hidden parent among the sources present."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from typing import Literal, Self
+from functools import cached_property
+from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from wardround.arrays import Floats, Indices
-from wardround.encounters.links.pairs import LAYERS, Pairs, ends, pair_counts, plain_tokens
-from wardround.encounters.vocabulary import Bags, Vocabulary
+from wardround.encounters.bags import Bags, narrow
+from wardround.encounters.links.pairs import Pairs, ends, pair_counts, plain_tokens
+from wardround.encounters.vocabulary import Vocabulary
 
 Counting = Literal["counts", "em", "tempered"]
 """Co-occurrence; textbook EM; and EM that distrusts small counts and lets a source be more or less active."""
 
-_ROUNDS, _MOST_PAIRS = 15, 20_000_000
+_ROUNDS, _MOST_PAIRS, _PAIRS_AT_ONCE = 15, 20_000_000, 200_000
 _PLAIN_PRIOR, _TRUSTED_AT = 0.1, 3
 
 
@@ -30,23 +34,35 @@ class LinkCounts:
 
     @classmethod
     def fit(cls, bags: Bags, vocabulary: Vocabulary, layer: str, method: Counting) -> Self:
-        sizes = pair_counts(bags, vocabulary, layer)
-        if sizes.sum() > _MOST_PAIRS:
-            order = np.random.default_rng(0).permutation(len(sizes))
-            bags = bags.keep(np.isin(bags.owner, order[sizes[order].cumsum() <= _MOST_PAIRS]) | (bags.code < 0))
-        pairs, token, tokens = Pairs.of(bags, vocabulary, layer), plain_tokens(bags, vocabulary), len(vocabulary.kinds)
-        keys, place = np.unique(token[pairs.source] * tokens + token[pairs.target], return_inverse=True)
-        keys = np.append(keys, tokens**2 - 1)
-        held = np.bincount(token[ends(bags, vocabulary, layer)[0]], minlength=tokens).astype(float)
-        shares = np.ones(len(place)) if method == "counts" else pairs.shares(np.ones(len(place)))
-        source, target = np.divmod(keys[place], tokens)
-        for _ in range(0 if method == "counts" else _ROUNDS):
-            fitted = cls(keys, np.bincount(place, shares, len(keys)).astype(float), held)
-            # Without a pair's own share, which would vouch for itself.
-            children = (fitted.children[place] - shares * (method == "tempered")).clip(0)
-            rates = fitted._rates(children, source, target, method)
-            shares = pairs.shares(rates * fitted._activity(pairs, source, shares) if method == "tempered" else rates)
-        return cls(keys, np.bincount(place, shares, len(keys)).astype(np.float32), held)
+        bags, tokens = bags.at_most(_MOST_PAIRS, pair_counts(bags, vocabulary, layer)), len(vocabulary.kinds)
+        part_of = pair_counts(bags, vocabulary, layer).cumsum() // _PAIRS_AT_ONCE
+        parts, held = [], np.zeros(tokens)
+        for part in (bags.of(np.flatnonzero(part_of == each)) for each in np.unique(part_of)):
+            pairs, token = Pairs.of(part, vocabulary, layer), plain_tokens(part, vocabulary)
+            place, own_keys = pd.factorize(token[pairs.source] * tokens + token[pairs.target])
+            parts.append((Pairs(narrow(pairs.source), narrow(pairs.target)), narrow(place), own_keys))
+            held += np.bincount(token[ends(part, vocabulary, layer)[0]], minlength=tokens)
+        keys = np.unique(np.concatenate([[tokens**2 - 1], *(own_keys for *_, own_keys in parts)]))
+        for _, place, own_keys in parts:
+            place[:] = np.searchsorted(keys, own_keys)[place]
+        sources, targets = np.divmod(keys, tokens)
+        shares: list[Any] = [np.ones(len(place), np.float32) for _, place, _ in parts]
+        fitted: Self | None = None
+        for _ in range(1 if method == "counts" else 1 + _ROUNDS):
+            children = np.zeros(len(keys))
+            for (pairs, place, _), share in zip(parts, shares, strict=True):
+                if fitted:
+                    # Without a pair's own share, which would vouch for itself.
+                    others, source = (fitted.children[place] - share * (method == "tempered")).clip(0), sources[place]
+                    rates = fitted._rates(others, source, targets[place], method)
+                    share[:] = pairs.shares(
+                        rates * fitted._activity(pairs, source, share) if method == "tempered" else rates
+                    )
+                elif method != "counts":
+                    share[:] = pairs.shares(share)
+                np.add.at(children, place, share.astype(float))
+            fitted = cls(keys, children, held)
+        return cls(keys, children.astype(np.float32), held)
 
     @classmethod
     def stored(cls, arrays: Mapping[str, Tensor], layer: str) -> Self:
@@ -62,6 +78,15 @@ class LinkCounts:
             shares = pairs.shares(rates * self._activity(pairs, source, shares))
         return shares
 
+    def rates(self, sources: Indices, targets: Indices) -> Floats:
+        """[sources, targets]: how often each calls for each, by tempered EM."""
+        return self._rates(self._matrix[sources][:, targets].toarray(), sources[:, None], targets, "tempered")
+
+    @cached_property
+    def _matrix(self) -> csr_array:
+        return csr_array((self.children, np.divmod(self.keys, len(self.held))), (len(self.held),) * 2)
+
+    @cached_property
     def _totals(self) -> tuple[Floats, Floats]:
         """Each token's children, and its parents."""
         as_source, as_target = (
@@ -73,7 +98,7 @@ class LinkCounts:
         held = (self.held + 1)[source]
         if method == "counts":
             return children / held
-        as_source, as_target = self._totals()
+        as_source, as_target = self._totals
         # One more encounter, with the average number of children, speaks for a source that was never seen.
         usual = as_source.sum() / max(self.held.sum(), 1)
         by_chance = (as_source + usual)[source] * ((as_target + 1) / (as_target.sum() + 1))[target]
@@ -84,10 +109,10 @@ class LinkCounts:
     def _activity(self, pairs: Pairs, source: Indices, shares: Floats) -> Floats:
         """A source that explains more of an encounter's other targets than it usually does is likelier here too."""
         others = np.bincount(pairs.source, shares)[pairs.source] - shares
-        return np.asarray((1 + others) / (1 + self._totals()[0] / (self.held + 1))[source])
+        return np.asarray((1 + others) / (1 + self._totals[0] / (self.held + 1))[source])
 
 
-def fit_links(bags: Bags, vocabulary: Vocabulary) -> dict[str, Tensor]:
+def fit_links(bags: Bags, vocabulary: Vocabulary, layers: Iterable[str]) -> dict[str, Tensor]:
     """What a model's folder keeps."""
-    fits = {layer: LinkCounts.fit(bags, vocabulary, layer, "tempered") for layer in LAYERS}
+    fits = {layer: LinkCounts.fit(bags, vocabulary, layer, "tempered") for layer in layers}
     return {f"links.{layer}.{name}": torch.tensor(array) for layer in fits for name, array in vars(fits[layer]).items()}

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from wardround.arrays import Floats, Indices
-from wardround.encounters.vocabulary import DIAGNOSIS, FIRST, LAB, MEDICATION, PROCEDURE, Bags, Vocabulary
+from wardround.encounters.bags import Bags
+from wardround.encounters.vocabulary import DIAGNOSIS, FIRST, LAB, MEDICATION, PROCEDURE, Vocabulary
 from wardround.learning.batching import Windows
 
 LAYERS = {"treatments": ([DIAGNOSIS], [MEDICATION, PROCEDURE]), "labs": ([MEDICATION, PROCEDURE], [LAB])}
@@ -35,18 +36,16 @@ class Pairs:
 
 
 def ends(bags: Bags, vocabulary: Vocabulary, layer: str) -> tuple[Indices, Indices]:
-    is_first = ~pd.DataFrame({"owner": bags.owner, "code": bags.code}).duplicated().to_numpy()
+    is_first = ~pd.Series(bags.owner.astype(np.intp) * 2**31 + bags.code).duplicated().to_numpy()
     sources, targets = (
-        np.flatnonzero(is_first & np.isin(vocabulary.kinds[bags.token], kinds)) for kinds in LAYERS[layer]
+        np.flatnonzero(is_first & np.isin(vocabulary.kinds, kinds)[bags.token]) for kinds in LAYERS[layer]
     )
     return sources, targets
 
 
 def pair_counts(bags: Bags, vocabulary: Vocabulary, layer: str) -> Indices:
     """For each encounter."""
-    sources, targets = (
-        np.bincount(bags.owner[end], minlength=len(bags.windows)) for end in ends(bags, vocabulary, layer)
-    )
+    sources, targets = (np.bincount(bags.owner[end], minlength=len(bags)) for end in ends(bags, vocabulary, layer))
     return sources * targets
 
 

@@ -6,11 +6,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from wardround.arrays import Floats, Indices
+from wardround.encounters.bags import Bags
 from wardround.encounters.links.pairs import Pairs
 from wardround.encounters.models.neural import Neural
 from wardround.encounters.networks.batch import Batch
 from wardround.encounters.networks.transformer import Maps
-from wardround.encounters.vocabulary import Bags
 from wardround.learning.batching import Windows
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from wardround.arrays import Floats, Indices
+from wardround.encounters.bags import Bags
 from wardround.encounters.links.em import LinkCounts
 from wardround.encounters.links.pairs import LAYERS, Pairs, pair_counts, plain_tokens
 from wardround.encounters.links.reading import attention_between, attribution
@@ -13,7 +14,7 @@ from wardround.encounters.models.model import MOST_ROWS, Model
 from wardround.encounters.models.neural import Neural
 from wardround.encounters.settings import ATTENDING
 from wardround.encounters.table import Encounters
-from wardround.encounters.vocabulary import FIRST, Bags
+from wardround.encounters.vocabulary import FIRST
 from wardround.files.errors import WardroundError
 
 Method = Literal["best", "network", "attention"]
@@ -45,7 +46,7 @@ def weigh(model: Neural, bags: Bags, pairs: Pairs, layer: str, method: Method) -
 
 
 def links(model: Neural, table: Encounters, method: Method) -> pd.DataFrame:
-    bags = model.vocabulary.encode(table)
+    bags = model.vocabulary.encode(table := model.vocabulary.shown(table))
     if method == "attention":
         return _attention(model, table, model.examples.visible(bags))
     _limit(sum(pair_counts(bags, model.vocabulary, layer).sum() for layer in LAYERS))

@@ -6,16 +6,17 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 from torch import Tensor
 
 from wardround.arrays import Floats, Indices
+from wardround.encounters.bags import Bags
+from wardround.encounters.facts import Facts, is_outcome
 from wardround.encounters.models.unknown_codes import name_unknown_codes
 from wardround.encounters.reading import read_encounters
 from wardround.encounters.settings import ModelKind, Task, TrainingSettings
-from wardround.encounters.table import Encounters, Facts
+from wardround.encounters.table import Encounters
 from wardround.encounters.tasks import TaskExamples
-from wardround.encounters.vocabulary import Bags, Vocabulary
+from wardround.encounters.vocabulary import Vocabulary
 from wardround.files.errors import WardroundError, recall, warn
 from wardround.files.frames import TableLike
 from wardround.files.settings import Settings
@@ -38,6 +39,7 @@ class EncounterCard(Settings):
     training_people: str
     """A checksum."""
     death_rate: float | None
+    """The share of training encounters with the outcome, whatever that is."""
     vocabulary: Vocabulary
 
 
@@ -59,7 +61,7 @@ class Model(ABC):
     @cached_property
     def prevalence(self) -> Floats:
         """Each output's probability, for someone who knows nothing of the encounter."""
-        if self.card.task == "mortality":
+        if is_outcome(self.card.task):
             return np.array([self.card.death_rate])
         counts = np.array([each.encounters for each in self.vocabulary.entries], dtype=float)
         held = counts[self.vocabulary.tokens["entry"].to_numpy()[self.examples.targets]]
@@ -69,18 +71,22 @@ class Model(ABC):
         return (bags.windows if encounters is None else bags.windows[encounters]).in_order(_NODES_PER_BATCH)
 
     def probabilities(self, bags: Bags, encounters: Indices | None = None) -> ProbabilityBatches:
-        held = presence(bags, len(self.vocabulary.kinds))[:, self.examples.targets]
         for chosen in self.batches(bags, encounters):
             which, probabilities = self.batch_probabilities(bags, chosen)
             if self.card.task == "diagnosis":
                 # Codes are distinct, so one that is in view is not the hidden one.
-                probabilities = probabilities * (held[which].toarray() == 0)
+                held = bags.of(which).presence(len(self.vocabulary.kinds))[:, self.examples.targets]
+                probabilities = probabilities * (held.toarray() == 0)
                 probabilities /= probabilities.sum(1, keepdims=True).clip(1e-300)
             yield which, probabilities
 
     def read(self, source: TableLike | Encounters) -> Encounters:
         """New encounters, as the model would have had them."""
-        table = source if isinstance(source, Encounters) else read_encounters(source, labels=False)
+        table = (
+            source
+            if isinstance(source, Encounters)
+            else read_encounters(source, labels=False, history=self.vocabulary.reads_history)
+        )
         table, hours = table.known_by(self.card.data.hours), self.card.data.hours
         if table.facts.hours not in (None, hours):
             expected = "the whole stay" if hours is None else f"{hours:g} hours"
@@ -95,7 +101,7 @@ class Model(ABC):
         is_over = (table.encounters["stay_hours"] <= (hours or -np.inf)).to_numpy()
         name_unknown_codes(self.vocabulary, table if is_over.all() else table.take(~is_over))
         recall(self.card.model, self.warnings)
-        return table
+        return self.vocabulary.shown(table)
 
     def predict(self, table: TableLike | Encounters, top: int | None = None) -> pd.DataFrame:
         """encounter_id and probability; for the code tasks also code, system and description, likeliest first."""
@@ -112,7 +118,7 @@ class Model(ABC):
             probabilities[which] = np.take_along_axis(batch, outputs[which], 1)
         ids = read.encounters["encounter_id"].repeat(each).reset_index(drop=True)
         result = pd.DataFrame({"encounter_id": ids, "probability": probabilities.ravel()})
-        if self.card.task == "mortality":
+        if is_outcome(self.card.task):
             return result
         entries = (self.vocabulary.entries[at] for at in self.vocabulary.tokens["entry"][self.examples.targets])
         codes = pd.DataFrame(entry.model_dump(include={"code", "system", "description"}) for entry in entries)
@@ -128,10 +134,3 @@ class Model(ABC):
 class PrevalenceBaseline(Model):
     def batch_probabilities(self, bags: Bags, chosen: Windows) -> tuple[Indices, Floats]:
         return bags.owner[chosen.first], np.tile(self.prevalence, (len(chosen), 1))
-
-
-def presence(bags: Bags, tokens: int) -> csr_array:
-    """[encounters, tokens]: how many such codes each has."""
-    codes = bags.keep(bags.code >= 0)
-    places = (codes.owner.astype(np.int32), codes.token.astype(np.int32))  # as scikit-learn's trees need
-    return csr_array((np.ones(len(codes.token), np.float32), places), (len(bags.windows), tokens))

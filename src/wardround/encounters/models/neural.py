@@ -5,22 +5,37 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 import torch
+from scipy.special import expit, softmax
 from torch import Tensor
 from torch.nn import functional
 
 from wardround.arrays import Floats, Indices
-from wardround.encounters.models.model import EncounterCard, Model, presence
+from wardround.encounters.bags import VISIT, Bags
+from wardround.encounters.links.em import LinkCounts
+from wardround.encounters.models.model import EncounterCard, Model
 from wardround.encounters.networks.batch import Batch
 from wardround.encounters.networks.gct import divergence
 from wardround.encounters.networks.network import Logistic, Network, new_network
 from wardround.encounters.networks.transformer import Maps
+from wardround.encounters.settings import training_settings
 from wardround.encounters.tasks import Examples
-from wardround.encounters.vocabulary import DIAGNOSIS, FIRST, MASK, VISIT, Bags
+from wardround.encounters.vocabulary import DIAGNOSIS, FIRST, MASK
 from wardround.files.frames import TableLike
 from wardround.learning.batching import Windows
 
 ExampleBatch = tuple[Examples, Windows]
 _TINY = 1e-12
+_UNEXPLAINED = 0.3
+"""Beside a prior from the links, the share of a medication that the visit node calls for at first."""
+_SHARED_WITH_LINEAR = {"seed", "max_updates", "ridge", "similar_names", "most_linear_weights", "precision"}
+
+
+def _reads_diagnoses(card: EncounterCard) -> bool:
+    return card.task == "medications" and card.settings.readout == "diagnoses" and card.model != "linear"
+
+
+def has_link_prior(card: EncounterCard) -> bool:
+    return card.settings.link_prior and _reads_diagnoses(card)
 
 
 class Neural(Model):
@@ -28,9 +43,7 @@ class Neural(Model):
         super().__init__(card, arrays)
         self.device = device
         self.network = new_network(card.model, card.settings, card.vocabulary, self.examples.outputs, arrays).to(device)
-        self.reads_diagnoses = (
-            card.task == "medications" and card.settings.readout == "diagnoses" and card.model != "linear"
-        )
+        self.reads_diagnoses = _reads_diagnoses(card)
         tokens = np.arange(len(self.vocabulary.kinds))
         is_read = (tokens == VISIT) | (self.reads_diagnoses & (self.vocabulary.kinds == DIAGNOSIS))
         if card.task in ("diagnosis", "pretraining"):
@@ -38,16 +51,35 @@ class Neural(Model):
         self.is_read = is_read
         """The tokens whose nodes give the task's answer."""
         self._is_read = torch.as_tensor(is_read, device=device)
+        self._links = LinkCounts.stored(arrays, "treatments") if has_link_prior(card) else None
+        self.linear: Neural | None = None
+        """The logistic regression that it is averaged with."""
 
     def arrays(self) -> dict[str, Tensor]:
-        return self.counted | self.network.state_dict(prefix="network.")
+        beside = self.linear.network.state_dict(prefix="network.linear.") if self.linear else {}
+        return self.counted | self.network.state_dict(prefix="network.") | beside
+
+    def load_weights(self, arrays: Mapping[str, Tensor], prefix: str = "network.") -> None:
+        self.network.load_state_dict({name: arrays[prefix + name] for name in self.network.state_dict()})
+        if card := self.linear_card():
+            self.linear = Neural(card, {}, self.device)
+            self.linear.load_weights(arrays, "network.linear.")
+
+    def linear_card(self) -> EncounterCard | None:
+        card = self.card
+        if card.model == "linear" or not card.settings.linear_share:
+            return None
+        given = card.settings.model_dump(include=_SHARED_WITH_LINEAR)
+        usual = training_settings("default", card.task, "linear", card.vocabulary.encounters, {})
+        return card.model_copy(update={"model": "linear", "settings": usual.model_copy(update=given)})
 
     def start_from(self, bags: Bags) -> None:
         """Set the first weights by counting, in the training encounters."""
         if isinstance(self.network, Network) and self.card.settings.counted_start:
-            self.network.embedding.start_from(presence(bags, len(self.is_read)), self.card.settings.seed)
-        readers = self.is_read[bags.token].sum() / len(bags.windows) if self.reads_diagnoses else 1
-        self.network.bias.data[:] = torch.tensor(self.prevalence / readers).logit(1e-6)
+            self.network.embedding.start_from(bags.presence(len(self.is_read)), self.card.settings.seed)
+        if not self._links:
+            readers = self.is_read[bags.token].sum() / len(bags) if self.reads_diagnoses else 1
+            self.network.bias.data[:] = torch.tensor(self.prevalence / readers).logit(1e-6)
 
     def loss(self, example_batch: ExampleBatch) -> tuple[Tensor, Tensor]:
         examples, chosen = example_batch
@@ -71,11 +103,17 @@ class Neural(Model):
         return total, count
 
     def batch_probabilities(self, bags: Bags, chosen: Windows) -> tuple[Indices, Floats]:
-        batch = Batch.of(bags, chosen, self.device)
+        mean = self._log_odds(batch := Batch.of(bags, chosen, self.device))
+        if self.linear:
+            mean += self.card.settings.linear_share * (self.linear._log_odds(batch) - mean)
+        return batch.encounters, softmax(mean, 1) if self.card.task == "diagnosis" else expit(mean)
+
+    def _log_odds(self, batch: Batch) -> Floats:
         slots, logits = self.inspect(batch)
         if self.card.task == "diagnosis":
-            return batch.encounters, logits.cpu().double().softmax(1).numpy()
-        return batch.encounters, -np.expm1(-self._rates(batch, slots, logits).cpu().double().numpy())
+            return logits.cpu().double().numpy()
+        rates = self._rates(batch, slots, logits).cpu().double().numpy().clip(1e-300)
+        return np.asarray(rates + np.log(-np.expm1(-rates)))
 
     @torch.no_grad()
     def inspect(self, batch: Batch, maps: Maps | None = None) -> tuple[Tensor, Tensor]:
@@ -108,7 +146,13 @@ class Neural(Model):
 
     def _logits(self, batch: Batch, maps: Maps | None) -> tuple[Tensor, Tensor]:
         slots = self._is_read[batch.token].nonzero()[:, 0]
-        return slots, self.network(batch, slots, maps)
+        logits = self.network(batch, slots, maps)
+        if self._links:
+            tokens, place = np.unique(batch.token[slots].cpu().numpy(), return_inverse=True)
+            prior = np.log(self._links.rates(tokens, self.examples.targets)).astype(np.float32)
+            prior[tokens == VISIT] = np.log(self.prevalence * _UNEXPLAINED)
+            logits = logits + torch.as_tensor(prior[place], device=self.device)
+        return slots, logits
 
     def _rates(self, batch: Batch, slots: Tensor, logits: Tensor) -> Tensor:
         """Minus the log probability that no node calls for an output. With one node, that is the usual sigmoid."""

@@ -12,7 +12,7 @@ from wardround.encounters.settings import NETWORKS, ModelKind
 from wardround.encounters.table import Encounters
 from wardround.files.errors import WardroundError, warn
 
-_INHERITED = {"width", "heads", "blocks", "buckets", "fewest_people", "demographics", "ignore_codes"}
+_INHERITED = {"width", "heads", "blocks", "buckets", "fewest_people", "demographics", "ignore_codes", "history"}
 
 
 def open_pretrained(folder: Path, kind: ModelKind, device: str) -> Neural:
@@ -46,7 +46,7 @@ def check_agreement(pretrained: Neural, later: EncounterCard, table: Encounters,
     if earlier.training_people == later.training_people:
         return
     seeds = (earlier.data.split_seed, later.data.split_seed)
-    if None in seeds or earlier.settings.test_sites != later.settings.test_sites:
+    if None in seeds or earlier.settings.held_out != later.settings.held_out:
         warn(
             "The pretrained model learnt from other people. If they include these test people, scores will flatter it."
         )

@@ -34,7 +34,7 @@ def load(folder: Path, device: str) -> Neural | Trees:
         roster = Roster.taken_from(arrays)
         model = new_model(EncounterCard.model_validate(card), arrays, chosen)
         if isinstance(model, Neural):
-            model.network.load_state_dict({name: arrays[f"network.{name}"] for name in model.network.state_dict()})
+            model.load_weights(arrays)
     model.roster = roster
     model.warnings = training_warnings(folder)
     return model

@@ -11,9 +11,7 @@ _USUAL_SHARE_IN_FORMAT_1 = 0.3
 
 def name_unknown_codes(vocabulary: Vocabulary, table: Encounters) -> None:
     """Some rare codes are always unknown, and get a note. Common ones, or more than usual, get a warning."""
-    held = vocabulary.readable(table).drop_duplicates(["encounter", "code"])
-    counts = held.groupby("code").size().rename("encounters")
-    codes = table.codes.assign(is_known=vocabulary.entries_of(table) >= 0).join(counts, how="inner")
+    codes = vocabulary.own_codes(table)
     for kind, of_kind in codes.sort_values("encounters", ascending=False, kind="stable").groupby("kind"):
         if (unknown := of_kind[~of_kind["is_known"]]).empty:
             continue

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from wardround.arrays import Indices
-from wardround.encounters.vocabulary import PAD, VISIT, Bags
+from wardround.encounters.bags import PAD, VISIT, Bags
 from wardround.learning.batching import Windows
 from wardround.learning.transformer import Groups
 
@@ -26,6 +26,7 @@ class Batch:
     owner: Tensor
     """Each slot's place in `encounters`."""
     groups: Groups
+    bags: Bags
 
     @classmethod
     def of(cls, bags: Bags, chosen: Windows, device: torch.device) -> Self:
@@ -35,8 +36,11 @@ class Batch:
         padded = Windows(chosen.first, np.repeat([length for _, length in groups], [n for n, _ in groups]))
         owner = np.repeat(np.arange(len(chosen)), padded.length)
         nodes = np.where(padded.positions < chosen.length[owner], padded.rows, -1)
-        token = torch.as_tensor(np.where(nodes < 0, PAD, bags.token[nodes]), device=device)
-        return cls(bags.owner[chosen.first], nodes, token, torch.as_tensor(owner, device=device), groups)
+        token = torch.as_tensor(np.where(nodes < 0, PAD, bags.token[nodes]), dtype=torch.long, device=device)
+        return cls(bags.owner[chosen.first], nodes, token, torch.as_tensor(owner, device=device), groups, bags)
+
+    def numbers(self) -> Tensor:
+        return torch.as_tensor(self.bags.numbers[self.encounters].toarray(), device=self.token.device)
 
     def grouped(self, slots: Tensor) -> list[Tensor]:
         """From [slots, ...] to [encounters, length, ...] for each group."""

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array, triu
+from scipy.sparse import triu
 from torch import Tensor, nn
 
+from wardround.encounters.bags import PAD, Bags
 from wardround.encounters.networks.batch import Batch
 from wardround.encounters.networks.transformer import Block, Maps, attention, projection
 from wardround.encounters.settings import TrainingSettings
-from wardround.encounters.vocabulary import FIRST, PAD, Bags, Vocabulary
+from wardround.encounters.vocabulary import FIRST, Vocabulary
 
 # By kind: diagnosis, medication, procedure, lab, demographic, and the visit.
 _APART, _LOWEST = 4, 3
@@ -20,8 +21,8 @@ _CONSTANT, _TINY = 0.5, 1e-12
 
 def count_pairs(visible: Bags, vocabulary: Vocabulary) -> dict[str, Tensor]:
     """How many training encounters hold each known code, and each pair on different levels."""
-    bags, size = visible.keep(visible.token >= FIRST), len(vocabulary.kinds)
-    holds = csr_array((np.ones(len(bags.token), np.float32), (bags.owner, bags.token)), (len(visible.windows), size))
+    size = len(vocabulary.kinds)
+    holds = visible.keep(visible.token >= FIRST).presence(size)
     pairs, level = triu(holds.T @ holds, format="csr").sorted_indices().tocoo(), _LEVELS[vocabulary.kinds]
     kept = level[pairs.row] != level[pairs.col]
     keys = pairs.row[kept].astype(np.int64) * size + pairs.col[kept]

@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor, nn
 
+from wardround.encounters.bags import VISIT
 from wardround.encounters.networks.batch import Batch
 from wardround.encounters.networks.transformer import Maps, Transformer
 from wardround.encounters.settings import TrainingSettings
-from wardround.encounters.vocabulary import FIRST, MASK, VISIT
+from wardround.encounters.vocabulary import FIRST, MASK
 from wardround.learning.transformer import FeedForward
 
 

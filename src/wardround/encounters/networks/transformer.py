@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from wardround.encounters.bags import PAD
 from wardround.encounters.networks.batch import Batch
 from wardround.encounters.settings import TrainingSettings
-from wardround.encounters.vocabulary import PAD
 from wardround.learning.transformer import Dropout, FeedForward
 
 Maps = list[list[Tensor]]

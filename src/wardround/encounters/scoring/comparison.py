@@ -1,55 +1,91 @@
 """Several models' answers to one question, side by side."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 
+from wardround.encounters.facts import MORTALITY, Facts, is_outcome
+from wardround.encounters.scoring.calibration import TREAT_ALL, net_benefit
 from wardround.encounters.scoring.metrics import resampled, wilson
 from wardround.encounters.scoring.predictions import Predictions, of_risks
 from wardround.encounters.settings import Task
-from wardround.encounters.table import Encounters, Facts
+from wardround.encounters.table import SUBGROUP_PREFIX, Encounters
 from wardround.learning.split import FEWEST_TO_REPORT
 
-EVERYONE, APACHE, COVERED = "all", "APACHE IVa", "covered by APACHE IVa"
-_OLD_AGE, _MOST_BINS = 65, 10
+EVERYONE, APACHE, COVERED, HOSPITAL = "all", "APACHE IVa", "covered by APACHE IVa", "hospital"
+PREVALENCE = "popularity"
+_OLD_AGE, _MOST_BINS, _MANY_GROUPS = 65, 10, 20
 
 
 def question_name(task: Task, facts: Facts) -> str:
+    name = (facts.label if task == MORTALITY and facts.label else task).replace("_", " ")
     if facts.hours is not None:
-        return f"{task} at {facts.hours:g} hours"
+        return f"{name} at {facts.hours:g} hours"
     if facts.has_prediction_times:
-        return f"{task} at the labels' times"
-    return "mortality, whole stay" if task == "mortality" else task
+        return f"{name} at the labels' times"
+    return f"{name}, whole stay" if is_outcome(task) else name
 
 
 def compare(
-    question: str, table: Encounters, answers: Mapping[str, Predictions], seed: int, *, subgroups: bool = True
+    question: str, table: Encounters, answers: Mapping[str, Predictions], seed: int, *, in_full: bool = True
 ) -> dict[str, pd.DataFrame]:
-    """`scores`, where `lead` is the first model's paired difference from this one; and for mortality, `calibration`."""
+    """`scores`, where `lead` is the first model's paired difference from this one. An outcome `in_full` gets more."""
     first = next(iter(answers.values())).encounters
-    scored = table.encounters.join(table.demographics()).loc[first["place"].unique()].sort_index()
-    groups, is_mortality = {EVERYONE: scored}, "brier" in first
-    if is_mortality and subgroups:
-        groups |= {
-            f"under {_OLD_AGE}": scored[scored["age"] < _OLD_AGE],
-            f"{_OLD_AGE} or over": scored[scored["age"] >= _OLD_AGE],
-            **{sex: scored[scored["sex"] == sex] for sex in ("female", "male")},
-            COVERED: scored.dropna(subset="apache"),
+    table = table.take(table.encounters.index.isin(first["place"]))
+    scored = table.encounters
+    tables = {"scores": _scores(scored, answers, seed).assign(group=EVERYONE)}
+    if "brier" in first and in_full:
+        parts, covered = [tables["scores"], *_by_subgroup(table, answers, seed)], scored.dropna(subset="apache")
+        if table.facts.is_about_death and covered["patient_id"].nunique() >= FEWEST_TO_REPORT:
+            with_apache = {**answers, APACHE: of_risks(scored["apache"], scored["outcome"])}
+            parts.append(_scores(covered, with_apache, seed).assign(group=COVERED, events=np.nan))
+        else:
+            with_apache = dict(answers)
+        curves = {name: _calibration(each, scored["patient_id"]) for name, each in with_apache.items()}
+        risks = {name: each.ranks for name, each in answers.items() if name != PREVALENCE}
+        tables = {
+            "scores": pd.concat(parts),
+            "calibration": _by_model(curves),
+            "net_benefit": _by_model(_decision_curves(risks, scored["outcome"])),
+            "predictions": _by_model({name: _predictions(each, scored) for name, each in risks.items()}),
         }
-    apache = {APACHE: of_risks(scored["apache"], scored["died"])} if is_mortality else {}
-    parts = [
-        _scores(members, {**answers, **(apache if group == COVERED else {})}, seed).assign(group=group)
-        for group, members in groups.items()
-        if group == EVERYONE or members["patient_id"].nunique() >= FEWEST_TO_REPORT
-    ]
-    tables = {"scores": pd.concat(parts).set_index(["model", "group"]).reset_index()}
-    if is_mortality:
-        curves = {name: _calibration(each, scored["patient_id"]) for name, each in {**answers, **apache}.items()}
-        tables["calibration"] = pd.concat(curves, names=["model"]).reset_index("model")
+    tables["scores"] = tables["scores"].set_index(["model", "group"]).reset_index()
     return {
         name: pd.concat({question: each}, names=["question"]).reset_index("question") for name, each in tables.items()
     }
+
+
+def _by_model(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(tables, names=["model"]).reset_index("model")
+
+
+def _by_subgroup(table: Encounters, answers: Mapping[str, Predictions], seed: int) -> Iterator[pd.DataFrame]:
+    scored, about = table.encounters, table.demographics()
+    ages = (about["age"] < _OLD_AGE).map({True: f"under {_OLD_AGE}", False: f"{_OLD_AGE} or over"})
+    divisions = [ages.where(about["age"].notna()), about["sex"]]
+    for name in (*scored.filter(regex=f"^{SUBGROUP_PREFIX}"), *["site"] * (scored["site"].nunique() > 1)):
+        title = HOSPITAL if name == "site" else str(name).removeprefix(SUBGROUP_PREFIX).replace("_", " ")
+        divisions.append(f"{title}: " + scored[name].replace("", "unknown"))
+    for groups in divisions:
+        people = scored.groupby([groups.fillna(""), "outcome"])["patient_id"].nunique()
+        shown = dict(list(answers.items())[: 1 if groups.nunique() > _MANY_GROUPS else None])
+        for group, members in scored.groupby(groups):
+            if members["patient_id"].nunique() >= FEWEST_TO_REPORT:
+                scores = _scores(members, shown, seed).assign(group=group)
+                # One small count would follow from the others.
+                yield scores if people.min() >= FEWEST_TO_REPORT else scores.assign(events=np.nan)
+
+
+def _decision_curves(risks: Mapping[str, pd.DataFrame], events: "pd.Series[float]") -> dict[str, pd.DataFrame]:
+    curves = {name: net_benefit(*rows[["score", "true"]].to_numpy(float).T) for name, rows in risks.items()}
+    return curves | {TREAT_ALL: net_benefit(np.ones(len(events)), np.asarray(events, dtype=float))}
+
+
+def _predictions(ranks: pd.DataFrame, scored: pd.DataFrame) -> pd.DataFrame:
+    rows = ranks.join(scored[["encounter_id", "patient_id", "site", "outcome"]], "place")
+    rows = rows.assign(fold=rows.get("fold", 0), probability=rows["score"]).sort_values(["repeat", "place"])
+    return rows[["repeat", "fold", "encounter_id", "patient_id", "site", "outcome", "probability"]]
 
 
 def _scores(members: pd.DataFrame, answers: Mapping[str, Predictions], seed: int) -> pd.DataFrame:
@@ -59,12 +95,13 @@ def _scores(members: pd.DataFrame, answers: Mapping[str, Predictions], seed: int
     }
     reference = next(iter(draws.values()))
     rows = [
-        (name, metric, *_interval(each[metric]), *_interval(reference[metric] - each[metric]))
+        (name, metric, *_interval(each[metric]), *_interval(reference.get(metric, np.nan) - each[metric]))
         for name, each in draws.items()
         for metric in each
     ]
     scores = pd.DataFrame(rows, columns=["model", "metric", "value", "low", "high", "lead", "lead_low", "lead_high"])
-    return scores.assign(encounters=len(members), people=len(people))
+    events = members["outcome"].sum() if "brier" in reference else np.nan
+    return scores.assign(encounters=len(members), people=len(people), events=events)
 
 
 def _interval(draws: "pd.Series[float]") -> tuple[float, ...]:

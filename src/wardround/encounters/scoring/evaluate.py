@@ -1,58 +1,74 @@
 """Frozen models on the people that they never met, beside the plain baselines."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from wardround.arrays import Flags, Splits
 from wardround.clinical.databases import warn_of_shared_patients
+from wardround.encounters.facts import is_outcome
 from wardround.encounters.links.weights import attending
 from wardround.encounters.models.model import EncounterCard, Model, PrevalenceBaseline
 from wardround.encounters.models.storage import load
 from wardround.encounters.models.training import Job, learn
 from wardround.encounters.scoring import true_links
 from wardround.encounters.scoring.checks import findings
-from wardround.encounters.scoring.comparison import compare, question_name
+from wardround.encounters.scoring.comparison import PREVALENCE, compare, question_name
 from wardround.encounters.scoring.predictions import ask
 from wardround.encounters.settings import ATTENDING, ModelKind, Task, training_settings
 from wardround.encounters.table import Encounters
-from wardround.encounters.tasks import LEFT_OUT
+from wardround.encounters.tasks import left_out
 from wardround.files.errors import WardroundError, listed, recorded_warnings, warn
 from wardround.files.findings import act_on
 from wardround.learning.roster import warn_of_doubtful_overlap
 from wardround.learning.split import checksum
 
-PREVALENCE = "popularity"
-_SHARED_WITH_BASELINES = {"test_sites", "ignore_codes", "demographics", "buckets", "fewest_people"}
+_SHARED_WITH_BASELINES = {
+    "test_sites",
+    "test_from",
+    "history",
+    "numbers",
+    "ignore_codes",
+    "demographics",
+    "buckets",
+    "fewest_people",
+}
 
 
 @dataclass(frozen=True)
 class Scores:
     description: str
     scores: pd.DataFrame
-    """question, model, group, metric, value, low, high, lead, lead_low, lead_high, encounters, people"""
+    """question, model, group, metric, value, low, high, lead, lead_low, lead_high, encounters, people, events"""
     calibration: pd.DataFrame
     """question, model, predicted, observed, encounters, low, high"""
     vocabulary: pd.DataFrame
     """question, model, kind, codes, known, share_of_rows"""
     warnings: tuple[str, ...] = field(default_factory=recorded_warnings)
+    net_benefit: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """question, model, threshold, net_benefit"""
+    predictions: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """question, model, repeat, fold, encounter_id, patient_id, site, outcome, probability"""
+    outcomes: Mapping[str, str] = field(default_factory=dict)
+    """The definition of each question's outcome."""
 
     @classmethod
-    def gather(cls, description: str, parts: Iterable[Mapping[str, pd.DataFrame]]) -> Self:
-        tables: dict[str, list[pd.DataFrame]] = {"scores": [], "calibration": [], "vocabulary": []}
-        for part in parts:
-            for name in tables.keys() & part.keys():
-                tables[name].append(part[name])
-        scores, calibration, vocabulary = (
-            pd.concat(each or [pd.DataFrame()], ignore_index=True) for each in tables.values()
-        )
-        return cls(description, scores, calibration, vocabulary)
+    def gather(
+        cls, description: str, parts: Sequence[Mapping[str, pd.DataFrame]], tables: Mapping[str, Encounters]
+    ) -> Self:
+        """`tables` has each question's."""
+        joined: dict[str, Any] = {
+            name: pd.concat([part[name] for part in parts if name in part] or [pd.DataFrame()], ignore_index=True)
+            for name in ("scores", "calibration", "vocabulary", "net_benefit", "predictions")
+        }
+        outcomes = {title: each.facts.outcome for title, each in tables.items() if each.encounters["outcome"].count()}
+        return cls(description, **joined, outcomes=outcomes)
 
 
 def open_models(given: str | PathLike[str] | Sequence[str | PathLike[str]], device: str) -> dict[str, Model]:
@@ -65,7 +81,7 @@ def open_models(given: str | PathLike[str] | Sequence[str | PathLike[str]], devi
 
 
 def baselines(task: Task) -> tuple[ModelKind, ...]:
-    return ("linear", "trees") if task == "mortality" else ("linear",)
+    return ("linear", "trees") if is_outcome(task) else ("linear",)
 
 
 def overlap(question: str, models: Mapping[str, Model], test: Encounters) -> dict[str, pd.DataFrame]:
@@ -96,24 +112,32 @@ def evaluate(table: Encounters, models: Mapping[str, Model], external: bool, see
             name: ask(each, test, seed) for name, each in (rivals | {PREVALENCE: PrevalenceBaseline(card, {})}).items()
         }
         if answers[PREVALENCE].encounters.empty:
-            raise WardroundError(f"{table.name} has nothing to score: its test encounters have {LEFT_OUT[card.task]}.")
+            raise WardroundError(f"{table.name} has nothing to score: its test encounters have {left_out(card.task)}.")
         parts.append(compare(question, test, answers, seed))
         linking = {name: attending(each) for name, each in rivals.items() if each.card.model in ATTENDING}
         if table.truth and linking and not external:
             parts.append(true_links.compare_links(question, *divided[question], linking, seed))
     scored = "Everyone whom no model met is scored, as external data." if external else "Only test people are scored."
-    return Scores.gather(f"{table.facts.describe(table.encounters)} {scored}", parts)
+    tests = {question: test for question, (_, test) in divided.items()}
+    first = table.predicting(next(iter(models.values())).card.task)
+    return Scores.gather(f"{first.facts.describe(first.encounters)} {scored}", parts, tests)
 
 
 def _divide(table: Encounters, rivals: Mapping[str, Model], external: bool) -> tuple[Encounters, Encounters]:
     """The training and the test encounters, on which all the rivals must agree."""
     card = next(iter(rivals.values())).card
-    timely = table.under_way_at(card.data.hours)
-    predicts_death = card.task == "mortality" and timely.encounters["died"].nunique() > 1
-    act_on(table.name, findings(timely, card.settings, predicts_death=predicts_death))
+    timely = table.predicting(card.task).under_way_at(card.data.hours)
+    act_on(
+        table.name, findings(timely, card.settings, card.task if timely.encounters["outcome"].nunique() > 1 else None)
+    )
     roster, splits, is_met = timely.roster(), {}, np.zeros(len(timely), bool)
     for name, model in rivals.items():
         model.read(timely)
+        if is_outcome(card.task) and model.card.data.outcome != timely.facts.outcome:
+            warn(
+                f"{name} learnt to predict {model.card.data.outcome}, and is scored on {timely.facts.outcome}. "
+                "If those differ, so will its calibration."
+            )
         warn_of_shared_patients(model.card.data.origin, timely.facts.origin)
         splits[name] = own = _splits(timely, model.card)
         is_its_data = checksum(timely.encounters["patient_id"][own == "train"]) == model.card.training_people
@@ -144,15 +168,18 @@ def _divide(table: Encounters, rivals: Mapping[str, Model], external: bool) -> t
 
 
 def _splits(table: Encounters, card: EncounterCard) -> Splits:
-    has_the_sites = set(card.settings.test_sites) <= set(table.encounters["site"])
     seed = None if table.has_own_split else card.data.split_seed
-    return table.splits(seed, card.settings.test_sites if has_the_sites else ())
+    try:
+        return table.splits(seed, card.settings.held_out)
+    except WardroundError:
+        # Other data has other hospitals and dates.
+        return table.splits(seed)
 
 
 def _may_have_met(name: str, card: EncounterCard, table: Encounters, external: bool) -> bool:
     """Of a model of format 1, which kept only a checksum of all its training people together."""
     # A hashed split holds for any table. One that a column gave, or that holds out sites, only for its own.
-    is_hashed = card.data.split_seed is not None and not table.has_own_split and not card.settings.test_sites
+    is_hashed = card.data.split_seed is not None and not table.has_own_split and not card.settings.held_out
     if not external and not (is_hashed and card.data.origin == table.facts.origin):
         return True
     warn_of_doubtful_overlap(name, table.name, None)

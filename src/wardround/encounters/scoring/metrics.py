@@ -8,10 +8,11 @@ from scipy.sparse import csr_array
 from scipy.stats import binomtest
 
 from wardround.arrays import Floats
+from wardround.encounters.scoring.calibration import slope_and_intercept
 from wardround.encounters.scoring.predictions import Predictions
 from wardround.learning.resampling import resamples
 
-DRAWS, _AT_ONCE = 1000, 50
+DRAWS, _WEIGHTS_AT_ONCE = 1000, 200_000
 
 
 def areas(true: Floats, false: Floats) -> dict[str, Floats]:
@@ -40,8 +41,11 @@ def resampled(answers: Predictions, person_of: "pd.Series[int]", people: int, se
         person = person_of[means["place"]].to_numpy()
         sums = {name: np.bincount(person, means[name], people) for name in means.columns.drop(["place", "repeat"])}
         sizes, rows = np.bincount(person, minlength=people), []
-        for weights in resamples(people, DRAWS, _AT_ONCE, seed):
+        fits = slope_and_intercept(*ranks[["score", "true"]].to_numpy(float).T) if "brier" in means else {}
+        influences = {name: np.bincount(cells[0], each, people) for name, (_, each) in fits.items()}
+        for weights in resamples(people, DRAWS, max(_WEIGHTS_AT_ONCE // people, 50), seed):
             averages = {name: weights @ each / (weights @ sizes).clip(1e-9) for name, each in sums.items()}
+            averages |= {name: fits[name][0] + (weights - 1) @ each for name, each in influences.items()}
             rows.append(pd.DataFrame(areas(weights @ true, weights @ false) | averages))
         by_repeat.append(pd.concat(rows, ignore_index=True))
     return pd.concat(by_repeat).groupby(level=0).mean()

@@ -8,10 +8,12 @@ import pandas as pd
 from scipy.special import logit
 
 from wardround.arrays import Flags, Floats, Indices
+from wardround.encounters.facts import is_outcome
 from wardround.encounters.models.model import Model
 from wardround.encounters.table import Encounters
+from wardround.learning.split import places_of
 
-_LOGIT_STEP = 0.02
+_LOGIT_STEP, _MOST_PEOPLE, _POOLS, _MOST_RANKS = 0.02, 5000, 500, 1_000_000
 
 
 class Predictions(NamedTuple):
@@ -37,9 +39,9 @@ def ranks_of(place: Indices, probabilities: Floats, is_true: Flags) -> pd.DataFr
     return pd.DataFrame({"true": counts["sum"], "false": counts["size"] - counts["sum"]}).reset_index()
 
 
-def of_risks(risks: "pd.Series[float]", died: "pd.Series[float]") -> Predictions:
+def of_risks(risks: "pd.Series[float]", events: "pd.Series[float]") -> Predictions:
     """Both are indexed by place. Where either is unknown, there is no answer."""
-    both = pd.DataFrame({"score": risks, "true": died}).dropna().rename_axis("place").reset_index()
+    both = pd.DataFrame({"score": risks, "true": events}).dropna().rename_axis("place").reset_index()
     risk, truth = both["score"], both["true"]
     means = both[["place"]].assign(accuracy=((risk > 0.5) == truth).astype(float), brier=(risk - truth) ** 2)
     return Predictions(means, both.assign(false=1 - truth)).of_repeat(0)
@@ -47,15 +49,17 @@ def of_risks(risks: "pd.Series[float]", died: "pd.Series[float]") -> Predictions
 
 def ask(model: Model, table: Encounters, seed: int = 0) -> Predictions:
     """`seed` chooses the hidden diagnoses."""
+    table = table.predicting(model.card.task)
     examples, places = model.examples.for_scoring(model.vocabulary.encode(table), table, seed), table.encounters.index
     batches = model.probabilities(examples.bags, examples.asked)
-    if model.card.task == "mortality":
+    if is_outcome(model.card.task):
         risks = np.full(len(table), np.nan)
         for which, probabilities in batches:
             risks[which] = probabilities[:, 0]
-        return of_risks(pd.Series(risks, places), table.encounters["died"])
+        return of_risks(pd.Series(risks, places), table.encounters["outcome"])
 
-    nothing = np.zeros(0, np.intp)
+    nothing, pooled = np.zeros(0, np.intp), places.to_numpy().copy()
+    pooled[examples.asked] = _pools(table.take(examples.asked))
     parts = [Predictions(pd.DataFrame({"place": nothing}), ranks_of(nothing, np.zeros(0), nothing > 0))]
     for which, probabilities in batches:
         is_true = examples.answers[which].toarray()
@@ -65,6 +69,20 @@ def ask(model: Model, table: Encounters, seed: int = 0) -> Predictions:
         means = {"accuracy": hits[np.arange(len(which)), wanted.clip(max=hits.shape[1]) - 1] / wanted}
         if model.card.task == "diagnosis":
             means["top5"] = hits[:, :5][:, -1].astype(float)
-        ranks = ranks_of(np.repeat(places[which], probabilities.shape[1]), probabilities.ravel(), is_true.ravel())
+        ranks = ranks_of(np.repeat(pooled[which], probabilities.shape[1]), probabilities.ravel(), is_true.ravel())
         parts.append(Predictions(pd.DataFrame({"place": places[which], **means}), ranks))
-    return Predictions.joined(parts).of_repeat(0)
+        if sum(len(each.ranks) for each in parts[1:]) > _MOST_RANKS:
+            parts = [_summed(Predictions.joined(parts))]
+    return _summed(Predictions.joined(parts)).of_repeat(0)
+
+
+def _pools(table: Encounters) -> Indices:
+    """The place that each encounter's ranks are filed under. Very many people are resampled in random pools."""
+    people, places = table.encounters["patient_id"], table.encounters.index.to_series()
+    if people.nunique() <= _MOST_PEOPLE:
+        return places.to_numpy()
+    return places.groupby(places_of(people, 0) % _POOLS).transform("first").to_numpy()
+
+
+def _summed(answers: Predictions) -> Predictions:
+    return answers._replace(ranks=answers.ranks.groupby(["place", "score"], as_index=False).sum())

@@ -33,9 +33,10 @@ def compare_links(
         answers[f"{name} alone"] = marker.mark(weigh(model, marker.bags, marker.pairs, _LAYER, "network")[0])
 
     pairs, vocabulary = marker.pairs, model.vocabulary
+    bags = vocabulary.encode(training)
     answers["uniform"] = marker.mark(pairs.shares(np.ones(len(pairs.source))))
     for title, method in _PLAIN.items():
-        fitted = LinkCounts.fit(vocabulary.encode(training), vocabulary, _LAYER, method)
+        fitted = LinkCounts.fit(bags, vocabulary, _LAYER, method)
         answers[title] = marker.mark(fitted.weights(pairs, plain_tokens(marker.bags, vocabulary), method))
     rates = marker.named.merge(pd.read_parquet(folder / "rates.parquet"), "left", ["source", "target"])["rate"]
     answers["true probabilities"] = marker.mark(pairs.shares(rates.to_numpy()))
@@ -46,7 +47,10 @@ class _LinkScorer:
     def __init__(self, folder: Path, model: Neural, test: Encounters) -> None:
         self.bags = bags = model.vocabulary.encode(test)
         self.pairs = pairs = Pairs.of(bags, model.vocabulary, _LAYER)
-        owners, codes = test.encounters.iloc[bags.owner[pairs.source]], test.codes["code"].to_numpy()[bags.code]
+        owners, codes = (
+            test.encounters.iloc[bags.owner[pairs.source]],
+            model.vocabulary.shown(test).codes["code"].to_numpy()[bags.code],
+        )
         self._places = owners.index.to_numpy()
         self.named = pd.DataFrame(
             {"encounter_id": owners["encounter_id"].array, "source": codes[pairs.source], "target": codes[pairs.target]}

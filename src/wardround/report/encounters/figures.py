@@ -2,9 +2,10 @@
 
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import AutoLocator, PercentFormatter
 
-from wardround.report.drawing import DARK, GREY, WARM, label_rows, panels, shade
+from wardround.encounters.scoring.calibration import TREAT_ALL
+from wardround.report.drawing import DARK, GREY, WARM, label_rows, legend, panels, policy_lines, shade
 from wardround.report.labels import label
 
 _MOST_CODES = 40
@@ -23,7 +24,22 @@ def calibration(curves: pd.DataFrame) -> Figure:
         for axis in (each.xaxis, each.yaxis):
             axis.set_major_formatter(PercentFormatter(1))
     figure.supxlabel("Predicted risk", size=9)
-    figure.supylabel("Died", size=9)
+    figure.supylabel("Observed share", size=9)
+    return figure
+
+
+def decision_curves(curves: pd.DataFrame) -> Figure:
+    figure, (axes,) = panels(1, 3)
+    is_all = curves["model"] == TREAT_ALL
+    policy_lines(axes, curves[~is_all].rename(columns={"model": "policy"}), "threshold", "net_benefit")
+    for line in axes.lines:
+        line.set_markevery(5)
+    axes.plot(*curves[is_all][["threshold", "net_benefit"]].to_numpy().T, color=GREY, linestyle="--", label=TREAT_ALL)
+    axes.axhline(0, color="black", linewidth=1, label="treat none")
+    top = max(curves["net_benefit"].max(), 0.01)
+    axes.set(ylim=(-0.2 * top, 1.1 * top), xlabel="Risk above which one would act", ylabel="Net benefit")
+    axes.xaxis.set(major_locator=AutoLocator(), major_formatter=PercentFormatter(1, decimals=0))
+    legend(figure, axes)
     return figure
 
 
@@ -38,7 +54,7 @@ def attention_by_kind(shares: pd.DataFrame) -> Figure:
 
 
 def attention_of_a_code(rows: pd.DataFrame) -> Figure:
-    """The paper's Figures 3 to 5, side by side. Of a large encounter, the codes that get most attention."""
+    """One panel for each block. Of a large encounter, the codes that get most attention."""
     grid = rows.assign(node=rows.groupby("block").cumcount()).pivot_table("weight", "node", "block")
     nodes = rows.iloc[: len(grid)].reset_index(drop=True).loc[grid.max(axis=1).nlargest(_MOST_CODES).index]
     nodes = nodes.sort_index().sort_values(

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from wardround.encounters.scoring.comparison import COVERED, EVERYONE
-from wardround.encounters.scoring.evaluate import PREVALENCE, Scores
+from wardround.encounters.scoring.comparison import COVERED, EVERYONE, HOSPITAL, PREVALENCE
+from wardround.encounters.scoring.evaluate import Scores
 from wardround.encounters.scoring.metrics import DRAWS
 from wardround.files.outputs import write_csv
 from wardround.learning.split import FEWEST_TO_REPORT
@@ -17,11 +18,12 @@ from wardround.report.encounters.cases import Attention
 from wardround.report.pages import write_page
 
 _METRICS = {"aucpr": "AUCPR", "auroc": "AUROC", "accuracy": "Accuracy", "top5": "In the top 5", "brier": "Brier score"}
+_CALIBRATION = {"calibration_slope": "Slope", "calibration_intercept": "Intercept"}
 _MOST_AUDITED = 12
 
 
-def _headline_metric(question: str) -> str:
-    return "auroc" if question.startswith("mortality") else "accuracy" if question.startswith("diagnosis") else "aucpr"
+def _headline_metric(question: str, has_outcome: bool) -> str:
+    return "auroc" if has_outcome else "accuracy" if question.startswith("diagnosis") else "aucpr"
 
 
 def write_evaluation(scores: Scores, folder: Path) -> None:
@@ -64,15 +66,19 @@ def write_report(
 
 
 def _present(scores: Scores, folder: Path, plots: Gallery) -> dict[str, Any]:
-    for name in ("scores", "calibration", "vocabulary"):
+    for name in ("scores", "calibration", "vocabulary", "net_benefit"):
         if len(table := getattr(scores, name)):
             write_csv(table, folder / f"{name}.csv")
+    if len(scores.predictions):
+        write_csv(scores.predictions, folder / "cases" / "predictions.csv")
     questions = []
     for place, (title, rows) in enumerate(scores.scores.groupby("question", sort=False)):
-        if len(scores.calibration):
+        if outcome := scores.outcomes.get(str(title)):
             curves = scores.calibration[(scores.calibration["question"] == title)]
             plots.add(f"calibration-{place}", figures.calibration, curves[curves["model"] != PREVALENCE])
-        questions.append(_question(str(title), rows))
+            benefits = scores.net_benefit[scores.net_benefit["question"] == title]
+            plots.add(f"net-benefit-{place}", figures.decision_curves, benefits)
+        questions.append(_question(str(title), rows, outcome))
     known = scores.vocabulary.assign(row=scores.vocabulary["model"] + "\n" + scores.vocabulary["question"])
     known["cell"] = [
         f"{share:.0%}\n{some:,} of {every:,} codes" for every, some, share in known.iloc[:, 3:6].itertuples(False)
@@ -88,18 +94,15 @@ def _present(scores: Scores, folder: Path, plots: Gallery) -> dict[str, Any]:
     }
 
 
-def _question(title: str, rows: pd.DataFrame) -> dict[str, Any]:
-    metric, groups = _headline_metric(title), dict(list(rows.groupby("group", sort=False)))
+def _question(title: str, rows: pd.DataFrame, outcome: str | None) -> dict[str, Any]:
+    metric, groups = _headline_metric(title, bool(outcome)), dict(list(rows.groupby("group", sort=False)))
     everyone, first = groups.pop(EVERYONE), rows["model"].iloc[0]
     table = _metrics(everyone, metric)
     if (validation := groups.pop("validation", None)) is not None:
         values = validation[validation["metric"] == metric].set_index("model")["value"]
         table[f"Validation\n{_METRICS[metric]}"] = values.map("{:.3f}".format).replace("nan", "")
     covered = groups.pop(COVERED, None)
-    by_group = {
-        f"{str(name).capitalize()}\n{each['encounters'].iloc[0]:,} encounters": _metrics(each, metric)[_METRICS[metric]]
-        for name, each in groups.items()
-    }
+    hospitals = {name: groups.pop(name) for name in list(groups) if str(name).startswith(f"{HOSPITAL}: ")}
     main = everyone[everyone["metric"] == metric].set_index("model")
     rivals = main.iloc[1:]
     if covered is not None:
@@ -115,18 +118,36 @@ def _question(title: str, rows: pd.DataFrame) -> dict[str, Any]:
         "size": everyone.iloc[0],
         "table": table,
         "covered": None if covered is None else (covered["encounters"].iloc[0], _metrics(covered, metric)),
-        "subgroups": pd.DataFrame(by_group).drop(index=PREVALENCE, errors="ignore").rename_axis("Model"),
+        "outcome": outcome,
+        "calibration": _cells(everyone[everyone["model"] != PREVALENCE], _CALIBRATION),
+        "subgroups": _by_group(groups),
+        "hospitals": _by_group(hospitals),
     }
 
 
-def _metrics(rows: pd.DataFrame, headline: str) -> pd.DataFrame:
+def _by_group(groups: Mapping[Any, pd.DataFrame]) -> pd.DataFrame:
+    """Each model's AUROC, in the groups that have both outcomes."""
+    table = {}
+    for name, rows in groups.items():
+        if (areas := _cells(rows[rows["model"] != PREVALENCE].dropna(subset="value"), {"auroc": "AUROC"})).size:
+            size = rows.iloc[0]
+            events = "" if pd.isna(size["events"]) else f", {size['events']:,.0f} events"
+            table[f"{name[:1].upper()}{name[1:]}\n{size['encounters']:,} encounters{events}"] = areas["AUROC"]
+    return pd.DataFrame(table).T.fillna("").rename_axis("Group")
+
+
+def _cells(rows: pd.DataFrame, metrics: Mapping[str, str]) -> pd.DataFrame:
     cells: dict[str, dict[str, str]] = {}
-    for row in rows.to_dict("records"):
-        cells.setdefault(_METRICS[row["metric"]], {})[row["model"]] = _cell(row["value"], row["low"], row["high"])
+    for row in rows[rows["metric"].isin(metrics)].to_dict("records"):
+        cells.setdefault(metrics[row["metric"]], {})[row["model"]] = _cell(row["value"], row["low"], row["high"])
+    return pd.DataFrame(cells).fillna("").rename_axis("Model")
+
+
+def _metrics(rows: pd.DataFrame, headline: str) -> pd.DataFrame:
     differences = rows[rows["metric"] == headline].set_index("model")[["lead", "lead_low", "lead_high"]]
     column = {name: _cell(lead, low, high, "+") for name, lead, low, high in differences.iloc[1:].itertuples()}
-    cells[f"Paired difference\n{differences.index[0]} less this, in {_METRICS[headline]}"] = column
-    return pd.DataFrame(cells).fillna("").rename_axis("Model")
+    title = f"Paired difference\n{differences.index[0]} less this, in {_METRICS[headline]}"
+    return _cells(rows, _METRICS).assign(**{title: pd.Series(column, dtype="str")}).fillna("")
 
 
 def _cell(value: float, low: float, high: float, sign: str = "") -> str:
@@ -136,5 +157,8 @@ def _cell(value: float, low: float, high: float, sign: str = "") -> str:
 def _audit(codes: pd.DataFrame) -> dict[str, Any]:
     """The findings, then the likeliest others. A code of few people is only named, and only as a finding."""
     is_found, is_common = codes["finding"] != "", codes["people"] >= FEWEST_TO_REPORT
-    shown = codes.assign(is_common=is_common)[is_found | is_common].head(max(_MOST_AUDITED, min(is_found.sum(), 40)))
+    has_rate = np.minimum(codes["deaths"], codes["encounters"] - codes["deaths"]) >= FEWEST_TO_REPORT
+    shown = codes.assign(is_common=is_common, has_rate=has_rate)[is_found | is_common].head(
+        max(_MOST_AUDITED, min(is_found.sum(), 40))
+    )
     return {"found": is_found.sum(), "checked": len(codes), "rows": shown.to_dict("records")}

@@ -152,7 +152,7 @@ class Clif(PartedReader):
         file, names = self._files[table], (_key(table), *_TABLES[table][0].split())
         time = TIME if file.path.suffix.lower() == ".parquet" else TEXT
         types = {name: time if name.endswith("_dttm") else NUMBER if name in _NUMBERS else TEXT for name in names}
-        for chunk in scan(file, types, []):
+        for chunk in scan(file, types):
             yield pa.table(
                 {
                     name: _seconds(chunk.rows[name], file.path) if name.endswith("_dttm") else chunk.rows[name]

@@ -37,7 +37,7 @@ def check_meds(connection: Connection, starts: Sequence[str]) -> None:
     twice = connection.execute("select subject_id from own_splits group by 1 having count(*) > 1").fetchall()
     if twice:
         raise WardroundError(f"subject_splits.parquet has subject {min(twice)[0]} in two splits. Keep one.")
-    if not connection.execute("from admissions limit 1").fetchall():
+    if not connection.execute("from all_admissions limit 1").fetchall():
         raise WardroundError(
             f"No MEDS code starts with {' or '.join(starts)}, so there is no encounter. "
             "Name the codes that start and end one in the setting meds_prefixes."

@@ -1,6 +1,7 @@
 -- Each database's script makes two tables, which numbering.sql and selection.sql read. Hours count from the encounter's start.
---   encounters: encounter_id, patient_id, stay_hours, died, age, sex, site, apache, split, fault (why it is left out)
---   events: source, encounter_id, kind, system, code, value, result, unit, description, hours (when known), problem
+--   encounters: encounter_id, patient_id, stay_hours, died, started, death, age, sex, ethnicity, site, apache, split,
+--     fault (why it is left out)
+--   coded_events: source, encounter_id, kind, system, code, value, result, unit, description, hours (when known), problem
 
 create type disposition as enum (
     'kept', 'in no encounter', 'its encounter is left out', 'no time', 'known after discharge', 'known after the cut-off'

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from wardround.clinical.outcomes import LONG_STAY, READMISSION
 from wardround.clinical.results import standard_unit
 from wardround.files.errors import WardroundError
 from wardround.files.people import SPLIT_SPELLINGS
 from wardround.sources.attrition import CONTRADICTORY
+from wardround.sources.codes.bedside import bedside_views, prepare_bedside
 from wardround.sources.codes.checks import check_icd_codes, check_meds
 from wardround.sources.eicu.layout import EICU
 from wardround.sources.meds.layout import MEDS
@@ -21,7 +23,13 @@ from wardround.sources.resources import Resources
 
 UNSPLIT = "in none of the given splits"
 
+_ROWS_IN_A_GROUP = 2_000_000
 _SCRIPTS = {"mimic": "mimic/sql/codes", "eicu": "eicu/codes", "meds": "meds/codes"}
+_RECORDS_END = {
+    "mimic": "(select max(dischtime) from memory.main.admissions)",
+    "eicu": "null::timestamp",
+    "meds": "(select max(started + to_minutes(round(stay_hours * 60)::bigint)) from all_admissions)",
+}
 _KEYS = {
     "mimic": {"admissions": "hadm_id", "patients": "subject_id"},
     "eicu": {"patient": "patientunitstayid"},
@@ -29,7 +37,7 @@ _KEYS = {
 }
 _COLUMNS = (
     *("encounter_id", "patient_id", "kind", "system", "code", "value", "unit", "description", "hours"),
-    *("site", "died", "apache", "stay_hours", "prediction_time", "split"),
+    *("site", "died", "apache", "stay_hours", "prediction_time", "split", "start", "ethnicity"),
 )
 
 
@@ -51,6 +59,23 @@ class Choices(NamedTuple):
     keeps_newborns: bool
     keeps_own_split: bool
     """Whether a split that the source gives is to be used."""
+    bedside: bool
+    label: str
+    """The name of the MEDS labels, if there are any."""
+
+
+def outcomes_of(source: Source, label: str) -> dict[str, str]:
+    """What the source can tell beside death, by name, with its definition."""
+    if label:
+        return {label: f"the label '{label}'"}
+    days = _long_stay_days(source)
+    if source.database is EICU:
+        return {LONG_STAY: f"over {days} days in the unit"}
+    return {READMISSION: "readmission within 30 days of discharge", LONG_STAY: f"over {days} days in hospital"}
+
+
+def _long_stay_days(source: Source) -> int:
+    return 3 if source.database is EICU else 7
 
 
 def read_codes(
@@ -66,11 +91,16 @@ def read_codes(
     if labels is not None and (choices.hours or script != "meds"):
         raise WardroundError("Labels need a MEDS folder, and have their own times. Give one, and leave out the hours.")
 
+    outcomes = [f"outcome_{name}" for name in outcomes_of(source, choices.label)]
+    unknown = {"stay_hours": choices.hours, "start": script == "eicu", "ethnicity": script == "meds"}
+    columns = [name for name in (*_COLUMNS, *outcomes) if not unknown.get(name)]
+
     def of_group(group: Connection) -> Codes:
         run_script(group, _SCRIPTS[script])
         if source.database is MEDS:
-            check_meds(group, choices.meds_prefixes["start"])
             run_script(group, "meds/no_labels" if labels is None else "meds/labels")
+        views = ["coded_events", *(bedside_views(group, source) if choices.bedside else ())]
+        group.execute("create view events as " + " union all by name ".join(f"from {view}" for view in views))
         for step in ("codes/numbering", *["mimic/sql/code_entries"] * (script == "mimic")):
             run_script(group, step)
         _spell_units(group)
@@ -83,24 +113,36 @@ def read_codes(
         )
         is_kept, split = everyone["reason"].isna().to_numpy(), np.full(len(everyone), None)
         split[is_kept] = splits(everyone[is_kept])
-        unknown = [] if choices.hours is None else ["stay_hours"]
-        selection = selection.drop_columns(["split", *unknown]).append_column("split", pa.array(split, pa.string()))
+        if choices.label:
+            selection = selection.drop_columns([name for name in selection.column_names if name in outcomes])
+            selection = selection.append_column(outcomes[0], selection["died"])
+        selection = selection.drop_columns("split").append_column("split", pa.array(split, pa.string()))
         return Codes(
             everyone,
-            _in_words(group, selection),
+            _in_words(group, selection, columns),
             *(group.execute(f"from {name}").df() for name in ("dispositions", "held")),
         )
 
     with scratch_database(source, folder, resources) as scratch:
         connection = scratch.connection
+        if choices.bedside:
+            prepare_bedside(connection, source)
         _load_choices(connection, source, choices)
-        if labels is not None:
-            connection.from_arrow(labels).create("labels")
         scratch.check_keys(_KEYS[script])
         if script == "mimic":
             run_script(connection, "mimic/sql/code_names")
             check_icd_codes(connection, source)
-        yield from scratch.each_group("Gathering codes", of_group)
+        elif script == "eicu":
+            run_script(connection, "eicu/code_names")
+        else:
+            run_script(connection, "meds/admissions")
+            check_meds(connection, choices.meds_prefixes["start"])
+        if labels is not None:
+            connection.from_arrow(labels).create("labels")
+            run_script(connection, "meds/labelled")
+        ((end,),) = connection.execute(f"select {_RECORDS_END[script]}::varchar").fetchall()
+        connection.execute(f"create macro records_end() as try_cast('{end}' as timestamp)")
+        yield from scratch.each_group("Gathering codes", of_group, _ROWS_IN_A_GROUP)
 
 
 def _load_choices(connection: Connection, source: Source, choices: Choices) -> None:
@@ -108,13 +150,14 @@ def _load_choices(connection: Connection, source: Source, choices: Choices) -> N
     constants = {
         "cut_off": f"{'null' if choices.hours is None else float(choices.hours)}::double",
         "orders_are_dates": source.database.orders_are_dates,
+        "long_stay_days": _long_stay_days(source),
         "keeps_newborns": choices.keeps_newborns,
         "keeps_own_split": choices.keeps_own_split and has_split,
         "contradictory": f"'{CONTRADICTORY}'",
         "unsplit": f"'{UNSPLIT}'",
     }
     for name, value in constants.items():
-        connection.execute(f"create macro {name}() as {value}")
+        connection.execute(f"create or replace macro {name}() as {value}")
     run_script(connection, "codes/macros")
     roles = [(role, prefix) for role, prefixes in choices.meds_prefixes.items() for prefix in prefixes]
     connection.from_df(pd.DataFrame(roles, columns=["role", "prefix"])).create("prefixes")
@@ -129,12 +172,12 @@ def _spell_units(group: Connection) -> None:
     )
 
 
-def _in_words(group: Connection, encounters: pa.Table) -> pa.Table:
+def _in_words(group: Connection, encounters: pa.Table, names: Sequence[str]) -> pa.Table:
     """The kept rows with their text, which stays a dictionary until it is written."""
     rows, terms = (pa.table(group.sql(f"from {name}")) for name in ("coded", "terms"))
     columns = {name: rows[name] for name in ("value", "hours")}
     for table, key in ((terms, "term"), (encounters, "place")):
-        for name in set(table.column_names) & set(_COLUMNS):
+        for name in set(table.column_names) & set(names):
             is_text = table[name].type in (pa.string(), pa.large_string())
             columns[name] = (table[name].dictionary_encode() if is_text else table[name]).take(rows[key])
-    return pa.table({name: columns[name] for name in _COLUMNS if name in columns})
+    return pa.table({name: columns[name] for name in names if name in columns})

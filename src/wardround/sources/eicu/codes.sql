@@ -14,6 +14,7 @@ select
     case lower(trim(unitdischargestatus)) when 'expired' then 1 when 'alive' then 0 end::tinyint as died,
     if(age like '%>%', very_old(), try_cast(age as double)) as age,
     sex_of(gender) as sex,
+    null::timestamp as started, null::timestamp as death, tidy(ethnicity) as ethnicity,
     hospitalid as site, apache, null::varchar as split, null::varchar as fault
 from patient left join scored using (patientunitstayid);
 
@@ -21,24 +22,11 @@ from patient left join scored using (patientunitstayid);
 create macro leaf(path) as
     concat_ws(': ', nullif(string_split(path, '|')[-2], string_split(path, '|')[-1]), string_split(path, '|')[-1]);
 
--- A name with no HICL takes the one that it has most often. For the first day, only that day's orders count.
-create table orders as
-with spelled as (
-    select *, lower(tidy(drugname)) as name, nullif(drughiclseqno, 0) as own_hicl,
-        greatest(drugorderoffset, drugstartoffset) / 60 as hours
-    from medication
-), counted as (
-    select name, own_hicl, count(*) as uses, count(*) filter (hours <= 24) as early_uses
-    from spelled where own_hicl is not null group by all
-), usual as (
-    select name, first(own_hicl order by uses desc, own_hicl) as usual_hicl,
-        first(own_hicl order by early_uses desc, own_hicl) filter (early_uses > 0) as early_hicl
-    from counted group by all
-)
+create view orders as
 select *, coalesce(own_hicl, early_hicl, if(hours > 24, usual_hicl, null)) as hicl
-from spelled left join usual using (name);
+from spelled_orders left join usual_hicls using (name) where in_group(patientunitstayid);
 
-create view events as
+create view coded_events as
 with every_row as (
     select 'diagnosis' as source, patientunitstayid, 'diagnosis' as kind, 'eICU' as system,
         lower(tidy(diagnosisstring)) as code, leaf(diagnosisstring) as description, diagnosisoffset / 60 as hours

@@ -38,6 +38,22 @@ NURSED_BY_LABEL = {
     "Score (Glasgow Coma Scale)": "gcs",
 }
 """For rows whose name is only Value."""
+APACHE_INPUTS = {
+    "heartrate": "heart rate",
+    "meanbp": "MAP",
+    "respiratoryrate": "respiratory rate",
+    "temperature": "temperature",
+    "eyes": "GCS, eyes",
+    "motor": "GCS, motor",
+    "verbal": "GCS, verbal",
+    "meds": "GCS cannot be scored for sedation",
+    "vent": "ventilated",
+    "intubated": "intubated",
+    "dialysis": "dialysis",
+    "urine": "urine",
+    "fio2": "FiO2",
+}
+"""The bedside columns of apacheApsVar, which has each one's worst value in the first day."""
 _BY_UNIT = {
     "mmol/L": {
         "potassium": "",

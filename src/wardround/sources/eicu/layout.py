@@ -1,8 +1,9 @@
 """Which files and columns of an eICU folder are read."""
 
+from wardround.sources.eicu import labels
 from wardround.sources.raw.layout import ID, NUMBER, TEXT, Database, raw_table
 
-EICU = Database("eICU")
+EICU = Database("eICU", key="patientunitstayid", listing="patient")
 EICU_TABLES = {
     "patient": raw_table(
         patientunitstayid=ID,
@@ -10,8 +11,10 @@ EICU_TABLES = {
         hospitalid=TEXT,
         age=TEXT,
         gender=TEXT,
+        ethnicity=TEXT,
         unitdischargeoffset=NUMBER,
         unitdischargestatus=TEXT,
+        optional=("ethnicity",),
     ),
     "apachepatientresult": raw_table(patientunitstayid=ID, apacheversion=TEXT, predictedicumortality=NUMBER),
     "diagnosis": raw_table(patientunitstayid=ID, diagnosisoffset=NUMBER, diagnosisstring=TEXT),
@@ -34,5 +37,21 @@ EICU_TABLES = {
         labmeasurenamesystem=TEXT,
         labmeasurenameinterface=TEXT,
         optional=("labmeasurenameinterface",),
+    ),
+}
+EICU_BEDSIDE_TABLES = {
+    "apacheapsvar": raw_table(patientunitstayid=ID, optional=(), **dict.fromkeys(labels.APACHE_INPUTS, NUMBER)),
+    "admissiondx": raw_table(patientunitstayid=ID, admitdxenteredoffset=NUMBER, admitdxpath=TEXT),
+    **{
+        table: raw_table(patientunitstayid=ID, observationoffset=NUMBER, optional=(), **dict.fromkeys(names, NUMBER))
+        for table, names in labels.MONITORED.items()
+    },
+    "nursecharting": raw_table(
+        patientunitstayid=ID,
+        nursingchartoffset=NUMBER,
+        nursingchartentryoffset=NUMBER,
+        nursingchartcelltypevallabel=TEXT,
+        nursingchartcelltypevalname=TEXT,
+        nursingchartvalue=TEXT,
     ),
 }

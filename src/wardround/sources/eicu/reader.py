@@ -1,7 +1,7 @@
 """An eICU folder's stays, and the rows of those that could be septic, in pieces."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -171,19 +171,27 @@ class Eicu(PartedReader):
             "orders": self._orders[~is_antibiotic].assign(start=self._orders["time"][~is_antibiotic], value=1.0),
         }
         unread = [table for table in self._files if table not in (*read, "patient", "medication", "treatment")]
-        return {table: placed(self._scan(table), keeping.get(table, lambda rows: rows)) for table in unread} | {
-            table: placed(iter([pa.Table.from_pandas(rows, preserve_index=False)])) for table, rows in read.items()
-        }
+        return {
+            table: placed(self._scan(table, ids.to_pylist()), keeping.get(table, lambda rows: rows)) for table in unread
+        } | {table: placed(iter([pa.Table.from_pandas(rows, preserve_index=False)])) for table, rows in read.items()}
 
     def long_tables(self, stays: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
         return long_tables(stays, tables)
 
     def _antibiotics_and_orders(self, stays: pd.DataFrame) -> pd.DataFrame:
         """An order is known once it is both written and due. An antibiotic must start in the stay."""
-        orders = self._whole("medication")
-        orders = orders[orders["cancelled"] != "Yes"].assign(time=np.fmax(orders["time"], orders["known"]))
+        antibiotic = "|".join(map(re.escape, items("antibiotics")["name_part"]))
+        wanted = "|".join([antibiotic, *map(re.escape, self.wanted.drugs.values())])
+
+        def may_count(rows: pa.Table) -> pa.Table:
+            is_named = pc.match_substring_regex(pc.utf8_lower(rows["name"]), wanted)
+            return rows.filter(pc.or_kleene(is_named, pc.is_in(rows["code"], pa.array(labels.ANTIBIOTIC_CODES))))
+
+        orders = self._whole("medication", may_count)
+        orders = orders[orders["cancelled"] != "Yes"]
+        orders = orders.assign(time=np.fmax(orders["time"], orders["known"]))
         names, routes = orders["name"].fillna("").str.lower(), orders["route"].fillna("").str.lower()
-        is_antibiotic = _holds(names, "|".join(map(re.escape, items("antibiotics")["name_part"])))
+        is_antibiotic = _holds(names, antibiotic)
         is_antibiotic |= (names == "") & orders["code"].isin(labels.ANTIBIOTIC_CODES)
         is_antibiotic &= ~_holds(routes, labels.NOT_SYSTEMIC) & ~_holds(names, r"cream|oint|\bgel\b|ophth")
         parts = [orders[is_antibiotic].assign(concept=ANTIBIOTIC, name=ANTIBIOTIC)]
@@ -212,9 +220,9 @@ class Eicu(PartedReader):
         frame: pd.DataFrame = pa.concat_tables([keep(empty), *map(keep, self._scan(table))]).to_pandas()
         return frame
 
-    def _scan(self, table: str) -> Iterator[pa.Table]:
+    def _scan(self, table: str, stay_ids: Sequence[int] = ()) -> Iterator[pa.Table]:
         """With minutes as seconds."""
-        for chunk in scan(self._files[table], {ours: each[1] for ours, each in _TABLES[table].items()}, []):
+        for chunk in scan(self._files[table], {ours: each[1] for ours, each in _TABLES[table].items()}, stay_ids, "id"):
             rows = chunk.rows
             yield pa.table(
                 {

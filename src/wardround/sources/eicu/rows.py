@@ -27,7 +27,9 @@ def concepts_of(names: "pd.Series[str]", patterns: dict[str, str]) -> "pd.Series
 
 
 def _numbers(text: "pd.Series[str]") -> "pd.Series[float]":
-    return pd.to_numeric(text.str.replace("%", "").str.strip(), errors="coerce").astype(float)
+    place, distinct = pd.factorize(text, use_na_sentinel=False)
+    numbers = pd.to_numeric(pd.Series(distinct).str.replace("%", "").str.strip(), errors="coerce")
+    return pd.Series(numbers.to_numpy(dtype=float)[place], text.index)
 
 
 def _as_fraction(rows: pd.DataFrame) -> pd.DataFrame:

@@ -31,23 +31,29 @@ def to_records(stays: pd.DataFrame, tables: Mapping[str, pd.DataFrame], wanted: 
     }
     measured, infused, events = _measurements(rows["measurements"]), rows["infusions"], rows["events"]
     infused = _infusions(infused, measured, wanted)
-    events = events.assign(fate=_fates(events, "time", {}), unit="", date_only=events.get("date_only", False))
+    events = events.assign(
+        disposition=_dispositions(events, "time", {}), unit="", date_only=events.get("date_only", False)
+    )
     counts = [
-        each.groupby(["name", "unit", "fate"], observed=True).size().reset_index(name="rows").assign(source=name)
+        each.groupby(["name", "unit", "disposition"], observed=True).size().reset_index(name="rows").assign(source=name)
         for name, each in zip(COLUMNS, (measured, infused, events), strict=True)
     ]
-    dispositions = pd.concat(counts).rename(columns={"name": "label"}).reindex(columns=DISPOSITION_COLUMNS)
+    dispositions = (
+        pd.concat(counts).rename(columns={"name": "label", "disposition": "fate"}).reindex(columns=DISPOSITION_COLUMNS)
+    )
 
-    events, drips = events[events["fate"] == KEPT], infused[infused["concept"].isin(VASOACTIVES)]
-    kept, statuses = infused[infused["fate"].str.startswith(KEPT)], events[events["concept"].isin(STATUSES)]
+    events, drips = events[events["disposition"] == KEPT], infused[infused["concept"].isin(VASOACTIVES)]
+    kept, statuses = infused[infused["disposition"].str.startswith(KEPT)], events[events["concept"].isin(STATUSES)]
     fluids, running = (
         kept[kept["concept"].isin(FLUIDS)],
-        drips[drips["fate"].str.startswith(KEPT) & (drips["rate"] > 0)],
+        drips[drips["disposition"].str.startswith(KEPT) & (drips["rate"] > 0)],
     )
     is_unknown = (
-        drips["fate"].isin([UNKNOWN_UNIT, "no time"]) & (drips["concept"] != "dobutamine") & (drips["value"] != 0)
+        drips["disposition"].isin([UNKNOWN_UNIT, "no time"])
+        & (drips["concept"] != "dobutamine")
+        & (drips["value"] != 0)
     )
-    signals = measured[measured["fate"].isin([KEPT, "implausible value"])].rename(columns={"concept": "signal"})
+    signals = measured[measured["disposition"].isin([KEPT, "implausible value"])].rename(columns={"concept": "signal"})
     set_to = pd.DataFrame([STATUSES[each] for each in statuses["concept"]], statuses.index, ["signal", "value"])
     parts = [
         signals,
@@ -69,7 +75,7 @@ def to_records(stays: pd.DataFrame, tables: Mapping[str, pd.DataFrame], wanted: 
     return records, dispositions
 
 
-def _fates(rows: pd.DataFrame, time: str, faults: Mapping[str, "Flags | pd.Series[bool]"]) -> "pd.Series[str]":
+def _dispositions(rows: pd.DataFrame, time: str, faults: Mapping[str, "Flags | pd.Series[bool]"]) -> "pd.Series[str]":
     """The first that applies."""
     every = {
         UNMAPPED: rows["concept"] == "",
@@ -103,7 +109,7 @@ def _measurements(rows: pd.DataFrame) -> pd.DataFrame:
         known=np.fmax(rows["time"], rows.get("known", np.nan)),
         plausible=plausible,
         same_admission=rows.get("same_admission", 1) != 0,
-        fate=_fates(rows, "time", faults),
+        disposition=_dispositions(rows, "time", faults),
     )
 
 
@@ -168,13 +174,15 @@ def _infusions(rows: pd.DataFrame, measured: pd.DataFrame, wanted: Wanted) -> pd
         drug=drug,
         rate=np.minimum(rate, highest),
         charted_after=rows.get("known", np.nan) >= stop,
-        fate=_fates(rows, "start", faults),
+        disposition=_dispositions(rows, "start", faults),
     )
 
 
 def _weights(infusions: pd.DataFrame, measured: pd.DataFrame) -> Floats:
     """The latest that was known when each began."""
-    weights = measured[(measured["concept"] == "weight") & (measured["fate"] == KEPT)].sort_values(["known", "value"])
+    weights = measured[(measured["concept"] == "weight") & (measured["disposition"] == KEPT)].sort_values(
+        ["known", "value"]
+    )
     starts = infusions[["stay_id", "start"]].dropna().sort_values("start")
     if weights.empty or starts.empty:
         return np.full(len(infusions), np.nan)

@@ -6,12 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from wardround.files.errors import WardroundError, listed
 from wardround.files.frames import OwnTable
-from wardround.files.reading import Form, read_file, read_table
+from wardround.files.reading import Form, read_file, read_pieces, read_table
 from wardround.files.tables import Table
 
 REQUIRED = {
@@ -22,7 +20,7 @@ REQUIRED = {
     "concepts": ("name", "concept"),
 }
 _SUFFIXES = (".parquet", ".pq", ".csv", ".tsv", ".txt", ".xlsx", ".csv.gz")
-_BYTES_AT_ONCE, _ROWS_AT_ONCE = 30_000_000, 500_000
+_BYTES_AT_ONCE = 30_000_000
 
 
 def find(folder: Path, table: str) -> Path | None:
@@ -41,7 +39,7 @@ def in_pieces(path: Path, table: str) -> Iterator[Table]:
     """Rows keep their numbers. A table may have no rows."""
     try:
         yield from _pieces(path, REQUIRED[table])
-    except (OSError, EOFError, pa.ArrowException) as error:
+    except (OSError, EOFError) as error:
         raise WardroundError(f"{path} cannot be read: {error}") from None
     except WardroundError as error:
         if not str(error).endswith("has no rows."):
@@ -50,12 +48,7 @@ def in_pieces(path: Path, table: str) -> Iterator[Table]:
 
 def _pieces(path: Path, required: Sequence[str]) -> Iterator[Table]:
     form, done = Form(required), 0
-    if path.suffix.lower() in (".parquet", ".pq") and pq.read_metadata(path).num_rows > _ROWS_AT_ONCE:
-        with pq.ParquetFile(path) as file:
-            for batch in file.iter_batches(_ROWS_AT_ONCE):
-                yield _renumbered(path, read_table(batch.to_pandas(), form).cells, done)
-                done += len(batch)
-    elif path.suffix.lower() in (".csv", ".tsv", ".txt", ".gz"):
+    if path.suffix.lower() in (".csv", ".tsv", ".txt", ".gz"):
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as text:
             header, name = b"", OwnTable(path.with_suffix("") if path.suffix.lower() == ".gz" else path)
             while block := text.read(_BYTES_AT_ONCE):
@@ -65,7 +58,7 @@ def _pieces(path: Path, required: Sequence[str]) -> Iterator[Table]:
                 header = header or block[: block.find(b"\n", block.lower().find(b"stay")) + 1]
                 done += block.count(b"\n") - (0 if done else header.count(b"\n"))
     else:
-        yield read_table(path, form)
+        yield from read_pieces(path, form)
 
 
 def _renumbered(path: Path, cells: pd.DataFrame, done: int) -> Table:

@@ -11,13 +11,13 @@ import pandas as pd
 import pyarrow as pa
 
 from wardround.clinical.variables import IS_FEMALE
+from wardround.files.clock import Clock, is_date_only
 from wardround.files.errors import WardroundError, listed, nearest, warn
 from wardround.files.folders import read_manifest, stored_kind
 from wardround.files.tables import Table
 from wardround.sources.long import files
 from wardround.sources.long.concepts import BY_TABLE, IGNORED, plain
 from wardround.sources.long.parted import GROUP, PartedReader
-from wardround.sources.long.times import Clock, is_date_only
 from wardround.sources.records import DAY
 
 _TIMES = {
@@ -106,7 +106,8 @@ class LongTables(PartedReader):
         return {table: self._pieces_of(table) for table in _COSTS if table in self.paths}
 
     def finish_reading(self) -> None:
-        self._suffix = _DAY_FIRST * self._clock.order(self.folder)
+        self._suffix = _DAY_FIRST * self._clock.day_first(self.folder)
+        self._clock.check_zones(self.folder)
         stays = self._stays
         entered, left, death = (
             self._stay_times.get(name + self._suffix, np.full(len(stays), np.nan)) for name in _TIMES["stays"]

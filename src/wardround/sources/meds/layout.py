@@ -4,7 +4,7 @@ from pathlib import Path
 
 from wardround.sources.raw.layout import ID, NUMBER, TEXT, TIME, Database, Source, raw_file, raw_table
 
-MEDS = Database("MEDS")
+MEDS = Database("MEDS", listing="data")
 _MEDS_TABLES = {
     "data": raw_table(
         subject_id=ID,

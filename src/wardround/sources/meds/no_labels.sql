@@ -1,4 +1,4 @@
 -- Without MEDS labels, an encounter is an admission.
 
 create view encounters as from admissions;
-create view events as from admission_events;
+create view coded_events as from admission_events;

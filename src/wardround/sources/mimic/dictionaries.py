@@ -15,7 +15,7 @@ _LISTS = {"d_labitems": ("labs",), "d_items": ("chart", "fluids", "vasoactives",
 
 def check_item_ids(source: Source) -> None:
     for file in source.dictionaries:
-        chunks = [chunk.rows.to_pandas() for chunk in scan(file, {"itemid": ID, "label": TEXT}, [])]
+        chunks = [chunk.rows.to_pandas() for chunk in scan(file, {"itemid": ID, "label": TEXT})]
         theirs = {item: _words(label) for rows in chunks for item, label in rows.dropna().itertuples(index=False)}
         lists = _LISTS[file.path.name.lower().partition(".")[0]]
         ours = pd.concat(map(items, lists)).set_index("itemid")["label"].to_dict()

@@ -40,7 +40,8 @@ TABLES = {
         deathtime=TIME,
         hospital_expire_flag=ID,
         admission_type=TEXT,
-        optional=("admission_type",),
+        ethnicity=TEXT,
+        optional=("admission_type", "ethnicity"),
     ),
     "prescriptions": raw_table(subject_id=ID, hadm_id=ID, starttime=TIME, drug=TEXT, drug_type=TEXT, route=TEXT),
     "microbiologyevents": raw_table(subject_id=ID, chartdate=TIME, charttime=TIME, spec_type_desc=TEXT),
@@ -108,7 +109,11 @@ MIMIC_III = Database(
     },
     orders_are_dates=True,
 )
-MIMIC_IV = Database("MIMIC-IV", lacks=frozenset({"inputevents_cv", "dob", "error", "iserror", "cancelreason"}))
+MIMIC_IV = Database(
+    "MIMIC-IV",
+    lacks=frozenset({"inputevents_cv", "dob", "error", "iserror", "cancelreason"}),
+    own_names={"ethnicity": "race"},
+)
 
 
 def is_laboratory(item: int) -> bool:

@@ -36,6 +36,10 @@ class Database:
     own_names: Mapping[str, str] = field(default_factory=dict)
     """Its names for a table, a column or a `table.column`, where they differ."""
     orders_are_dates: bool = False
+    key: str = "subject_id"
+    """The column by which its rows are divided into groups."""
+    listing: str = "patients"
+    """The table that has every key."""
 
     def has(self, table: str, column: str) -> bool:
         return not {column, f"{table}.{column}"} & self.lacks

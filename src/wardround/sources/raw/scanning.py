@@ -4,7 +4,7 @@ DuckDB does not read it, since it ignores a gzip's checksum and guesses types. I
 """
 
 import csv
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -55,9 +55,11 @@ def raw_checksum(path: Path) -> str:
         return file_checksum(path)
 
 
-def scan(file: RawFile, types: Mapping[str, pa.DataType], item_ids: list[int]) -> Iterator[Chunk]:
-    """Read the file to its end. Columns that it lacks are empty; `item_ids`, if any, choose the rows."""
-    wanted = pa.array(item_ids, pa.int64())
+def scan(
+    file: RawFile, types: Mapping[str, pa.DataType], ids: Sequence[int] = (), key: str = "itemid"
+) -> Iterator[Chunk]:
+    """Read the file to its end. Columns that it lacks are empty. Any `ids`, of the column `key`, choose the rows."""
+    wanted = pa.array(ids, pa.int64())
     with _blaming(file.path), closing(_batches(file)) as batches, ThreadPoolExecutor(1) as parser:
         # The next batch is parsed while this one is converted and stored.
         ahead = parser.submit(next, batches, None)
@@ -65,8 +67,8 @@ def scan(file: RawFile, types: Mapping[str, pa.DataType], item_ids: list[int]) -
             ahead = parser.submit(next, batches, None)
             batch, share_read = parsed
             kept = batch
-            if item_ids:
-                kept = batch.filter(pc.is_in(_typed(file, batch, "itemid", pa.int64()), wanted))
+            if ids:
+                kept = batch.filter(pc.is_in(_typed(file, batch, key, pa.int64()), wanted))
             rows = pa.table({name: _typed(file, kept, name, kind) for name, kind in types.items()})
             yield Chunk(rows, len(batch) - len(kept), share_read)
 

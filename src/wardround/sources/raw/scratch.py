@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
 from itertools import pairwise
+from math import inf
 from pathlib import Path
 from typing import TypeVar
 
@@ -35,12 +36,13 @@ class Scratch:
     """How many rows of each table were of items that are not used."""
     at_once: int
 
-    def each_group(self, title: str, work: Callable[[Connection], Result]) -> Iterator[Result]:
+    def each_group(self, title: str, work: Callable[[Connection], Result], most_rows: float = inf) -> Iterator[Result]:
         """`work` sees the raw tables of some people only, and every raw row is in one group.
 
-        MIMIC's files are in order of person, so a group reads little but its own rows, and its work fits in memory.
+        The macro `in_group` tells who they are. Groups are smaller where they would have over `most_rows` raw rows.
+        The files are in order of person, so a group reads little but its own rows, and its work fits in memory.
         """
-        groups, waiting = self._groups(), deque[Future[Result]]()
+        groups, waiting = self._groups(most_rows), deque[Future[Result]]()
         with progress_bar(title, len(groups)) as advance, ThreadPoolExecutor(self.at_once) as threads:
             for number in range(len(groups) + self.at_once):
                 if number < len(groups):
@@ -49,21 +51,29 @@ class Scratch:
                     yield waiting.popleft().result()
                     advance(number - self.at_once + 1, "")
 
-    def _groups(self) -> list[str]:
-        if "patients" not in self.source.tables:
+    def _groups(self, most_rows: float) -> list[str]:
+        """Each one's condition on a `person`."""
+        key, listing = self.source.database.key, self.source.database.listing
+        query = f"select distinct {key} from {listing} where {key} is not null order by 1"
+        people = self.connection.execute(query).fetchall()
+        rows = sum(self.connection.execute(f"select count(*) from {name}").fetchall()[0][0] for name in self._divided)
+        size = max(int(min(_PEOPLE_IN_A_GROUP, most_rows / (rows + 1) * (len(people) + 1))), 1)
+        if not (edges := [person for (person,) in people[size::size]]):
             return ["true"]
-        people = self.connection.execute("select subject_id from patients order by 1").fetchall()
-        if not (edges := [person for (person,) in people[_PEOPLE_IN_A_GROUP::_PEOPLE_IN_A_GROUP]]):
-            return ["true"]
-        between = [f"subject_id >= {low} and subject_id < {high}" for low, high in pairwise(edges)]
-        return [f"subject_id < {edges[0]} or subject_id is null", *between, f"subject_id >= {edges[-1]}"]
+        between = [f"person >= {low} and person < {high}" for low, high in pairwise(edges)]
+        return [f"person < {edges[0]} or person is null", *between, f"person >= {edges[-1]}"]
+
+    @property
+    def _divided(self) -> list[str]:
+        return [name for name, table in self.source.tables.items() if self.source.database.key in table.columns]
 
     def _in_group(self, schema: str, condition: str, work: Callable[[Connection], Result]) -> Result:
         with self.connection.cursor() as group:
             group.execute(f"create schema {schema}; set search_path = '{schema},main'")
-            for name, table in self.source.tables.items():
-                if "subject_id" in table.columns:
-                    group.execute(f"create view {schema}.{name} as from memory.main.{name} where {condition}")
+            group.execute(f"create macro {schema}.in_group(person) as {condition}")
+            for name in self._divided:
+                rows = f"from memory.main.{name} where in_group({self.source.database.key})"
+                group.execute(f"create view {schema}.{name} as {rows}")
             result = work(group)
             group.execute(f"drop schema {schema} cascade")
         return result

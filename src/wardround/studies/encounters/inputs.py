@@ -5,6 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import pandas as pd
+
+from wardround.clinical.outcomes import LONG_STAY, READMISSION
+from wardround.encounters.facts import is_outcome
 from wardround.encounters.reading import BUILT, SIMULATED_ENCOUNTERS, read_encounters
 from wardround.encounters.scoring.checks import findings
 from wardround.encounters.scoring.comparison import question_name
@@ -45,21 +49,23 @@ class EncounterInputs:
     """Why a question is not asked."""
 
 
-def open_inputs(source: TableLike, plan: EncounterPlan, jobs: Jobs) -> EncounterInputs:
-    path = path_of(source)
+def open_inputs(source: TableLike, plan: EncounterPlan, jobs: Jobs, scratch: Path) -> EncounterInputs:
+    path, read = path_of(source), partial(read_encounters, subgroups=plan.study.subgroups, scratch=scratch)
     if path and path.is_dir() and stored_kind(path) not in (BUILT, SIMULATED_ENCOUNTERS):
         path, checksums = _build(path, plan, jobs)
-        table = read_encounters(at_path(source, path))
+        table = read(at_path(source, path))
     else:
-        table = read_encounters(source)
+        table = read(source)
         checksums = of_table(path, "codes.parquet", table.fingerprint)
     if absent := sorted(set(plan.overrides.ignore_codes) - set(table.codes["code"])):
         raise WardroundError(f"{table.name} has no code {listed(absent)} to ignore. Check its spelling.")
     # The study has its own audit, and leaves out a question that has one answer.
-    act_on(table.name, findings(table, plan.overrides, predicts_death=False))
+    act_on(table.name, findings(table, plan.overrides, None))
     questions, omissions = _questions(table, plan)
     if not questions:
         raise WardroundError(f"{table.name} can answer none of the study's questions. {' '.join(omissions)}")
+    # Folds are stratified by the first outcome.
+    table = table.predicting(questions[0].task)
     return EncounterInputs(
         table, checksums, path if path and stored_kind(path) == BUILT else None, questions, omissions
     )
@@ -70,35 +76,40 @@ def _build(folder: Path, plan: EncounterPlan, jobs: Jobs) -> tuple[Path, dict[st
     from wardround.encounters.build import build_encounters
     from wardround.sources.codes.recognising import recognise_codes
 
-    checksums = of_raw_files(recognise_codes(folder).paths, folder)
+    checksums = of_raw_files(recognise_codes(folder, bedside=plan.build.bedside).paths, folder)
     needs = {"data": checksums, "settings": plan.build.model_dump(mode="json", exclude_unset=True)}
     build = partial(build_encounters, folder, settings=plan.build, resources=plan.resources)
     return jobs.folder("encounters", needs, build).path, checksums
 
 
 def _questions(table: Encounters, plan: EncounterPlan) -> tuple[list[Question], list[str]]:
-    wanted, omissions, hours = [Question("mortality", table)], [], plan.study.hours
-    if "mortality" in plan.study.tasks and (table.facts.hours or float("inf")) > hours:
-        if table.has_times:
-            wanted.insert(0, Question("mortality", table.under_way_at(hours)))
-        else:
-            omissions.append(f"Mortality at {hours:g} hours is left out: the table has no hours.")
-    wanted += [Question("medications", table), Question("diagnosis", table)]
-    questions = []
-    for question in (each for each in wanted if each.task in plan.study.tasks):
-        if reason := _lack(question):
+    wanted, omissions, hours = [], [], plan.study.hours
+    for task in plan.tasks:
+        whole = Question(task, table.predicting(task))
+        # Readmission is a question at discharge, and by then the length of the stay is none.
+        is_early = is_outcome(task) and task != READMISSION and not table.facts.has_prediction_times
+        is_early &= (table.facts.hours or float("inf")) > hours
+        if is_early and table.has_times:
+            wanted.append(Question(task, whole.table.under_way_at(hours)))
+        elif is_early:
+            omissions.append(
+                f"{task.replace('_', ' ').capitalize()} at {hours:g} hours is left out: the table has no hours."
+            )
+        if not (task == LONG_STAY and is_early and table.has_times):
+            wanted.append(whole)
+    questions, counts = [], table.code_counts()
+    for question in wanted:
+        if reason := _lack(question, counts):
             omissions.append(f"{question.title.capitalize()} is left out: {reason}.")
         else:
             questions.append(question)
     return questions, omissions
 
 
-def _lack(question: Question) -> str:
-    people = question.table.encounters[["patient_id", "died"]]
-    if question.task == "mortality":
-        counts = people.groupby("died")["patient_id"].nunique().reindex([0, 1], fill_value=0)
-        return f"under {_FEWEST_PEOPLE} people have one of the outcomes" if counts.min() < _FEWEST_PEOPLE else ""
-    kind, rows = "medication" if question.task == "medications" else "diagnosis", question.table.rows
-    rows = rows[(question.table.codes["kind"] == kind).to_numpy()[rows["code"]]]
-    holders = people["patient_id"].iloc[rows["encounter"]].groupby(rows["code"].to_numpy()).nunique()
-    return "" if (holders >= _FEWEST_PEOPLE).any() else f"no {kind} is shared by {_FEWEST_PEOPLE} people"
+def _lack(question: Question, counts: pd.DataFrame) -> str:
+    if is_outcome(question.task):
+        people = question.table.encounters.groupby("outcome")["patient_id"].nunique().reindex([0, 1], fill_value=0)
+        return f"under {_FEWEST_PEOPLE} people have one of the outcomes" if people.min() < _FEWEST_PEOPLE else ""
+    kind = "medication" if question.task == "medications" else "diagnosis"
+    is_shared = (counts["people"] >= _FEWEST_PEOPLE) & (question.table.codes["kind"] == kind)
+    return "" if is_shared.any() else f"no {kind} is shared by {_FEWEST_PEOPLE} people"

@@ -5,11 +5,12 @@ from functools import partial
 
 import pandas as pd
 
+from wardround.encounters.facts import is_outcome
 from wardround.encounters.links.weights import attending
 from wardround.encounters.models.model import Model, PrevalenceBaseline
 from wardround.encounters.models.storage import load
-from wardround.encounters.scoring.comparison import compare
-from wardround.encounters.scoring.evaluate import PREVALENCE, overlap
+from wardround.encounters.scoring.comparison import PREVALENCE, compare
+from wardround.encounters.scoring.evaluate import overlap
 from wardround.encounters.scoring.predictions import Predictions, ask
 from wardround.encounters.scoring.true_links import compare_links
 from wardround.encounters.settings import ATTENDING, NETWORKS, ModelKind
@@ -27,7 +28,7 @@ class EncounterJobs:
     def __init__(self, question: Question, folds: list[Fold], plan: EncounterPlan, jobs: Jobs, device: str) -> None:
         self._question, self._plan, self._jobs, self._device = question, plan, jobs, device
         hours = question.table.facts.hours
-        self.folds = [fold._replace(table=fold.table.under_way_at(hours)) for fold in folds]
+        self.folds = [fold._replace(table=fold.table.predicting(question.task).under_way_at(hours)) for fold in folds]
         self._kinds = plan.kinds(question.task)
         self._models: dict[tuple[ModelKind, str], Done] = {}
 
@@ -60,12 +61,13 @@ class EncounterJobs:
         for fold in self.folds:
             models = {str(kind): load(self._models[kind, fold.name].path, self._device) for kind in self._kinds}
             rivals: dict[str, Model] = dict(models)
-            if self._question.task != "mortality":
+            if not is_outcome(self._question.task):
                 rivals[PREVALENCE] = PrevalenceBaseline(models["linear"].card, {})
             for split in _SPLITS:
                 scored = self._plan.part(fold, split)
                 for name, model in rivals.items():
-                    parts[split][name].append(ask(model, scored, seed + fold.repeat).of_repeat(fold.repeat))
+                    answers = ask(model, scored, seed + fold.repeat).of_repeat(fold.repeat)
+                    parts[split][name].append(answers._replace(ranks=answers.ranks.assign(fold=fold.number)))
             if fold is self.folds[0]:
                 shared = overlap(title, {self._kinds[0]: models[self._kinds[0]]}, self._plan.part(fold, "test"))
         test, validation = (
@@ -75,7 +77,7 @@ class EncounterJobs:
             raise WardroundError(f"{table.name} has no test encounter for {title}. Cross-validate, with --folds 5.")
         tables = compare(title, table, test, seed) | shared
         if not validation["linear"].encounters.empty:
-            validation_examples = compare(title, table, validation, seed, subgroups=False)["scores"]
+            validation_examples = compare(title, table, validation, seed, in_full=False)["scores"]
             tables["scores"] = pd.concat([tables["scores"], validation_examples.assign(group="validation")])
         return tables
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 from pydantic import Field
 
 from wardround.arrays import Splits
+from wardround.encounters.facts import CODE_TASKS, is_outcome
 from wardround.encounters.models.training import Job
 from wardround.encounters.scoring.evaluate import baselines
 from wardround.encounters.settings import (
@@ -18,6 +19,7 @@ from wardround.encounters.settings import (
     ModelKind,
     Task,
     TrainingSettings,
+    task_name,
     training_settings,
 )
 from wardround.encounters.split import cross_validation
@@ -39,7 +41,9 @@ class StudySettings(Settings):
     hours: float = Field(default=24, gt=0)
     """When the early prediction of mortality is made."""
     tasks: tuple[str, ...] = Field(default=TASKS, min_length=1)
-    """The tasks to train for."""
+    """The tasks to train for. Any named outcome is one."""
+    subgroups: tuple[str, ...] = ()
+    """Columns, in each of whose values an outcome is also scored."""
     models: tuple[str, ...] = Field(default=NETWORKS, min_length=1)
     """The networks to train. The plain baselines are always added."""
     folds: int | None = Field(default=None, ge=1, le=20)
@@ -77,18 +81,24 @@ class EncounterPlan:
         plan = cls(*(part.gather(share) for part, share in zip(parts, shares, strict=True)))
         for name in plan.study.models:
             require_one_of("model", name, MODEL_KINDS)
-        for name in plan.study.tasks:
-            require_one_of("task", name, TASKS)
-        if plan.overrides.test_sites and (plan.study.folds or 1) > 1:
-            raise WardroundError("Held-out sites are one split. Leave out either test_sites or folds.")
+        if "pretraining" in plan.tasks:
+            require_one_of("task", "pretraining", [*TASKS, "a named outcome"])
+        if plan.overrides.held_out and (plan.study.folds or 1) > 1:
+            raise WardroundError("Held-out sites or dates are one split. Leave out either them or folds.")
         return plan
+
+    @property
+    def tasks(self) -> list[Task]:
+        """The outcomes first."""
+        given = list(dict.fromkeys(map(task_name, self.study.tasks)))
+        return [*filter(is_outcome, given), *(task for task in CODE_TASKS if task in given)]
 
     def kinds(self, task: Task) -> list[ModelKind]:
         return [*(kind for kind in NETWORKS if kind in self.study.models), *baselines(task)]
 
     def fold_count(self, table: Encounters) -> int:
         enough = _ENOUGH_FOR_A_QUICK_SPLIT if self.study.preset == "quick" else MANY_ENCOUNTERS
-        is_settled = table.has_own_split or self.overrides.test_sites
+        is_settled = table.has_own_split or self.overrides.held_out
         return self.study.folds or (1 if is_settled or len(table) >= enough else _FOLDS)
 
     def folds(self, table: Encounters, count: int) -> Iterator[Fold]:
@@ -111,7 +121,7 @@ class EncounterPlan:
 
     def splits(self, fold: Fold) -> Splits:
         seed = None if fold.table.has_own_split else self.overrides.split_seed
-        return fold.table.splits(seed, self.overrides.test_sites)
+        return fold.table.splits(seed, self.overrides.held_out)
 
     def part(self, fold: Fold, split: str) -> Encounters:
         return fold.table.take(self.splits(fold) == split)

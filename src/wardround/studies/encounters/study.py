@@ -1,5 +1,6 @@
 """From raw files or an encounter table to the report."""
 
+import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from wardround.arrays import Splits
+from wardround.clinical.results import BEDSIDE
+from wardround.encounters.facts import is_outcome
 from wardround.encounters.links.weights import attending, links
 from wardround.encounters.models.storage import load
 from wardround.encounters.models.training import FEWEST_ENCOUNTERS
@@ -20,6 +23,7 @@ from wardround.encounters.vocabulary import LAB, Vocabulary
 from wardround.files.errors import recorded_warnings, recording_warnings, warn
 from wardround.files.folders import claim_folder, stored_folder
 from wardround.files.frames import TableLike
+from wardround.files.outputs import UNFINISHED
 from wardround.report.encounters.cases import Attention, write_cases
 from wardround.report.encounters.pages import write_report
 from wardround.studies.encounters.inputs import EncounterInputs, open_inputs
@@ -30,6 +34,7 @@ from wardround.studies.workers import Workers
 
 KIND = "study of encounters"
 _ATTENDED, _PICTURED_CODES = 50, 28
+_ROWS_IN_THE_CONSOLE = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -46,14 +51,18 @@ class EncounterStudy:
 
 
 def run_study(source: TableLike, out: Path, plan: EncounterPlan, device: str, workers: Workers) -> EncounterStudy:
+    # In the study's own folder, since every worker can see that.
+    scratch = out / f"{UNFINISHED}rows"
     with claim_folder(out, KIND), recording_warnings():
-        return _run(source, out, plan, device, workers)
+        try:
+            jobs = Jobs(out, workers.threads)
+            return _run(open_inputs(source, plan, jobs, scratch), jobs, plan, device, workers)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _run(source: TableLike, out: Path, plan: EncounterPlan, device: str, workers: Workers) -> EncounterStudy:
-    jobs = Jobs(out, workers.threads)
-    inputs = open_inputs(source, plan, jobs)
-    table, folds = inputs.table, plan.fold_count(inputs.table)
+def _run(inputs: EncounterInputs, jobs: Jobs, plan: EncounterPlan, device: str, workers: Workers) -> EncounterStudy:
+    out, table, folds = jobs.path, inputs.table, plan.fold_count(inputs.table)
     if folds > 1 and table.has_own_split:
         warn(f"{table.name} has its own split, which the {folds} folds that were asked for replace.")
     divided = list(plan.folds(table, folds))
@@ -61,9 +70,11 @@ def _run(source: TableLike, out: Path, plan: EncounterPlan, device: str, workers
     workers.finish(jobs, "Training", [task for work in works.values() for task in work.trainings()])
     workers.finish(jobs, "Scoring", [work.results for work in works.values()])
     results = [tables for work in works.values() for tables in work.results()]
-    scores = Scores.gather(table.facts.describe(table.encounters), results)
+    scores = Scores.gather(
+        table.facts.describe(table.encounters), results, {each.title: each.table for each in inputs.questions}
+    )
     models = {title: {kind: done.path for kind, done in work.first_models.items()} for title, work in works.items()}
-    audits = {each.title: audit(each.table) for each in inputs.questions if each.task == "mortality"}
+    audits = {each.title: audit(each.table, each.task) for each in inputs.questions if is_outcome(each.task)}
     audited = pd.concat(audits, names=["question"]).reset_index("question") if audits else pd.DataFrame()
 
     # The paper draws a model of masked diagnoses, which is the last question where there is one.
@@ -72,8 +83,10 @@ def _run(source: TableLike, out: Path, plan: EncounterPlan, device: str, workers
     pictures = [_attention(title, path, test, device) for kind, path in models[title].items() if kind in ATTENDING]
     tables = _about_the_data(inputs, load(models[title]["linear"], device).vocabulary) | {"audit": audited}
     about = _about(inputs, plan, folds)
-    needs = {"data": divided[0].table.fingerprint, "split": [plan.overrides.split_seed, plan.overrides.test_sites]}
-    jobs.tables("console", needs, lambda: _for_the_console(table, plan.splits(divided[0])))
+    settings = plan.overrides.model_dump(mode="json", include={"split_seed", "test_sites", "test_from", "history"})
+    shown = table.with_history() if plan.overrides.history else table
+    needs = {"data": divided[0].table.fingerprint, "split": settings}
+    jobs.tables("console", needs, lambda: _for_the_console(shown, plan.splits(divided[0])))
     with stored_folder(out, KIND) as draft:
         write_report(draft.path, scores, tables, [each for each in pictures if each], about)
         write_cases(draft.path, [each for each in pictures if each], audited, about)
@@ -98,7 +111,15 @@ def _attention(question: str, folder: Path, test: Encounters, device: str) -> At
 
 
 def _for_the_console(table: Encounters, splits: Splits) -> Tables:
-    listing = table.encounters[["encounter_id", "died"]].astype({"encounter_id": str}).join(table.demographics())
+    """Of a large table, only some, and the held-out ones first."""
+    order = np.argsort(splits != "test", kind="stable")
+    chosen = np.sort(order[table.store.spans.length[order].cumsum() <= _ROWS_IN_THE_CONSOLE])
+    table, splits = table.take(chosen), splits[chosen]
+    listing = (
+        table.encounters[["encounter_id", "died", "stay_hours"]]
+        .astype({"encounter_id": str})
+        .join(table.demographics())
+    )
     codes = table.rows.drop_duplicates(["encounter", "code"])["encounter"]
     return {
         "codes": table.plain(),
@@ -108,10 +129,10 @@ def _for_the_console(table: Encounters, splits: Splits) -> Tables:
 
 def _about_the_data(inputs: EncounterInputs, vocabulary: Vocabulary) -> Tables:
     table = inputs.table
-    held = table.rows[["encounter", "code"]].drop_duplicates().join(table.codes["kind"], "code")
-    kinds = held.groupby("kind")["code"].agg(codes="nunique", held="size").reset_index()
+    held = table.code_counts()["encounters"].loc[lambda counts: counts > 0]
+    kinds = held.groupby(table.codes["kind"]).agg(codes="size", held="sum").reset_index()
     tokens = vocabulary.encode(table).token
-    in_buckets = tokens[vocabulary.kinds[tokens] == LAB]
+    in_buckets = tokens[(vocabulary.kinds == LAB)[tokens]]
     more = {
         "lab results in buckets, that the models know": len(np.intersect1d(in_buckets, vocabulary.of_kinds([LAB]))),
         "lab results in buckets per encounter": round(len(in_buckets) / len(table), 2),
@@ -135,7 +156,12 @@ def _about(inputs: EncounterInputs, plan: EncounterPlan, folds: int) -> dict[str
             *inputs.omissions,
             *sorted(recorded_warnings()),
         ],
+        "encounters": len(table),
         "over": {each.title: len(table) - len(each.table) for each in inputs.questions},
+        "window": table.facts.window,
+        "history": plan.overrides.history,
+        "bedside": (table.codes["system"] == BEDSIDE).any(),
+        "test_from": plan.overrides.test_from,
         "plan": plan.study,
         "folds": folds,
         "test_sites": plan.overrides.test_sites,

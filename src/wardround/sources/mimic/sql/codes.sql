@@ -10,7 +10,7 @@ with aged as (
 select
     hadm_id as encounter_id,
     subject_id as patient_id,
-    admittime as started,
+    admittime as started, dod as death, tidy(ethnicity) as ethnicity,
     hours_between(admittime, coalesce(deathtime, dischtime)) as stay_hours,
     (hospital_expire_flag = 1 or deathtime is not null)::tinyint as died,
     if(years > 150, very_old(), years) as age,
@@ -24,7 +24,7 @@ select
     end as fault
 from aged;
 
-create view events as
+create view coded_events as
 with billed as (
     select 'diagnoses_icd' as source, 'diagnosis' as kind, * from diagnoses_icd
     union all select 'procedures_icd', 'procedure', * from procedures_icd

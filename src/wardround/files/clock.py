@@ -1,4 +1,4 @@
-"""A folder's dates and times as seconds. All its tables must agree on the zone, and on whether the day comes first."""
+"""Dates and times as seconds. All that one clock reads must agree on the zone, and on whether the day comes first."""
 
 import numpy as np
 import pandas as pd
@@ -47,19 +47,21 @@ class Clock:
         )
         return first, second
 
-    def order(self, folder: object) -> int:
+    def day_first(self, place: object) -> int:
         """Which of the readings is right, once all have been seen."""
         if len(self._possible) > 1 and self._matters:
             raise WardroundError(
-                f"In {folder}, the dates could have the day or the month first. Write them like 2024-03-31 08:00."
+                f"In {place}, the dates could have the day or the month first. Write them like 2024-03-31 08:00."
             )
+        return min(self._possible)
+
+    def check_zones(self, folder: object) -> None:
         if False in self._has_zone and not self._zone:
             if True in self._has_zone:
                 raise WardroundError(
                     f"In {folder}, some times have a zone and some do not. Give the latter's with --time-zone."
                 )
             note("The times have no zone, so no clock is taken to change for summer. If yours does, give --time-zone.")
-        return min(self._possible)
 
     def _seconds(self, table: Table, column: str, times: "pd.Series[pd.Timestamp]", zoned: Flags) -> Floats:
         is_known = times.notna().to_numpy()

@@ -1,0 +1,97 @@
+"""A person's earlier encounters, as further codes of a later one.
+
+They are of the demographic kind, since like age they are known from the start, are never masked, and cause no link.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from wardround.arrays import Flags, Floats, Indices
+from wardround.clinical.results import BEDSIDE
+from wardround.encounters.spelling import spelling_free
+from wardround.encounters.store import RowStore
+from wardround.learning.batching import Windows
+
+_EARLIER, _MOST_ENCOUNTERS, _MOST_CODES = "earlier ", 20, 1000
+_SUMMARIES = (("count", "", "Earlier encounters"), ("latest", "days ago", "The last encounter ended"))
+
+
+def is_earlier(codes: pd.DataFrame) -> Flags:
+    return codes["system"].str.startswith(_EARLIER).to_numpy(dtype=bool)
+
+
+def earlier_codes(codes: pd.DataFrame) -> pd.DataFrame:
+    """One for each of the table's own, and then the summaries."""
+    plain = pd.DataFrame(spelling_free(codes), columns=["kind", "system", "code", "unit"], dtype="str")
+    twins = plain.assign(
+        system=_EARLIER + plain["kind"] + " " + plain["system"],
+        description="Earlier: " + codes["description"] + np.where(plain["kind"] == "lab", "", " (days ago)"),
+    )
+    summaries = pd.DataFrame(_SUMMARIES, columns=["code", "unit", "description"]).assign(system=f"{_EARLIER}encounters")
+    return pd.concat([twins, summaries]).assign(kind="demographic")
+
+
+@dataclass(frozen=True)
+class History:
+    spans: Windows
+    """For each encounter of the whole table: its run in the next three, latest first."""
+    earlier: Indices
+    since_start: Floats
+    since_end: Floats
+    """In hours."""
+    has_start: Flags
+    is_read: Flags
+    is_lab: Flags
+    """By code."""
+
+    @classmethod
+    def of(cls, encounters: pd.DataFrame, codes: pd.DataFrame) -> Self:
+        """One with no stay_hours is taken to have ended once it began."""
+        person, start = pd.factorize(encounters["patient_id"])[0], encounters["start"].to_numpy()
+        end, order = start + encounters["stay_hours"].fillna(0).to_numpy(), np.lexsort((start, person))
+        pairs = []
+        for back in range(1, _MOST_ENCOUNTERS + 1):
+            later, earlier = order[back:], order[:-back]
+            is_past = (
+                (person[earlier] == person[later]) & (start[earlier] < start[later]) & (end[earlier] <= start[later])
+            )
+            pairs.append(np.stack([later, earlier])[:, is_past])
+        later, earlier = (both := np.hstack(pairs))[:, np.argsort(both[0], kind="stable")]
+        return cls(
+            Windows.end_to_end(np.bincount(later, minlength=len(encounters))),
+            earlier,
+            start[later] - start[earlier],
+            start[later] - end[earlier],
+            ~np.isnan(start),
+            ((codes["kind"] != "demographic") & (codes["system"] != BEDSIDE)).to_numpy(dtype=bool),
+            (codes["kind"] == "lab").to_numpy(dtype=bool),
+        )
+
+    def sizes(self, store: RowStore, places: Indices) -> Indices:
+        """How many rows are read for each."""
+        totals, spans = np.append(0, store.spans.length[self.earlier].cumsum()), self.spans[places]
+        return np.asarray(totals[spans.first + spans.length] - totals[spans.first])
+
+    def rows(self, store: RowStore, places: Indices) -> pd.DataFrame:
+        """A test has its last result. Any other code comes alone, and again with the days since it was last met."""
+        spans, count = self.spans[places], len(self.is_read)
+        pairs, owner = spans.rows, np.repeat(np.arange(len(places)), spans.length)
+        rows, days = store.read(self.earlier[pairs]), self.since_end[pairs] / 24
+        rows = rows[self.is_read[rows["code"]] & ~(rows["hours"] > self.since_start[pairs][rows["encounter"]])]
+        pair, code, value = (rows[name].to_numpy() for name in ("encounter", "code", "value"))
+        order = np.lexsort((value, code, -rows["hours"].to_numpy(), pair))
+        values = np.where(self.is_lab[code], value, days[pair])
+        latest = pd.DataFrame({"encounter": owner[pair], "code": code, "value": values}).iloc[order]
+        latest = latest.drop_duplicates(["encounter", "code"]).groupby("encounter").head(_MOST_CODES)
+        known, seen = np.flatnonzero(self.has_start[places]), np.flatnonzero(spans.length)
+        parts = [
+            latest,
+            latest[~self.is_lab[latest["code"]]].assign(value=np.nan),
+            pd.DataFrame({"encounter": known, "code": count, "value": spans.length[known].astype(float)}),
+            pd.DataFrame({"encounter": seen, "code": count + 1, "value": self.since_end[spans.first[seen]] / 24}),
+        ]
+        every = pd.concat(parts)
+        return every.assign(code=every["code"] + count, hours=0.0)

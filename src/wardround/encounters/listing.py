@@ -1,0 +1,95 @@
+"""What a table says of each whole encounter: whose it is, when it was, and how it ended."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wardround.arrays import Floats, Indices
+from wardround.encounters.facts import CODE_TASKS, MORTALITY, OUTCOME_PREFIX
+from wardround.encounters.table import SUBGROUP_PREFIX
+from wardround.files.clock import Clock
+from wardround.files.errors import WardroundError, listed
+from wardround.files.people import person_column, read_people
+from wardround.files.tables import Table
+
+_MOST_SUBGROUPS = 50
+
+
+def encounter_columns(table: Table, subgroups: Sequence[str], *, labels: bool, history: bool) -> list[str]:
+    """Those that are to be read."""
+    if absent := [name for name in subgroups if name not in table.cells]:
+        raise WardroundError(
+            f"{table.name} has no column {listed(absent)} to make subgroups of. It has: {listed(table.cells, 30)}."
+        )
+    names = ["encounter_id", "stay_hours", *([person_column(table), "start"] if labels or history else [])]
+    if labels:
+        names += ["site", "split", "died", "apache", *_outcomes(table), *subgroups]
+    return [name for name in table.cells.columns if name in names]
+
+
+def list_encounters(table: Table, subgroups: Sequence[str]) -> tuple[pd.DataFrame, Indices, dict[str, str]]:
+    """The encounters in order of id; each row's place among them; and the faults of columns that few tasks need."""
+    cells, names = table.cells["encounter_id"], table.identifiers("encounter_id")
+    place, ids = pd.factorize(names)
+    place = np.argsort(np.lexsort((ids.to_numpy(dtype=str), ids.str.len())))[place]
+
+    def once(column: str, values: Any) -> "pd.Series[Any]":
+        first = (each := pd.Series(values)).groupby(place).first()
+        if column in table.cells:
+            differs = each.notna() & (each != first.array.take(place))
+            table.refuse(differs, column, "differs from the encounter's first row. An encounter has only one.")
+        return first
+
+    people, unknown = read_people(table, "encounter_id"), np.full(len(place), np.nan)
+    blank = pd.array([""] * len(place), dtype="str")
+    apache, stay_hours = (table.numbers(name) if name in table.cells else unknown for name in ("apache", "stay_hours"))
+    table.refuse((apache < 0) | (apache > 1), "apache", "is not APACHE IVa's risk of death, from 0 to 1.")
+    columns = {
+        "encounter_id": once("", (cells if pd.api.types.is_integer_dtype(cells) else names).array),
+        "patient_id": once(person_column(table) or "", people["patient_id"]),
+        "site": once("site", table.text("site").array if "site" in table.cells else blank),
+        "split": once("split", people.get("split", blank)),
+        "died": once("died", _yes_or_no(table, "died") if "died" in table.cells else unknown),
+        "apache": once("apache", apache),
+        "stay_hours": once("stay_hours", stay_hours),
+        "start": once("", unknown),
+    }
+    for name in subgroups:
+        columns[SUBGROUP_PREFIX + name] = groups = once(name, table.text(name).array)
+        if groups.nunique() > _MOST_SUBGROUPS:
+            raise WardroundError(f"{table.name}, column '{name}' has over {_MOST_SUBGROUPS} values. Group them.")
+    faults = {}
+    for name in (*_outcomes(table), *table.cells.columns.intersection(["start"])):
+        try:
+            columns[name] = once(name, _start(table) if name == "start" else _yes_or_no(table, name))
+        except WardroundError as error:
+            faults[name] = str(error)
+    if (mortality := columns.pop(OUTCOME_PREFIX + MORTALITY, None)) is not None:
+        columns["died"] = columns["died"].fillna(mortality)
+    return pd.DataFrame(columns | {"outcome": columns["died"]}), place, faults
+
+
+def _outcomes(table: Table) -> list[str]:
+    return sorted(name for name in table.cells.columns if name.startswith(OUTCOME_PREFIX))
+
+
+def _yes_or_no(table: Table, column: str) -> Floats:
+    task = column.removeprefix(OUTCOME_PREFIX)
+    if not task.replace("_", "").isalnum() or task in CODE_TASKS:
+        raise WardroundError(
+            f"{table.name}, column '{column}': an outcome's name has only letters, digits and _, "
+            f"and is none of {listed(CODE_TASKS)}. Rename it."
+        )
+    values = table.deaths() if column == "died" else table.numbers(column)
+    table.refuse(~np.isin(values, (0, 1)) & ~np.isnan(values), column, "is neither 0 nor 1, nor empty for unknown.")
+    return values
+
+
+def _start(table: Table) -> Floats:
+    """In hours. Plain numbers are that already."""
+    if table.is_numeric("start"):
+        return table.numbers("start")
+    clock = Clock(None)
+    return clock.readings(table, "start")[clock.day_first(table.name)] / 3600

@@ -1,0 +1,63 @@
+"""Vital signs, the coma scale and ventilation, as codes."""
+
+import pandas as pd
+
+from wardround.clinical.results import BEDSIDE
+from wardround.clinical.variables import STATE
+from wardround.files.errors import warn
+from wardround.sources.eicu import labels
+from wardround.sources.eicu.layout import EICU
+from wardround.sources.mimic.lookups import item_lists, load_lookups
+from wardround.sources.raw.layout import Source
+from wardround.sources.raw.scratch import Connection, run_script
+from wardround.sources.records import Wanted
+
+_SIGNALS = (
+    "heart_rate",
+    "systolic_bp",
+    "mean_bp",
+    "respiratory_rate",
+    "temperature",
+    "spo2",
+    "fio2",
+    "gcs",
+    "ventilated",
+)
+_LEAST_COVERAGE = 0.5
+
+
+def prepare_bedside(connection: Connection, source: Source) -> None:
+    signals = pd.DataFrame(
+        [(name, STATE[name].label, STATE[name].unit, STATE[name].low, STATE[name].high) for name in _SIGNALS],
+        columns=["signal", "title", "unit", "low", "high"],
+    )
+    connection.from_df(signals).create("bedside_signals")
+    connection.execute(f"create macro bedside() as '{BEDSIDE}'")
+    if source.database is not EICU:
+        load_lookups(connection, source, item_lists(Wanted()))
+        return
+    connection.execute("create view limits as from bedside_signals")
+    inputs = labels.APACHE_INPUTS | {"gcs": "GCS"}
+    connection.from_df(pd.DataFrame(inputs.items(), columns=["name", "title"])).create("apache_inputs")
+    names = labels.MONITORED | {"nursecharting": labels.NURSED | labels.NURSED_BY_LABEL}
+    rows = [(table, *each) for table in names if _covers_most_stays(connection, table) for each in names[table].items()]
+    connection.from_df(pd.DataFrame(rows, columns=["source", "name", "signal"], dtype="str")).create("charted_signals")
+
+
+def _covers_most_stays(connection: Connection, table: str) -> bool:
+    query = f"select avg((patientunitstayid in (select patientunitstayid from {table}))::double) from patient"
+    if (share := connection.execute(query).fetchall()[0][0] or 0) < _LEAST_COVERAGE:
+        warn(f"Only {share:.0%} of the stays have rows in {table}. It is not read, lest a model learn who was chosen.")
+    return share >= _LEAST_COVERAGE
+
+
+def bedside_views(group: Connection, source: Source) -> list[str]:
+    """Makes the group's further events, and names them."""
+    if source.database is EICU:
+        scripts, more = ["eicu/bedside"], ["admission_codes"]
+    else:
+        group.execute("create view timed_chartevents as from chartevents; create macro has_stay(id) as id is not null")
+        scripts, more = ["mimic/sql/chart", "mimic/sql/bedside"], []
+    for script in (*scripts, "codes/bedside"):
+        run_script(group, script)
+    return ["extremes", *more]
