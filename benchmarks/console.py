@@ -60,6 +60,18 @@ def open_list(browser, address):
     return taken
 
 
+def measure_goals(client, questions, times):
+    """Each decision is opened, as the page does, and then a goal is changed. No question is asked twice."""
+
+    def ask(question):
+        return timed(lambda: client.post("api/sepsis/recommendation", json=question).raise_for_status())[1]
+
+    for users, some in ((1, questions[: QUESTIONS // 4]), (USERS, questions[QUESTIONS // 4 :])):
+        with ThreadPoolExecutor(users) as pool:
+            times[f"opening a decision, {users} at once"] = list(pool.map(ask, (each | {"goals": {}} for each in some)))
+            times[f"a goal change, {users} at once"] = list(pool.map(ask, some))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
@@ -70,7 +82,8 @@ def main():
         for stay, steps in stays.sample(QUESTIONS, random_state=0)[["stay_id", "steps"]].to_numpy()
     ]
     with console(study) as address, httpx.Client(base_url=address, timeout=60, trust_env=False) as client:
-        for path in ("recommendation", "what-if", "why"):
+        measure_goals(client, questions, times)
+        for path in ("what-if", "why"):
 
             def ask(question, path=path):
                 return timed(lambda: client.post(f"api/sepsis/{path}", json=question).raise_for_status().json())

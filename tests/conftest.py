@@ -11,8 +11,12 @@ from wardround.simulators.hospital.mimic_files import write_hospital
 SLOW = {"test_manual", "test_cli", "console", "studies"}
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The slowest files start first, so that the two processes end together."""
+    """The slowest files start first, so that the two processes end together. Those that share a fixture stay in one."""
+    for item in items:
+        group = "console" if item.path.parent.name == "console" else f"{item.path.parent.name}-{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))
     items.sort(key=lambda item: (item.path.name != "test_demo.py", not {item.path.stem, item.path.parent.name} & SLOW))
 
 
@@ -42,7 +46,9 @@ def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
         absent("Chromium is not installed.")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=["--host-resolver-rules=MAP ward.test 127.0.0.1", "--no-proxy-server"]
+        )
 
 
 @pytest.fixture

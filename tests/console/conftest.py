@@ -6,6 +6,7 @@ import httpx
 import pandas as pd
 import pytest
 import uvicorn
+from playwright.sync_api import expect
 
 import wardround
 from tests.drawing import blank_figures
@@ -18,9 +19,11 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 
 @contextmanager
-def serving(folder, token=None):
+def serving(folder, token=None, host="127.0.0.1", **options):
     listener = socket.create_server(("127.0.0.1", 0))
-    server = uvicorn.Server(uvicorn.Config(make_app(folder, Access(token=token), "cpu"), log_level="error", ws="none"))
+    server = uvicorn.Server(
+        uvicorn.Config(make_app(folder, Access(host, token), "cpu", **options), log_level="error", ws="none")
+    )
     thread = threading.Thread(target=server.run, args=([listener],))
     thread.start()
     try:
@@ -39,6 +42,11 @@ def folder(tmp_path_factory):
     tiny = {"preset": "quick", "layers": 1, "width": 16, "epochs": 4, "true_stays": 2, "cross_fit_folds": 1}
     wardround.sepsis_study(root / "raw", root / "sepsis", models=["medt", "bc", "guided", "cql"], **tiny)
     codes = ward(300).assign(description=lambda rows: rows["code"].replace({"03": MARKUP}))
+    leak = codes.query("died == 1").drop_duplicates("encounter_id")
+    leak = leak.assign(
+        kind="procedure", code="Z51", description="Palliative care", value=None, hours=leak["stay_hours"]
+    )
+    codes = pd.concat([codes, leak]).astype({"value": float})
     codes.to_parquet(root / "codes.parquet")
     wardround.encounters_study(
         root / "codes.parquet", root / "encounters", models=["transformer"], folds=1, **TINY | {"epochs": 15}
@@ -63,3 +71,30 @@ def stay(folder):
     """A long held-out stay's rows."""
     steps = pd.read_parquet(folder / "sepsis/cohort/steps.parquet").query("split == 'test'")
     return steps[steps["stay_id"] == steps["stay_id"].mode()[0]].reset_index(drop=True)
+
+
+@pytest.fixture
+def problems():
+    found = []
+    yield found
+    assert not found
+
+
+@pytest.fixture
+def page(browser, address, problems):
+    """It fails the test on any console error but a refused request, and on any request to another host."""
+    page = browser.new_page(base_url=address, viewport={"width": 1366, "height": 768})
+    expect.set_options(timeout=20_000)
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on(
+        "console",
+        lambda message: (
+            message.type == "error" and "Failed to load" not in message.text and problems.append(message.text)
+        ),
+    )
+    page.route(
+        lambda url: not url.startswith(("http://127.0.0.1:", "http://ward.test:")),
+        lambda route: (problems.append(route.request.url), route.abort()),
+    )
+    yield page
+    page.close()

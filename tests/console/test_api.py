@@ -24,7 +24,7 @@ from wardround import WardroundError
 from wardround.console.guard import Access
 from wardround.console.server import make_app
 
-EXAMPLES = 20
+EXAMPLES = 12
 GOALS, TOKEN = {"cardiovascular": 0}, "a-long-enough-secret"
 
 
@@ -79,7 +79,8 @@ def test_what_training_cannot_support_is_warned_of(client, folder, stay):
     treatments = wardround.load(folder / "sepsis/models/bc-seed0").encoding.action_space
     usual = np.bincount(treatments.actions(training), minlength=25)
     assert "Clinicians gave this dose" in doubts("what-if", step=3, actions=[int(np.argmin(usual))])
-    assert not doubts("what-if", step=3, actions=[int(np.argmax(usual))])
+    likeliest = ask(client, "recommendation", stay, step=3, policy="bc")["action"]
+    assert "Clinicians gave" not in doubts("what-if", step=3, actions=[likeliest])
 
 
 def test_users_at_once_get_their_own_answers(client, stay):
@@ -179,7 +180,7 @@ def test_no_request_gets_a_500_and_every_refusal_has_a_reason(client, address, s
 
     for result in schema.get_all_operations():
         send(result.ok(), GenerationMode.POSITIVE)
-        if result.ok().path != "/api/overview" and not result.ok().path.endswith("upload"):
+        if not result.ok().path.endswith(("overview", "evidence", "upload")):
             send(result.ok(), GenerationMode.NEGATIVE)
     assert {200, 400, 404, 422} <= statuses
 

@@ -1,46 +1,14 @@
-"""In Chromium. A test fails on any console error, and on any request to another host."""
+"""In Chromium."""
+
+import shutil
 
 import pandas as pd
-import pytest
 from playwright.sync_api import expect
 
 import wardround
-from tests.console.conftest import MARKUP
-
-
-@pytest.fixture
-def problems():
-    found = []
-    yield found
-    assert not found
-
-
-@pytest.fixture
-def page(browser, address, problems):
-    page = browser.new_page(base_url=address, viewport={"width": 1366, "height": 768})
-    expect.set_options(timeout=20_000)
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-    page.route(
-        lambda url: not url.startswith(address), lambda route: (problems.append(route.request.url), route.abort())
-    )
-    yield page
-    page.close()
-
-
-def percent(share):
-    return "<1%" if share < 0.005 else f"{int(100 * share + 0.5)}%"
-
-
-def recommendation(folder, stay, step, **goals):
-    rows = wardround.sepsis_recommend(folder / "sepsis/models/medt-seed0", stay, goals=goals)
-    return rows[rows["step"] == step].iloc[0]
-
-
-def expect_grid(page, row):
-    cells = [percent(row[f"p_{action}"]) for action in range(25)]
-    expect(page.locator("#grid td")).to_contain_text(cells)
-    expect(page.locator(".dose strong")).to_have_text([row["fluid"], row["vasopressor"], cells[row["action"]]])
+from tests.console.answers import expect_grid, percent, recommendation
+from tests.console.conftest import MARKUP, serving
+from tests.drawing import blank_figures
 
 
 def test_the_list_is_searched_sorted_and_paged(page, folder, stay):
@@ -54,6 +22,8 @@ def test_the_list_is_searched_sorted_and_paged(page, folder, stay):
     page.click("#later")
     expect(page.locator(".pager")).to_contain_text("Page 3 of")
     expect(first).to_contain_text("Used in training")
+    expect(page.locator("#list")).not_to_contain_text("Survived")
+    page.check("#outcomes")
     page.select_option("#outcome", "died")
     expect(page.locator(".pager")).to_contain_text(f"{steps['died'].sum():g} in all")
     page.select_option("#outcome", "")
@@ -181,11 +151,9 @@ def test_a_new_patient_gets_the_same_views_and_is_not_kept(page, folder, stay, t
     expect(page.get_by_role("alert")).to_contain_text("Uploads are not kept")
 
 
-def test_a_refusal_is_shown_with_its_reason(page, problems):
+def test_a_refusal_is_shown_with_its_reason(page):
     page.goto("/#/stay?id=nobody")
     expect(page.get_by_role("alert").first).to_contain_text("no stay 'nobody'")
-    # Chromium itself logs every 404.
-    problems[:] = [each for each in problems if "404" not in str(each)]
 
 
 def test_an_overruled_goal_is_shown(page, folder, stay):
@@ -197,6 +165,138 @@ def test_an_overruled_goal_is_shown(page, folder, stay):
     expect(page.locator("#overruled")).to_contain_text("The critic overruled your goal.")
     expect(page.locator("#overruled")).to_contain_text(alone.partition(";")[0])
     expect(page.locator(".dose strong").first).to_have_text(row["fluid"])
-    expect(page.locator(".goal", has_text="Renal")).to_contain_text("→ any")
+    expect(page.locator("#overruled")).not_to_contain_text("MeDT")
+    expect(page.locator("#opinions tr", has_text="ignores your goal")).to_have_count(3)
+    renal = page.locator(".goal", has_text="Renal")
+    expect(renal).to_contain_text("→ any")
+    renal.locator("input").press("ArrowRight")
+    expect(renal).to_contain_text("→ 0")
+    renal.locator("input").press("Home")
+    expect(renal).to_contain_text("→ any")
+    page.click("#tab-why")
+    expect(page.locator("#why")).to_contain_text("The critic chose this dose")
+    expect(page.locator("#why")).to_contain_text("tempered probabilities")
+    expect(page.locator("#when")).to_have_count(0)
     page.select_option("#policy", "medt")
     expect(page.locator("#overruled")).to_have_count(0)
+
+
+def test_a_policy_that_picks_one_dose_shows_no_percentage_and_an_unusual_dose_is_warned_of(page, stay, tmp_path):
+    stay.head(1).assign(mean_bp=40, fluid_ml=None, vasopressor=None).to_csv(tmp_path / "shock.csv", index=False)
+    page.goto("/#/new")
+    page.set_input_files("#stay-file", tmp_path / "shock.csv")
+    page.get_by_role("link", name="Open stay").click()
+    expect(page.locator("#answer")).to_contain_text("not the chance that a dose works")
+    page.select_option("#policy", "cql")
+    expect(page.locator("#grid .best")).to_have_text("✓")
+    for part in (page.locator("#answer"), page.locator("#grid"), page.locator("#opinions tr", has_text="CQL")):
+        expect(part).not_to_contain_text("%")
+    for row in page.locator("#opinions tbody tr").all():
+        assert row.locator("td").nth(2).inner_text() != "none" or "unusual" in row.inner_text()
+    page.click("#tab-whatif")
+    page.select_option("#follow", "mine")
+    expect(page.locator("#rollout")).to_contain_text("no vasopressor at a MAP of 40")
+
+
+def test_what_if_has_the_verdict_and_the_goals_of_what_it_follows(page, stay):
+    page.goto(f"/#/stay?id={stay['stay_id'][0]}&step=3&tab=whatif&goal.cardiovascular=0")
+    expect(page.locator("#in-force")).to_contain_text("cardiovascular 0")
+    expect(page.locator("#rollout")).to_contain_text("a model's prediction")
+    page.select_option("#follow", "cql")
+    expect(page.locator("#policy")).to_have_value("cql")
+    expect(page.locator("#in-force")).to_have_count(0)
+    page.select_option("#follow", "mine")
+    expect(page.locator("#verdict")).to_contain_text("No verdict applies")
+
+
+def test_controls_follow_the_address_and_survive_failures(page, stay):
+    page.set_viewport_size({"width": 768, "height": 1024})
+    page.goto("/#/stays?outcome=died")
+    page.get_by_role("link", name="Stays").click()
+    page.check("#outcomes")
+    page.select_option("#outcome", "survived")
+    page.go_back()
+    expect(page.locator("#outcome")).to_have_value("died")
+    expect(page.locator("#list tbody")).not_to_contain_text("Survived")
+    assert page.evaluate("document.querySelector('#list a').getClientRects().length") == 1
+
+    page.goto(f"/#/stay?id={stay['stay_id'][0]}&step=99")
+    expect(page.locator("#now")).to_have_text("Choose a step")
+    page.click("#back")
+    expect(page.locator("#grid")).to_be_visible()
+    for tab, parts in (("steer", ("#grid", "#opinions")), ("whatif", ("#predicted", "[data-variable=mean_bp] .band"))):
+        page.route("**/api/sepsis/{recommendation,what-if}", lambda route: route.abort())
+        page.goto(f"/#/stay?id={stay['stay_id'][0]}&step={len(tab) - 4}&tab={tab}")
+        expect(page.locator("#answer")).to_contain_text("does not answer")
+        expect(page.locator("[aria-busy]")).to_have_count(0)
+        page.unroute("**/api/sepsis/{recommendation,what-if}")
+        page.get_by_role("button", name="Try again").first.click()
+        for part in parts:
+            expect(page.locator(part)).to_have_count(1)
+    page.click("#group-other")
+    expect(page.locator("[data-variable=female] strong")).to_have_text("yes" if stay["female"][0] else "no")
+    assert page.evaluate("import('/static/dom.js').then(dom => dom.number(-0))") == "0"
+
+
+def test_evidence_shows_better_and_worse_with_their_curves_and_a_trial(page, folder, tmp_path):
+    study = shutil.copytree(folder / "sepsis", tmp_path / "sepsis")
+    verdicts = pd.read_csv(study / "verdicts.csv", index_col="policy")
+    made_up = ["verdict", "basis", "gain", "gain_low", "gain_high"]
+    verdicts.loc["medt", made_up] = ["better", "state overlap", 0.032, 0.01, 0.054]
+    verdicts.loc["cql", made_up] = ["worse", "extrapolation", None, None, 0]
+    verdicts.to_csv(study / "verdicts.csv")
+    shares = {"policy": "medt", "decisions": float("inf"), "share": [0.5, 1], "gain": [0.02, 0.032], "gain_low": 0.01}
+    pd.DataFrame(shares).assign(gain_high=0.054).to_csv(study / "adherence.csv")
+    pd.DataFrame({"guess": ["predictor", "no change"], "value": [2, 1]}).to_csv(study / "figures/horizons.csv")
+    with blank_figures():
+        wardround.sepsis_trial(study / "cohort", {MARKUP: lambda rows: {"fluid_ml": 0}}, tmp_path / "trial", steps=1)
+    with serving(tmp_path) as address:
+        page.goto(f"{address}/#/evidence")
+        expect(page.locator("#verdicts tr", has_text="MeDT")).to_contain_text("better+3.2+1.0 to +5.4state overlap")
+        expect(page.locator("#verdicts tr", has_text="CQL")).to_contain_text("worsebelow 0extrapolation")
+        expect(page.locator("#adherence circle")).to_have_count(2)
+        expect(page.locator("section", has_text="Emulated trial")).to_contain_text(f"{MARKUP}usual care")
+        page.get_by_role("link", name="Stays").click()
+        page.locator("#list a").first.click()
+        expect(page.locator("#verdict")).to_contain_text("found this policy better")
+        page.click("#tab-whatif")
+        expect(page.locator("#rollout")).to_contain_text('worse than guessing "no change"')
+        page.select_option("#follow", "cql")
+        expect(page.locator("#verdict")).to_contain_text("found this policy worse")
+
+
+def test_encounters_are_sorted_by_risk_and_say_what_would_mislead(page, folder, tmp_path):
+    saved = pd.read_csv(folder / "encounters/cases/predictions.csv")
+    top = saved.query("model == 'transformer' and question == 'mortality at 24 hours'").nlargest(1, "probability")
+    page.goto("/#/encounters")
+    page.click("#sort-risk")
+    expect(page.locator("#list tbody a").first).to_have_text(str(top["encounter_id"].item()))
+    page.locator("#list tbody a").first.click()
+    expect(page.locator(".risk strong").first).to_have_text(f"{top['probability'].item():.1%}")
+
+    early = pd.read_parquet(folder / "codes.parquet").query("died == 1 and stay_hours < 24")["encounter_id"].iloc[0]
+    page.goto(f"/#/encounter?id={early}")
+    expect(page.locator(".risk").first).to_contain_text("already over")
+    expect(page.locator(".risk").last).to_contain_text("may give the outcome away: Palliative care")
+    rows = "".join(f"A,{each}\n" for each in ("diagnosis,02", "diagnosis,12", "medication,drug 2", "medication,tea"))
+    (tmp_path / "codes.csv").write_text(f"encounter_id,kind,code\n{rows}")
+    page.goto("/#/new")
+    page.set_input_files("#encounter-file", tmp_path / "codes.csv")
+    page.get_by_role("link", name="Open encounter A").click()
+    expect(page.locator("li", has_text="unknown to the model")).to_contain_text("tea")
+    page.get_by_role("button", name="drug 2").click()
+    expect(page.locator("#ties")).to_contain_text("No one reason stands out")
+
+
+def test_under_another_host_name_the_token_is_asked_for_once(page, folder):
+    token = "a-long-enough-secret"
+    with serving(folder / "encounters", token, "ward.test") as address:
+        page.goto(address.replace("127.0.0.1", "ward.test"))
+        for given in ("wrong", token):
+            expect(page.locator("h1")).to_have_text("This console needs its token")
+            page.fill("#token", given)
+            page.keyboard.press("Enter")
+            page.wait_for_url(lambda url, given=given: ("wrong" in url) == (given == "wrong"))
+        page.locator("#list a").first.click()
+        expect(page.locator(".risk")).to_have_count(2)
+        assert token not in page.url

@@ -50,12 +50,21 @@ def fetch(name: str, folder: Location, *, mirror: str | None = None) -> Path:
 
 
 def serve(
-    folder: Location, *, host: str = "127.0.0.1", port: int = 8000, token: str | None = None, device: str = "auto"
+    folder: Location,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    token: str | None = None,
+    device: str = "auto",
+    review: bool = False,
 ) -> None:
-    """Serve the console on a demo's or a study's folder, until interrupted. Beyond this machine it needs a `token`."""
+    """Serve the console on a demo's or a study's folder, until interrupted. Beyond this machine it needs a `token`.
+
+    With `review`, it serves the blinded review and nothing else.
+    """
     from wardround.console.server import serve as run
 
-    run(Path(folder), host, port, token, device)
+    run(Path(folder), host, port, token, device, review)
 
 
 def demo(out: Location = "wardround-demo", *, stays: int = 4000, seed: int = 0, device: str = "auto") -> Demo:

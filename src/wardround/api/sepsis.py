@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from wardround.files.frames import TableLike
     from wardround.learning.training import Training
     from wardround.policies.explanations.explanation import Explanation
+    from wardround.studies.review.review import Review
     from wardround.studies.sepsis.export import Arrays
     from wardround.studies.sepsis.study import Study
 
@@ -246,3 +247,13 @@ def sepsis_study(
 
     plan = SepsisPlan.gather(settings, config)
     return run_study(source, Path(out), plan, device, Workers.choose(jobs, threads, cluster, device))
+
+
+@recording_warnings()
+def sepsis_review(
+    study: Location, *, cases: int | None = None, policies: Sequence[str] | None = None, seed: int | None = None
+) -> Review:
+    """Draw the cases of a blinded review, which `serve` then offers. Called again, it sums up the ratings so far."""
+    from wardround.studies.review.review import run_review
+
+    return run_review(Path(study), {"cases": cases, "policies": policies, "seed": seed})

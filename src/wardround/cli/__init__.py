@@ -84,10 +84,11 @@ def serve(
     token: Annotated[
         str | None, typer.Option(envvar="WARDROUND_TOKEN", help="A secret that every visitor must give.")
     ] = None,
+    review: Annotated[bool, typer.Option("--review", help="Serve the blinded review, and nothing else.")] = False,
     device: Device = "auto",
 ) -> None:
     """Open the console: review a patient, set a goal, see the dose and why."""
-    wardround.serve(folder, host=host, port=port, token=token, device=device)
+    wardround.serve(folder, host=host, port=port, token=token, device=device, review=review)
 
 
 def main() -> None:

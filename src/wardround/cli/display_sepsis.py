@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import shlex
 from typing import TYPE_CHECKING, Any
 
 from wardround.cli.display import print_attrition, print_table
@@ -15,8 +16,11 @@ if TYPE_CHECKING:
     from wardround.cohorts.build import Cohort
     from wardround.evaluation.results import Evaluation
     from wardround.policies.explanations.explanation import Explanation
+    from wardround.studies.review.review import Review
     from wardround.studies.sepsis.export import Arrays
     from wardround.studies.sepsis.study import Study
+
+_RATES = ("preferred", "unsafe", "same_as_own")
 
 
 def _percent(share: float) -> str:
@@ -65,7 +69,7 @@ def rollouts(rollouts: pd.DataFrame, out: Path) -> None:
     if len(scores.columns):
         means = scores.groupby(rollouts["horizon"]).mean().map("{:.1f}".format)
         print_table((">Steps ahead", *(f">Mean {name}" for name in means)), means.itertuples())
-    print("This is what followed such doses in the records, which need not be their effect.")
+    print("This is a model's prediction. It learnt which states went with which doses, which need not be their effect.")
     print(f"Wrote {rollouts['stay_id'].nunique():,} rollouts to {out}.")
 
 
@@ -121,3 +125,27 @@ def study(result: Study) -> None:
     for place, each in enumerate(result.validations, start=1):
         print(f"\nValidation source {place}.")
         evaluation(each, result.path / "validation" / str(place) / "evaluation")
+
+
+def review(result: Review) -> None:
+    count, done = result.cases["case"].nunique(), result.ratings.groupby("rater")["case"].nunique()
+    if done.empty:
+        print(f"{result.path} has {count:,} cases, and no ratings yet. Raters open them with:")
+        print(f"  wardround serve {shlex.quote(str(result.path.parent))} --review")
+        return
+    print_table(("Rater", f">Cases of {count:,}"), done.items())
+    rates = [
+        (
+            row["source"],
+            *(f"{row[name]:.0%} ({row[name + '_low']:.0%} to {row[name + '_high']:.0%})" for name in _RATES),
+        )
+        for row in result.summary.to_dict("records")
+    ]
+    print_table(("Doses of", ">Preferred", ">Unsafe", ">Same as the rater's"), rates)
+    if len(result.agreement):
+        rows = (
+            (name, items, _percent(share), f"{alpha:.2f}".replace("nan", ""))
+            for name, items, share, alpha in result.agreement.itertuples(index=False)
+        )
+        print_table(("Between raters", ">Items", ">Agreement", ">Krippendorff's alpha"), rows)
+    print(f"Intervals are 95%, with each case counted once. Wrote {result.path / 'ratings.csv'}.")

@@ -6,10 +6,8 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 import wardround
-from wardround.cli import display, display_sepsis, trials
+from wardround.cli import cohorts, display, display_sepsis, studies, trials
 from wardround.cli.options import (
-    Cache,
-    Cluster,
     Columns,
     Config,
     Data,
@@ -22,91 +20,26 @@ from wardround.cli.options import (
     GoalValues,
     Greedy,
     Ignore,
-    Infection,
-    Jobs,
     MaxUpdates,
-    Memory,
-    Outcome,
     OutcomeModel,
     OutFile,
     OutFolder,
     PolicyFolder,
     PropensityModel,
-    ProtocolFile,
     Seed,
-    Source,
-    SourceOrData,
     SplitSeed,
     Stay,
-    Threads,
-    TimeZone,
     Treatments,
-    ValidateOn,
     VasopressorEdges,
-    Window,
     own,
     parse_goals,
-    parse_models,
     parse_treatments,
     split_list,
 )
 
 app = Typer(no_args_is_help=True, help="Cohorts, dosing policies, recommendations, explanations and evaluation.")
-
-
-@app.command()
-def cohort(
-    source: Source,
-    out: OutFolder,
-    protocol: ProtocolFile = None,
-    outcome: Outcome = None,
-    window: Window = None,
-    infection: Infection = None,
-    time_zone: TimeZone = None,
-    step_hours: Annotated[float | None, Option(help="Hours between decisions. Default: 4.")] = None,
-    max_steps: Annotated[int | None, Option(help="Decisions in a stay, at most. Default: enough for 80 hours.")] = None,
-    first_stay_only: Annotated[bool | None, Option("--first-stay-only", help="Only a person's first ICU stay.")] = None,
-    exclude_stays: Annotated[str | None, Option(metavar="ID,ID,...", help="Stays to leave out.")] = None,
-    intubated_gcs: Annotated[str | None, Option(help="GCS while intubated: carry (default), normal or lowest.")] = None,
-    vasopressor_dose: Annotated[str | None, Option(help="A step's peak (default) or time-weighted mean.")] = None,
-    chart_time: Annotated[
-        str | None, Option(help="Bedside rows are known at their charttime (default), or only from their storetime.")
-    ] = None,
-    split_seed: SplitSeed = None,
-    memory: Memory = None,
-    cache: Cache = None,
-    config: Config = None,
-) -> None:
-    """Build a Sepsis-3 cohort from raw files."""
-    built = wardround.sepsis_cohort(
-        source,
-        out,
-        config=config,
-        protocol=protocol,
-        outcome=outcome,
-        window=window,
-        infection=infection,
-        time_zone=time_zone,
-        step_hours=step_hours,
-        max_steps=max_steps,
-        memory=memory,
-        cache=cache,
-        first_stay_only=first_stay_only,
-        exclude_stays=split_list(exclude_stays),
-        intubated_gcs=intubated_gcs,
-        vasopressor_dose=vasopressor_dose,
-        chart_time=chart_time,
-        split_seed=split_seed,
-    )
-    display_sepsis.cohort(built)
-
-
-@app.command()
-def records(
-    source: Source, out: OutFolder, time_zone: TimeZone = None, memory: Memory = None, cache: Cache = None
-) -> None:
-    """Write a source's records as long tables."""
-    print(f"Wrote {wardround.sepsis_records(source, out, time_zone=time_zone, memory=memory, cache=cache)}.")
+app.command()(cohorts.cohort)
+app.command()(cohorts.records)
 
 
 @app.command()
@@ -324,78 +257,5 @@ def export(
     )
 
 
-@app.command()
-def study(
-    source: SourceOrData,
-    out: OutFolder,
-    protocol: ProtocolFile = None,
-    preset: Annotated[str | None, Option(help="quick, default or paper.")] = None,
-    seed: Annotated[int | None, Option(help="The first seed. Default: 0.")] = None,
-    seeds: Annotated[int | None, Option(help="How many seeds. Default: 1, 3 or 5, by the preset.")] = None,
-    models: Annotated[
-        str | None, Option(metavar="M,M,...", help="Our policies' names, or your own files. Default: all of ours.")
-    ] = None,
-    data_sizes: Annotated[bool | None, Option("--data-sizes", help="Also train on 50% and 75% of the data.")] = None,
-    cross_fit_folds: Annotated[
-        int | None, Option(help="Folds on which to train again, to score every stay. 1 scores test stays only.")
-    ] = None,
-    outcome: Outcome = None,
-    window: Window = None,
-    infection: Infection = None,
-    time_zone: TimeZone = None,
-    validate_on: ValidateOn = None,
-    split_seed: SplitSeed = None,
-    treatment: Treatments = None,
-    fluid_edges: FluidEdges = None,
-    vasopressor_edges: VasopressorEdges = None,
-    epochs: Epochs = None,
-    max_updates: MaxUpdates = None,
-    device: Device = "auto",
-    propensity_model: PropensityModel = None,
-    outcome_model: OutcomeModel = None,
-    jobs: Jobs = None,
-    threads: Threads = 1,
-    cluster: Cluster = None,
-    memory: Memory = None,
-    cache: Cache = None,
-    config: Config = None,
-    column: Columns = None,
-    ignore: Ignore = None,
-) -> None:
-    """Run the paper's whole study, and write its report. Run it again to resume."""
-    result = wardround.sepsis_study(
-        own(source, column, ignore),
-        out,
-        device=device,
-        config=config,
-        protocol=protocol,
-        preset=preset,
-        seed=seed,
-        seeds=seeds,
-        memory=memory,
-        cache=cache,
-        jobs=jobs,
-        threads=threads,
-        cluster=cluster,
-        models=parse_models(models),
-        propensity_model=propensity_model,
-        outcome_model=outcome_model,
-        data_sizes=data_sizes,
-        cross_fit_folds=cross_fit_folds,
-        outcome=outcome,
-        window=window,
-        infection=infection,
-        time_zone=time_zone,
-        validate_on=validate_on,
-        split_seed=split_seed,
-        treatments=parse_treatments(treatment),
-        fluid_edges=split_list(fluid_edges),
-        vasopressor_edges=split_list(vasopressor_edges),
-        epochs=epochs,
-        max_updates=max_updates,
-    )
-    display_sepsis.study(result)
-
-
-app.command()(trials.trial)
-app.command()(trials.protocol)
+for command in (studies.study, studies.review, trials.trial, trials.protocol):
+    app.command()(command)

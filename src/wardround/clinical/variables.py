@@ -1,7 +1,7 @@
 """The state variables: names, units, plausible values, and how long a measurement stays valid."""
 
 from dataclasses import dataclass
-from math import inf
+from math import inf, isnan
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ PAPER_STATE = {
         "Ventilated", "", definition="1 if the last support charted within 14 hours is a tube or a pressure mask"
     ),
     "readmission": Variable(
-        "Readmitted within 30 days",
+        "Came as a readmission",
         "",
         definition="1 if this admission began within 30 days of the end of one with an ICU stay",
     ),
@@ -130,6 +130,19 @@ NORMAL = {
     "ast": (10, 40),
     "alt": (7, 56),
 }
+
+
+FLAGS = ("female", "ventilated", "readmission")
+
+
+def reading(name: str, value: float) -> str:
+    """A value in words, with its unit."""
+    if isnan(value):
+        return "unknown"
+    if name in FLAGS and value in (0, 1):
+        return "yes" if value else "no"
+    number = f"{value:,.0f}" if abs(value) >= 100 else f"{value:z.3g}"
+    return f"{number} {STATE[name].unit}".strip() if name in STATE else number
 
 
 def label_of(column: str) -> str:

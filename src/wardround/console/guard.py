@@ -6,16 +6,17 @@ import re
 import secrets
 import socket
 from dataclasses import dataclass
+from pathlib import Path
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import FileResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wardround.console.uploads import MOST_BYTES
 from wardround.files.errors import WardroundError
 
-_COOKIE = "wardround"
+_COOKIE, _SIGN_IN = "wardround", Path(__file__).with_name("static") / "token.html"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'",
     "Cache-Control": "no-store",
@@ -25,8 +26,8 @@ _HEADERS = {
 }
 
 
-def refusal(status: int, reason: str) -> Response:
-    return Response(json.dumps({"detail": reason}), status, media_type="application/json")
+def refusal(status: int, reason: str, **more: list[str]) -> Response:
+    return Response(json.dumps({"detail": reason, **more}), status, media_type="application/json")
 
 
 def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
@@ -99,8 +100,12 @@ class Guard:
             welcome = RedirectResponse("/", 303)
             welcome.set_cookie(_COOKIE, access.token, httponly=True, samesite="lax")
             return welcome
+        if request.scope["path"] == "/static/style.css":
+            return None
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
         if not (access.accepts(bearer) or access.accepts(request.cookies.get(_COOKIE, ""))):
+            if request.scope["path"] == "/" and "text/html" in request.headers.get("accept", ""):
+                return FileResponse(_SIGN_IN, 401)
             return refusal(401, "This console needs its token. Open /?token=TOKEN, or send it as a Bearer token.")
         return None
 

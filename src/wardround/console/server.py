@@ -13,17 +13,21 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, Response
 from fastapi.staticfiles import StaticFiles
 
+from wardround.console import review
 from wardround.console.encounters import routes as encounter_routes
 from wardround.console.encounters.store import EncounterStore
 from wardround.console.encounters.views import EncounterOverview
-from wardround.console.folders import find_studies
 from wardround.console.guard import Access, Guard, refusal
+from wardround.console.review import ReviewOverview
 from wardround.console.sepsis import routes as sepsis_routes
+from wardround.console.sepsis.evidence import Evidence
 from wardround.console.sepsis.store import SepsisStore
 from wardround.console.sepsis.views import SepsisOverview
 from wardround.console.shapes import NotFoundError, Problem, Schema
 from wardround.console.uploads import MOST_BYTES, MOST_PATIENTS, MOST_ROWS
-from wardround.files.errors import WardroundError
+from wardround.files.errors import MissingColumnsError, WardroundError
+from wardround.studies.opening import find_studies, find_trials
+from wardround.studies.review.review import open_review
 
 _STATIC = Path(__file__).with_name("static")
 
@@ -31,17 +35,26 @@ _STATIC = Path(__file__).with_name("static")
 class Overview(Schema):
     sepsis: SepsisOverview | None
     encounters: EncounterOverview | None
+    review: ReviewOverview | None = None
     upload_limits: dict[str, int] = {"bytes": MOST_BYTES, "rows": MOST_ROWS, "patients": MOST_PATIENTS}  # noqa: RUF012
 
 
-def make_app(folder: Path, access: Access, device: str) -> FastAPI:
+def make_app(folder: Path, access: Access, device: str, only_review: bool = False) -> FastAPI:
     sepsis_study, encounter_study = find_studies(folder)
-    sepsis = SepsisStore(sepsis_study, device) if sepsis_study else None
-    encounters = EncounterStore(encounter_study, device) if encounter_study else None
-    overview = Overview(
-        sepsis=SepsisOverview.of(sepsis) if sepsis else None,
-        encounters=EncounterOverview.of(encounters) if encounters else None,
-    )
+    overview, routers = Overview(sepsis=None, encounters=None), []
+    if sepsis_study:
+        described = SepsisOverview.of(sepsis := SepsisStore(sepsis_study, device))
+        if found := open_review(sepsis_study):
+            overview.review = ReviewOverview.of(described)
+            routers.append(review.router(*found, sepsis))
+        if not only_review:
+            overview.sepsis = described
+            routers.append(sepsis_routes.router(sepsis, Evidence.of(sepsis_study, sepsis, find_trials(folder))))
+    if encounter_study and not only_review:
+        overview.encounters = EncounterOverview.of(encounters := EncounterStore(encounter_study, device))
+        routers.append(encounter_routes.router(encounters))
+    if not routers:
+        raise WardroundError(f"{folder} has no review. Draw its cases with 'wardround sepsis review'.")
     app = FastAPI(
         title="wardround",
         summary="Research software, not a medical device.",
@@ -63,10 +76,8 @@ def make_app(folder: Path, access: Access, device: str) -> FastAPI:
     def page() -> FileResponse:
         return FileResponse(_STATIC / "index.html")
 
-    if sepsis:
-        app.include_router(sepsis_routes.router(sepsis))
-    if encounters:
-        app.include_router(encounter_routes.router(encounters))
+    for each in routers:
+        app.include_router(each)
     # Windows takes these from its registry, where scripts are often plain text, which a browser will not run.
     for suffix, kind in ((".js", "text/javascript"), (".css", "text/css"), (".html", "text/html")):
         mimetypes.add_type(kind, suffix)
@@ -78,11 +89,14 @@ def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         return refusal(422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
+    if isinstance(error, MissingColumnsError):
+        # Its last sentence is advice for the command line.
+        return refusal(400, str(error).partition(" If one of those")[0], missing=error.missing, present=error.present)
     return refusal(404 if isinstance(error, NotFoundError) else 400, str(error))
 
 
-def serve(folder: Path, host: str, port: int, token: str | None, device: str) -> None:
-    app = make_app(folder, Access(host, token), device)
+def serve(folder: Path, host: str, port: int, token: str | None, device: str, only_review: bool) -> None:
+    app = make_app(folder, Access(host, token), device, only_review)
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:

@@ -23,6 +23,9 @@ class Schema(BaseModel):
 
 class Problem(Schema):
     detail: str
+    missing: list[str] = Field(default_factory=list)
+    present: list[str] = Field(default_factory=list)
+    """Of an upload: the columns that it lacks, and those of its own that may stand for them."""
 
 
 def records(table: pd.DataFrame) -> list[dict[Any, Any]]:

@@ -1,11 +1,15 @@
 """A visitor's own file, and the limits on it."""
 
 import io
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Annotated
 
-from fastapi import Depends, Request
+import pandas as pd
+from fastapi import Depends, Query, Request
 
+from wardround.console.shapes import Name
 from wardround.files.errors import WardroundError
 from wardround.files.frames import OwnTable
 from wardround.files.reading import Form, Limits, read_file
@@ -23,13 +27,23 @@ async def _content(request: Request) -> bytes:
     return await request.body()
 
 
-Content = Annotated[bytes, Depends(_content)]
+@dataclass(frozen=True)
+class _Upload:
+    content: Annotated[bytes, Depends(_content)]
+    name: Annotated[Name, Query(description="The file's name.")]
+    column: Annotated[
+        Sequence[Name], Query(description="OURS=THEIRS; or OURS= for one that is unknown throughout.")
+    ] = ()
+
+    def table(self, form: Form) -> Table:
+        """Read in memory, and never written anywhere."""
+        path, pairs = PurePath(self.name).name, dict(each.partition("=")[::2] for each in self.column)
+        renamed = {ours: theirs for ours, theirs in pairs.items() if theirs}
+        table = read_file(io.BytesIO(self.content), form, OwnTable(path, renamed), _LIMITS)
+        if table.text(form.required[0]).nunique() > MOST_PATIENTS:
+            raise WardroundError(f"{path} is over the limit of {MOST_PATIENTS} patients. Send fewer.")
+        unknown = dict.fromkeys(pairs.keys() - set(table.cells.columns), float("nan"))
+        return Table(table.name, table.cells.join(pd.DataFrame(unknown, table.cells.index)))
 
 
-def uploaded_table(name: str, content: bytes, form: Form) -> Table:
-    """Read in memory, and never written anywhere."""
-    path = PurePath(name).name
-    table = read_file(io.BytesIO(content), form, OwnTable(path), _LIMITS)
-    if table.text(form.required[0]).nunique() > MOST_PATIENTS:
-        raise WardroundError(f"{path} is over the limit of {MOST_PATIENTS} patients. Send fewer.")
-    return table
+Upload = Annotated[_Upload, Depends()]

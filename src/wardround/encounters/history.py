@@ -15,22 +15,22 @@ from wardround.encounters.spelling import spelling_free
 from wardround.encounters.store import RowStore
 from wardround.learning.batching import Windows
 
-_EARLIER, _MOST_ENCOUNTERS, _MOST_CODES = "earlier ", 20, 1000
+EARLIER, _MOST_ENCOUNTERS, _MOST_CODES = "earlier ", 20, 1000
 _SUMMARIES = (("count", "", "Earlier encounters"), ("latest", "days ago", "The last encounter ended"))
 
 
 def is_earlier(codes: pd.DataFrame) -> Flags:
-    return codes["system"].str.startswith(_EARLIER).to_numpy(dtype=bool)
+    return codes["system"].str.startswith(EARLIER).to_numpy(dtype=bool)
 
 
 def earlier_codes(codes: pd.DataFrame) -> pd.DataFrame:
     """One for each of the table's own, and then the summaries."""
     plain = pd.DataFrame(spelling_free(codes), columns=["kind", "system", "code", "unit"], dtype="str")
     twins = plain.assign(
-        system=_EARLIER + plain["kind"] + " " + plain["system"],
+        system=EARLIER + plain["kind"] + " " + plain["system"],
         description="Earlier: " + codes["description"] + np.where(plain["kind"] == "lab", "", " (days ago)"),
     )
-    summaries = pd.DataFrame(_SUMMARIES, columns=["code", "unit", "description"]).assign(system=f"{_EARLIER}encounters")
+    summaries = pd.DataFrame(_SUMMARIES, columns=["code", "unit", "description"]).assign(system=f"{EARLIER}encounters")
     return pd.concat([twins, summaries]).assign(kind="demographic")
 
 

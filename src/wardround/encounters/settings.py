@@ -124,7 +124,7 @@ def training_settings(
     values |= {"numbers": is_outcome(task), "most_linear_weights": 10_000_000}
     if encounters >= MANY_ENCOUNTERS:
         values |= {"batch_size": 128, "width": 128, "epochs": 20 if task in ("diagnosis", "pretraining") else 5}
-        values |= {} if kind == "linear" else {"sampled_codes": 128}
+        values |= {} if kind == "linear" else {"sampled_codes": 128, "batch_size": 64}
     elif kind == "linear":
         values |= {"batch_size": 128, "epochs": 20, "learning_rate": 1e-2}
     elif is_outcome(task):

@@ -23,7 +23,6 @@ from wardround.evaluation.targets.target_policy import CLINICIANS, CONTROL
 from wardround.evaluation.verdicts import (
     CONTROLS_ERROR_RATE,
     Evidence,
-    Verdict,
     boldest,
     judge,
     sign_of,
@@ -79,35 +78,37 @@ def conclude(fit: CrossFit, policies: Mapping[str, Scored], rollouts: pd.DataFra
     """The clinicians and the controls are scored on all of `fit`'s stays."""
     logs, scale, visible = fit.logs, scale_of(fit), fit.logs.table.visible()
     rows: dict[str, list[Row]] = defaultdict(list)
-    control_policies, suspects = controls(logs.action_space, visible.columns), []
-
-    cautious: dict[str, Verdict] = {}
+    control_policies, judged = controls(logs.action_space, visible.columns), dict[str, tuple[Evidence, float]]()
 
     def keep(name: str, result: PolicyEstimates, error_rate: float | None) -> None:
         for table, row in _rows(name, result):
             rows[table].append({"policy": name, **row})
         if error_rate:
-            verdict = judge(evidence := result.evidence, scale, error_rate)
-            rows["verdicts"].append({"policy": name, **verdict._asdict(), "stays": evidence.stays})
+            judged[name] = (evidence := result.evidence), error_rate
             rows["adherence"] += [{"policy": name, **row} for row in _adherence(evidence, scale, error_rate)]
-            cautious[name] = judge(evidence._replace(delayed_effect=np.inf), scale, error_rate)
-            if _is_suspect(name, verdict, evidence):
-                suspects.append(name)
 
     with progress_bar("Estimating", len(policies) + len(control_policies)) as advance:
         keep(CLINICIANS, PolicyEstimates(fit, None), None)
         for name, policy in policies.items():
-            advance(len(rows["verdicts"]), "")
+            advance(len(judged), "")
             keep(name, policy.estimated(), ERROR_RATE / len(policies))
         # The controls are corrected among themselves, so that checking the evaluation costs the policies nothing.
         for control in control_policies:
-            advance(len(rows["verdicts"]), "")
+            advance(len(judged), "")
             result = PolicyEstimates(fit, control.probabilities(visible)[logs.rows])
             keep(control.name, result, CONTROLS_ERROR_RATE / len(control_policies))
         trade_off = trade_offs(policies)
 
     # A drug that harms at once and helps later flatters no drug too, so nothing is then extrapolated.
-    verdicts = pd.DataFrame(row | (cautious[row["policy"]]._asdict() if suspects else {}) for row in rows["verdicts"])
+    suspects = [name for name in judged if name in NEGATIVE_CONTROLS and _has_failed(name, *judged[name], scale)]
+    verdicts = pd.DataFrame(
+        {
+            "policy": name,
+            **judge(evidence, scale, rate, may_extrapolate=not suspects)._asdict(),
+            "stays": evidence.stays,
+        }
+        for name, (evidence, rate) in judged.items()
+    )
     if distrust := _distrust(suspects):
         warn(distrust)
         is_flattered = verdicts["policy"].isin(list(policies)) & (verdicts["verdict"] == "better")
@@ -173,12 +174,12 @@ def _adherence(evidence: Evidence, scale: Scale, error_rate: float) -> Iterator[
         }
 
 
-def _is_suspect(name: str, verdict: Verdict, evidence: Evidence) -> bool:
+def _has_failed(name: str, evidence: Evidence, error_rate: float, scale: Scale) -> bool:
     """Confounding by indication flatters no drug. That is seldom supported, so its extrapolated gain counts too."""
     is_flattered = name == NEGATIVE_CONTROLS[0] and evidence.can_extrapolate
     is_flattered &= evidence.versions[FULL][1].unsupported < _MOST_RARE_FOR_A_WARNING
     is_flattered &= evidence.extrapolated.interval(CONTROLS_ERROR_RATE / len(NEGATIVE_CONTROLS)).low > 0
-    return name in NEGATIVE_CONTROLS and (verdict.verdict == "better" or is_flattered)
+    return is_flattered or judge(evidence, scale, error_rate).verdict == "better"
 
 
 def _distrust(suspects: list[str]) -> str:

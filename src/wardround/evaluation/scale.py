@@ -17,10 +17,10 @@ class Scale:
         return "deaths" if self.is_survival else "stays with the worst returns"
 
     def value(self, value: float) -> str:
-        return "" if math.isnan(value) else f"{value:.1%}" if self.is_survival else f"{value:.3f}"
+        return "" if math.isnan(value) else f"{value:.1%}" if self.is_survival else f"{value:z.3f}"
 
     def gain(self, gain: float) -> str:
-        return "" if math.isnan(gain) else f"{100 * gain:+.1f}" if self.is_survival else f"{gain:+.3f}"
+        return "" if math.isnan(gain) else f"{100 * gain:+z.1f}" if self.is_survival else f"{gain:+z.3f}"
 
     def interval(self, gain: float, low: float, high: float) -> str:
         """As much of a gain as is given."""

@@ -52,7 +52,7 @@ def sign_of(gain: Interval) -> str:
     return "better" if gain.low > 0 else "worse" if gain.high < 0 else "cannot tell"
 
 
-def judge(evidence: Evidence, scale: Scale, error_rate: float) -> Verdict:
+def judge(evidence: Evidence, scale: Scale, error_rate: float, *, may_extrapolate: bool = True) -> Verdict:
     """`error_rate` is this policy's part of the family's."""
     gain, overlap = evidence.versions[FULL]
     if (lack := overlap.lack(scale.deaths)) is None:
@@ -61,7 +61,8 @@ def judge(evidence: Evidence, scale: Scale, error_rate: float) -> Verdict:
         error = max(wdr.high - wdr.value, wdr.value - wdr.low) / -NormalDist().inv_cdf(ERROR_RATE / 2)
         return _by_the_interval(Gain(wdr.value, error, 0), SEQUENTIAL_POSITIVITY, evidence, scale, error_rate)
     partial = supported_versions(evidence, scale, error_rate)
-    if _is_large_loss(evidence, scale, error_rate) and all(sign_of(each) != "better" for each in partial.values()):
+    is_loss = may_extrapolate and _is_large_loss(evidence, scale, error_rate)
+    if is_loss and all(sign_of(each) != "better" for each in partial.values()):
         why = (
             f"It loses survival, and the logs cannot say how much. {lack.reason} The direction rests on the outcome "
             "model beyond the logs: it assumes that no benefit comes later to outweigh the harm that they show."

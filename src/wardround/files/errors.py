@@ -15,6 +15,12 @@ class WardroundError(ValueError):
     """A mistake that the user can mend. The message names the file, the place and the remedy."""
 
 
+class MissingColumnsError(WardroundError):
+    def __init__(self, message: str, missing: Iterable[str] = (), present: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.missing, self.present = list(missing), list(present)
+
+
 class WardroundWarning(UserWarning):
     """The work goes on, but the result deserves less trust."""
 

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from python_calamine import CalamineError
 
-from wardround.files.errors import WardroundError, listed, warn
+from wardround.files.errors import MissingColumnsError, WardroundError, listed, warn
 from wardround.files.frames import OwnTable, TableLike, path_of
 from wardround.files.headers import TOTAL, sheet_rows, text_rows, under_header
 from wardround.files.tables import Table, plain_name
@@ -152,9 +152,11 @@ def _checked(name: str, cells: pd.DataFrame, form: Form, own: OwnTable) -> Table
     telling = next((each for each in (form.required, *form.others) if set(each) <= set(cells.columns)), None)
     if telling is None:
         missing = [column for column in form.required if column not in cells]
-        raise WardroundError(
+        raise MissingColumnsError(
             f"{name} needs the column {listed(missing)}. It has: {listed(cells)}. "
-            f"If one of those is it, say so with --column {missing[0]}=NAME."
+            f"If one of those is it, say so with --column {missing[0]}=NAME.",
+            missing,
+            cells.columns,
         )
     table = _without_margins(Table(name, cells), telling[0])
     if table.cells.empty:

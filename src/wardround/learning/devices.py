@@ -1,5 +1,6 @@
 """Where, and in what precision, a network runs."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
@@ -8,6 +9,10 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from wardround.files.errors import require_one_of
+
+# oneDNN keeps a kernel for each shape that it has met. Ours seldom repeat, and 1,024 of them take a gigabyte.
+for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(_cache, "32")
 
 Precision = Literal["auto", "float32", "bfloat16"]
 _SMALL_NETWORK = 1_000_000

@@ -11,6 +11,11 @@ FEWEST_TO_REPORT = 11
 """A shared report gives no result for a smaller subgroup of people."""
 
 
+def is_small(*counts: float) -> bool:
+    """Whether any of them is a count that a shared report leaves out."""
+    return any(0 < round(each) < FEWEST_TO_REPORT for each in counts)
+
+
 def split_of(people: Iterable[str], seed: int, shares: Mapping[str, float]) -> Splits:
     return np.array(list(shares))[np.digitize(_draws(people, seed), np.cumsum(list(shares.values()))[:-1])]
 

@@ -103,6 +103,14 @@ def fit(
         run.optimizer.step()
         return total.detach(), count
 
+    def paced(batches: list[Batch], epoch: int, note: str) -> Iterator[Batch]:
+        for done, batch in enumerate(batches):
+            advance(progress := epoch - 1 + done / len(batches), note)
+            if schedule.annealing:
+                for group in run.optimizer.param_groups:
+                    group["lr"] = schedule.learning_rate * (1 - progress / schedule.epochs)
+            yield batch
+
     if checkpoint:
         checkpoint.restore(run)
     _, updates, *_ = run.history[-1] if run.history else (0, 0)
@@ -112,16 +120,12 @@ def fit(
             batches = list(islice(training(run.rng), schedule.max_updates and schedule.max_updates - updates))
             best_loss = run.history[run.best_epoch - 1][-1] if run.history else math.inf
             note = f"epoch {epoch}" + (f", validation loss {best_loss:.4f}" if run.history else "")
-            sums = []
             network.train()
-            for done, batch in enumerate(batches):
-                advance(epoch - 1 + done / len(batches), note)
-                if schedule.annealing:
-                    for group in run.optimizer.param_groups:
-                        group["lr"] = schedule.learning_rate * (1 - (epoch - 1 + done / len(batches)) / schedule.epochs)
-                sums.append(update(batch))
+            training_loss = _mean(map(update, paced(batches, epoch, note)))
             updates += len(batches)
-            losses = _mean(sums), _mean(_scored(network, loss, validation))
+            with torch.no_grad():
+                network.eval()
+                losses = training_loss, _mean(map(loss, validation))
             if not math.isfinite(sum(losses)):
                 raise WardroundError(f"The loss became {sum(losses)} in epoch {epoch}. Lower the learning rate.")
             run.history.append((epoch, updates, *losses))
@@ -151,11 +155,9 @@ def _optimizer(network: nn.Module, schedule: Schedule) -> torch.optim.AdamW:
     return torch.optim.AdamW(groups, lr=schedule.learning_rate, betas=(0.9, 0.95), fused=True)
 
 
-def _scored(network: nn.Module, loss: Loss[Batch], batches: Sequence[Batch]) -> list[tuple[Tensor, Tensor]]:
-    network.eval()
-    with torch.no_grad():
-        return [loss(batch) for batch in batches]
-
-
-def _mean(sums: list[tuple[Tensor, Tensor]]) -> float:
-    return sum(float(total) for total, _ in sums) / max(sum(int(count) for _, count in sums), 1)
+def _mean(sums: Iterable[tuple[Tensor, Tensor]]) -> float:
+    # Summed as they come: a small tensor that is kept from every batch stops the heap from being reused.
+    total, count = torch.zeros((), dtype=torch.float64), torch.zeros((), dtype=torch.long)
+    for batch_total, batch_count in sums:
+        total, count = total + batch_total, count + batch_count
+    return float(total) / max(int(count), 1)

@@ -63,6 +63,15 @@ class Policy(Model):
         return self.label
 
     @property
+    def is_greedy(self) -> bool:
+        """Whether it always picks one action, so that its probabilities say nothing more."""
+        return False
+
+    def propensities(self, trajectories: Trajectories) -> Floats | None:
+        """What it has learnt of the clinicians' probabilities, if anything."""
+        return None
+
+    @property
     def answers_any_state(self) -> bool:
         """Otherwise it knows only logged rows, and can be neither rolled out nor simulated."""
         return True

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -92,7 +93,8 @@ def policy_lines(axes: Axes, table: pd.DataFrame, x: str, y: str) -> None:
         elif not str(name).startswith(CLINICIANS) and name != USUAL_CARE:
             style = {"color": _COLOURS[policies % len(_COLOURS)], "marker": _MARKERS[policies % len(_MARKERS)]}
             policies += 1
-        axes.plot(rows[x], rows[y], label=shortened([name])[0], **style)
+        # matplotlib leaves a name that starts with an underscore out of the legend.
+        axes.plot(rows[x], rows[y], label=re.sub("^_", "\N{ZERO WIDTH SPACE}_", shortened([name])[0]), **style)
         if "error" in rows:
             axes.vlines(rows[x], rows[y] - rows["error"], rows[y] + rows["error"], color=style["color"], linewidth=1)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

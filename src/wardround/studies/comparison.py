@@ -9,7 +9,7 @@ import pandas as pd
 
 from wardround.clinical.outcomes import OUTCOME_WORDS
 from wardround.files.folders import read_manifest, stored_kind
-from wardround.learning.split import FEWEST_TO_REPORT
+from wardround.learning.split import FEWEST_TO_REPORT, is_small
 from wardround.trajectories.reading import COHORT
 from wardround.trajectories.table import Trajectories
 
@@ -45,6 +45,7 @@ def compared(tables: Sequence[Trajectories]) -> pd.DataFrame:
             given = values[table.is_treated] if is_dose else values
             known = (given if is_dose else values.iloc[table.stays.first]).dropna()
             is_shown = table.rows["patient_id"][known.index].nunique() >= FEWEST_TO_REPORT
+            is_shown &= not (known.isin((0, 1)).all() and is_small(known.sum(), len(known) - known.sum()))
             rows.append(
                 (place, name, given.notna().mean(), *((known.mean(), known.var()) if is_shown else (np.nan,) * 2))
             )

@@ -17,6 +17,7 @@ _RANGES = {name: (each.low, each.high, each.unit) for name, each in STATE.items(
     "vasopressor": (0, 10, "mcg/kg/min"),
 }
 _USUAL_DOSES = {"fluid_ml": (10, 10_000), "vasopressor": (0.002, 2)}
+_MISTAKEN_UNITS = {"fluid_ml": "litres", "vasopressor": "mcg/min, or mL/h"}
 _FAR_FROM_NORMAL, _SHORTENED = 5, 0.75
 _FEWEST = 10
 
@@ -83,13 +84,14 @@ def unit_findings(table: Trajectories) -> Iterator[Finding]:
         is_outside, given = (values < low) | (values > high), values[values > 0]
         normal = NORMAL.get(name, (0, np.inf))
         least, most = _USUAL_DOSES.get(name, (normal[0] / _FAR_FROM_NORMAL, normal[1] * _FAR_FROM_NORMAL))
+        other = _MISTAKEN_UNITS.get(name, "another unit")
         if is_outside.any():
             problem = f"a value is outside {low:g} to {high:g} {unit}".strip()
             yield Finding(
                 name,
                 table.numbered(is_outside),
-                f"{problem}. Is it in another unit, or a slip?",
+                f"{problem}. Is it in {other}, or a slip?",
                 example=values[is_outside][0],
             )
-        elif len(given) >= _FEWEST and not least <= np.median(given) <= most:
-            yield Finding(name, (), f"its median of {np.median(given):g} is unlikely in {unit}. Is it in another unit?")
+        elif len(given) >= (1 if name in _USUAL_DOSES else _FEWEST) and not least <= np.median(given) <= most:
+            yield Finding(name, (), f"its median of {np.median(given):g} is unlikely in {unit}. Is it in {other}?")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wardround.files.errors import WardroundError, listed, note, recording_warnings, warn
+from wardround.files.errors import MissingColumnsError, WardroundError, listed, note, recording_warnings, warn
 from wardround.files.findings import act_on
 from wardround.files.folders import read_manifest, stored_kind, stored_warnings
 from wardround.files.frames import TableLike, at_path, path_of
@@ -71,18 +71,27 @@ def read_for_model(source: TableLike | Table, columns: Sequence[str], treatments
     """Read only what a trained model reads. In particular, never the outcome."""
     table, cohort = _open(source)
     acuities = [name for name in columns if name.startswith("acuity_")]
+    unread = [name for name in table.cells.columns if name not in (*columns, *treatments, *FORM.required)]
     features = [name for name in columns if name not in acuities]
     absent = {name for name in columns if name not in table.cells}
-    if set(SCORE_INPUTS) <= set(table.cells):
-        absent -= set(SCORES)
+    if set(SCORE_INPUTS) <= {*table.cells, *features}:
+        # The scores follow from their inputs, so an empty column of them is as good as none.
+        blank = [name for name in (*SCORES, "saps2") if name in table.cells and not table.parse(name)[1].any()]
+        table, absent = replace(table, cells=table.cells.drop(columns=blank)) if blank else table, absent - set(SCORES)
     if absent:
-        raise WardroundError(
+        raise MissingColumnsError(
             f"{table.name} lacks what the model was trained on: {listed(sorted(absent))}. "
-            "Add each column, and leave it empty where the value is unknown."
+            "Add each column, and leave it empty where the value is unknown.",
+            sorted(absent),
+            unread,
         )
     given = [name for name in treatments if name in table.cells]
     if len(given) < len(treatments) and table.text("stay_id").duplicated().any():
-        raise WardroundError(f"{table.name} needs {listed(treatments)}: the model reads the treatment so far.")
+        raise MissingColumnsError(
+            f"{table.name} needs {listed(treatments)}: the model reads the treatment so far.",
+            [name for name in treatments if name not in given],
+            unread,
+        )
     unknown = {name: np.full(len(table.cells), np.nan) for name in treatments if name not in given}
     trajectories = replace(_ordered(table, cohort, features, acuities, given, unknown), treatments=tuple(treatments))
     if gaps := _untreated_before_the_end(trajectories, treatments).sum():

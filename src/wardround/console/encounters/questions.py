@@ -10,6 +10,7 @@ from pydantic import Field
 from wardround.console.encounters.store import EncounterStore
 from wardround.console.shapes import Name, NotFoundError, Number, Schema, records
 from wardround.console.uploads import MOST_ROWS
+from wardround.encounters.facts import is_outcome
 from wardround.encounters.links.pairs import LAYERS, Pairs
 from wardround.encounters.links.reading import attention_between
 from wardround.encounters.links.weights import SOURCES, attending, weigh
@@ -35,6 +36,8 @@ class Question(Schema):
     encounter: Name
     table: list[CodeRow] | None = Field(default=None, min_length=1, max_length=MOST_ROWS)
     """A new encounter's rows, as an upload returns them. Without it, the encounter is one of the study's."""
+    stay_hours: Number | None = None
+    """When a new encounter ended, if it has."""
     model: Name | None = None
     off: list[Place] = Field(default_factory=list, max_length=_MOST_CODES)
     """Codes to leave out, by their place in the answer's `codes`."""
@@ -62,6 +65,8 @@ class Code(Schema):
     description: str
     lowest: float | None
     highest: float | None
+    is_known: bool
+    """Otherwise every model reads it as a rare code of its kind."""
 
 
 class CodeProbability(Schema):
@@ -75,6 +80,12 @@ class Prediction(Schema):
     question: str
     task: str
     guesses: list[CodeProbability]
+    outcome: str | None
+    """Its definition, unless the task is about codes."""
+    is_over: bool
+    """The encounter had ended by the question's hour, so the answer means nothing."""
+    leaks: list[int]
+    """The codes that the audit found may give this outcome away."""
 
 
 class Reading(Schema):
@@ -108,12 +119,19 @@ def read_encounter(store: EncounterStore, question: Question) -> Reading:
     whole, left = question.find(store)
     values = whole.rows.groupby("code")["value"].agg(lowest="min", highest="max")
     present = set(whole.codes.query("kind == 'medication'")[["system", "code"]].itertuples(index=False))
-    predictions = []
+    listing = store.listing(question.encounter) if question.table is None else None
+    end, predictions = question.stay_hours if listing is None else listing["stay_hours"], []
+    is_known = np.zeros(len(whole.codes), bool)
     for title, model in store.models(question.model).items():
+        is_known |= model.vocabulary.entries_of(whole) >= 0
+        outcome, hours = model.card.data.outcome if is_outcome(model.card.task) else None, model.card.data.hours
         before = model.predict(whole)
         now = model.predict(left) if question.off else before
-        if model.card.task == "mortality":
-            before, now = (each.assign(system="", code="", description="Death") for each in (before, now))
+        if outcome:
+            before, now = (
+                each.assign(system="", code="", description="Death" if model.card.data.is_about_death else outcome)
+                for each in (before, now)
+            )
         both = now.head(_LIKELIEST).merge(before, on=["system", "code"], suffixes=("", "_before"))
         guesses = [
             CodeProbability(
@@ -124,10 +142,21 @@ def read_encounter(store: EncounterStore, question: Question) -> Reading:
             )
             for row in records(both)
         ]
-        predictions.append(Prediction(question=title, task=model.card.task, guesses=guesses))
+        telling = set(store.leaks[store.leaks["question"] == title][["kind", "code"]].itertuples(index=False))
+        in_view = whole.codes[["kind", "code"]].iloc[np.unique(left.known_by(hours).rows["code"])]
+        predictions.append(
+            Prediction(
+                question=title,
+                task=model.card.task,
+                guesses=guesses,
+                outcome=outcome,
+                is_over=end is not None and hours is not None and end <= hours,
+                leaks=[place for place, *code in in_view.itertuples() if tuple(code) in telling],
+            )
+        )
     return Reading(
-        split=store.split(question.encounter) if question.table is None else None,
-        codes=[Code(**row) for row in records(whole.codes.join(values))],
+        split=None if listing is None else str(listing["split"]),
+        codes=[Code(**row) for row in records(whole.codes.join(values).assign(is_known=is_known))],
         predictions=predictions,
     )
 

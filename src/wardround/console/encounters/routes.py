@@ -18,19 +18,31 @@ from wardround.console.encounters.store import EncounterStore
 from wardround.console.encounters.views import EncounterRow
 from wardround.console.lists import ListQuery, Page, page_of
 from wardround.console.locking import model_lock
-from wardround.console.shapes import Name, Schema, records
-from wardround.console.uploads import FILE_BODY, Content, uploaded_table
+from wardround.console.shapes import Name, Schema, numbers, records
+from wardround.console.uploads import FILE_BODY, Upload
 from wardround.encounters.reading import FORM, read_encounters
 from wardround.files.errors import WardroundError
 
+_MOST_FOUND = 12
+
 
 class EncounterQuery(ListQuery):
-    sort: Literal["codes", "died", "age", "encounter_id"] = "codes"
+    sort: Literal["codes", "died", "age", "encounter_id", "risk"] = "codes"
+
+
+class KnownCode(Schema):
+    kind: str
+    system: str
+    code: str
+    unit: str
+    description: str
+    has_value: bool
 
 
 class NewEncounters(Schema):
     tables: dict[str, list[CodeRow]]
     """By encounter. Send one as `table` with each question, since the server keeps none."""
+    stay_hours: dict[str, float | None]
     doubts: list[str]
 
 
@@ -40,6 +52,13 @@ def router(store: EncounterStore) -> APIRouter:
     @routes.get("")
     def list_encounters(query: Annotated[EncounterQuery, Query()]) -> Page[EncounterRow]:
         return Page[EncounterRow](**page_of(store.encounters, "encounter_id", "died", query.sort, query))
+
+    @routes.get("/codes")
+    def search_known_codes(search: Annotated[Name, Query()] = "") -> list[KnownCode]:
+        return [
+            KnownCode(**each.model_dump(include=set(KnownCode.model_fields)), has_value=bool(each.edges))
+            for each in store.known_codes(search)[:_MOST_FOUND]
+        ]
 
     @routes.post("/predictions")
     def predict_from_codes(question: Question) -> Reading:
@@ -53,14 +72,15 @@ def router(store: EncounterStore) -> APIRouter:
             return links_of(store, question)
 
     @routes.post("/upload", openapi_extra=FILE_BODY)
-    def read_new_encounters(
-        name: Annotated[Name, Query(description="The file's name.")], content: Content
-    ) -> NewEncounters:
+    def read_new_encounters(upload: Upload) -> NewEncounters:
         with model_lock() as notes:
-            table = read_encounters(uploaded_table(name, content, FORM), labels=False)
+            table = read_encounters(upload.table(FORM), labels=False)
         tables = {each: records(rows) for each, rows in table.plain().set_index("encounter_id").groupby(level=0)}
+        ends = dict(
+            zip(table.encounters["encounter_id"].astype(str), numbers(table.encounters["stay_hours"]), strict=True)
+        )
         try:
-            return NewEncounters.model_validate({"tables": tables, "doubts": notes})
+            return NewEncounters.model_validate({"tables": tables, "stay_hours": ends, "doubts": notes})
         except ValidationError as error:
             problem = error.errors()[0]
             raise WardroundError(f"{table.name}, column '{problem['loc'][-1]}': {problem['msg']}.") from None

@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from wardround.console.folders import StudyFolder
 from wardround.console.shapes import NotFoundError
+from wardround.encounters.history import EARLIER
 from wardround.encounters.models.model import Model
 from wardround.encounters.models.storage import load
+from wardround.encounters.vocabulary import Entry
 from wardround.files.errors import require_one_of
+from wardround.studies.opening import StudyFolder
 
 
 class EncounterStore:
@@ -24,6 +26,15 @@ class EncounterStore:
         self.encounters, self._codes = (
             study.table(f"results/console/{name}.parquet") for name in ("encounters", "codes")
         )
+        self.encounters = self.encounters.assign(stay_hours=self.encounters.get("stay_hours", np.nan))
+        held_out = study.optional(
+            "cases/predictions.csv", ["question", "model", "repeat", "fold", "encounter_id", "probability"]
+        )
+        self.risk_question = next(iter(held_out["question"]), None)
+        held_out = held_out[(held_out["question"] == self.risk_question) & (held_out["model"] == self.kinds[0])]
+        risks = held_out.query("repeat == 0 and fold == 0").set_index("encounter_id")["probability"]
+        self.encounters["risk"] = self.encounters["encounter_id"].map(risks).astype(float)
+        self.leaks = study.optional("cases/audit.csv", ["question", "kind", "code", "finding"]).dropna()
         self._place = {each: place for place, each in enumerate(self.encounters["encounter_id"])}
         self._starts = np.append(np.flatnonzero(~self._codes["encounter_id"].duplicated()), len(self._codes))
 
@@ -36,5 +47,16 @@ class EncounterStore:
             raise NotFoundError(f"This study has no encounter '{encounter_id}'.")
         return self._codes.iloc[self._starts[place] : self._starts[place + 1]]
 
-    def split(self, encounter_id: str) -> str:
-        return str(self.encounters["split"].iloc[self._place[encounter_id]])
+    def listing(self, encounter_id: str) -> "pd.Series[float]":
+        return self.encounters.iloc[self._place[encounter_id]]
+
+    def known_codes(self, words: str) -> list[Entry]:
+        """Those whose name or code has all the words, commonest first."""
+        wanted, found = words.casefold().split(), {}
+        for model in self.models(None).values():
+            for each in model.vocabulary.entries:
+                if not each.system.startswith(EARLIER) and all(
+                    word in f"{each.description} {each.code}".casefold() for word in wanted
+                ):
+                    found[each.kind, each.system, each.code, each.unit] = each
+        return sorted(found.values(), key=lambda each: -each.encounters)

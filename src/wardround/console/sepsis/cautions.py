@@ -4,11 +4,15 @@ import numpy as np
 
 from wardround.arrays import Floats
 from wardround.clinical.variables import label_of
-from wardround.console.sepsis.store import SepsisStore
+from wardround.console.sepsis.store import Decision, SepsisStore
 from wardround.policies.policy import Policy
 from wardround.trajectories.table import Trajectories
 
 _RARE_SHARE, _RARE_COUNT = 0.01, 5
+_UNUSUAL = 0.1
+"""Of the propensity of the clinicians' likeliest dose."""
+_SHOCK = 60
+"""A MAP clearly under the usual target of 65 mmHg."""
 
 
 def of_goals(store: SepsisStore, policy: Policy, now: Floats, goals: Floats, fixed: set[str]) -> list[str]:
@@ -33,7 +37,7 @@ def of_patient(policy: Policy, stay: Trajectories) -> list[str]:
     state, values = policy.encoding.state, stay.values(policy.encoding.state_names)[-1]
     pairs = list(zip(state, values, strict=True))
     beyond = [
-        f"{label_of(each.name)} {round(value, 2):,g}" for each, value in pairs if value < each.low or value > each.high
+        f"{label_of(each.name)} {round(value, 2):z,g}" for each, value in pairs if value < each.low or value > each.high
     ]
     lacking = [label_of(each.name) for each, value in pairs if np.isnan(value) and not each.is_ever_unknown]
     return [
@@ -46,14 +50,16 @@ def of_patient(policy: Policy, stay: Trajectories) -> list[str]:
     ]
 
 
-def of_dose(store: SepsisStore, action: int, usual: Floats | None) -> list[str]:
-    """`usual` is what cloning expects of the clinicians for this patient, if the study has it."""
-    shares = {
-        "patients like this one": 1 if usual is None else usual[action],
-        "anyone": store.action_shares[action],
-    }
-    return [
-        f"Clinicians gave this dose to {whom} under {_RARE_SHARE:.0%} of the time, so the records say little of it."
-        for whom, share in shares.items()
-        if share < _RARE_SHARE
-    ][:1]
+def of_dose(store: SepsisStore, action: int, decision: Decision) -> list[str]:
+    space, usual, cautions = store.action_space, decision.usual, []
+    if usual is not None and usual[action] < max(_RARE_SHARE, _UNUSUAL * usual.max()):
+        share = "under 1%" if usual[action] < _RARE_SHARE else f"about {usual[action]:.0%}"
+        cautions.append(
+            f"Clinicians gave this dose to patients like this one {share} of the time, which makes it unusual."
+        )
+    elif store.action_shares[action] < _RARE_SHARE:
+        cautions.append("Clinicians gave this dose to anyone under 1% of the time, so the records say little of it.")
+    levels = dict(zip(space.columns, space.levels(np.array(action)), strict=True))
+    if decision.pressure < _SHOCK and levels.get("vasopressor") == 0:
+        cautions.append(f"This gives no vasopressor at a MAP of {decision.pressure:.0f} mmHg.")
+    return cautions

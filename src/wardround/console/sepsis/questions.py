@@ -7,8 +7,9 @@ import pandas as pd
 from pydantic import Field, model_validator
 
 from wardround.arrays import Floats
+from wardround.clinical.variables import reading
 from wardround.console.sepsis import cautions
-from wardround.console.sepsis.store import SepsisStore
+from wardround.console.sepsis.store import Decision, SepsisStore
 from wardround.console.shapes import Name, NotFoundError, Number, Numbers, Schema, numbers, records
 from wardround.console.uploads import MOST_ROWS
 from wardround.evaluation.diagnostics.rollouts import STEPS
@@ -54,6 +55,11 @@ class DecisionPoint(Schema):
         stay, now = self.find(store)
         return stay.take(np.arange(now + 1))
 
+    def decision(self, store: SepsisStore) -> Decision:
+        if self.table is None:
+            return store.remembered((self.stay, self.step), lambda: self.so_far(store))
+        return store.decision(self.so_far(store))
+
 
 class ChartQuestion(DecisionPoint):
     reveal: bool = False
@@ -77,11 +83,13 @@ class PolicyChoice(Schema):
     policy: str
     action: int
     probability: float
+    doubts: list[str]
+    """Why this dose is unusual for such a patient, if it is."""
 
 
 class Overruling(Schema):
     action: int
-    """What MeDT alone would give for these goals."""
+    """What the guided policy's own transformer would give for these goals, without its critic."""
     is_rare: bool
     """Whether the clinicians give that too seldom for the critic to judge it. Otherwise it favours the suggestion."""
 
@@ -121,6 +129,7 @@ class Influence(Schema):
     label: str
     reading: str
     typical: float
+    typical_reading: str
     shift: float
     """The share of probability that moves if the variable is typical instead."""
     effect: float
@@ -130,46 +139,47 @@ class Influence(Schema):
 class Attributions(Schema):
     relevance: list[Relevance]
     variables: list[Influence]
+    has_critic: bool
+    """If so, the variables are by tempered probabilities, and the relevance is its transformer's alone."""
+    is_overruled: bool
 
 
 def recommend_dose(store: SepsisStore, question: Question) -> Recommendation:
-    stay, policy = question.so_far(store), store.policy(question.policy)
+    decision, policy = question.decision(store), store.policy(question.policy)
+    stay, probabilities, taken = decision.stay, dict(decision.probabilities), decision.taken
+    if (name := question.policy or next(iter(store.policies))) not in probabilities:
+        raise WardroundError(f"{name} has answers only for the study's own steps. Choose another policy.")
     chosen = policy.goals(question.goals)
-    goals = policy.goals_of_rows(stay, chosen)[-1]
-    probabilities = {
-        name: each.probabilities_of(chosen if each is policy else each.goals(), stay)[-1]
-        for name, each in store.policies.items()
-    }
-    # A user's policy has no answer for a new patient.
-    probabilities = {name: each for name, each in probabilities.items() if not np.isnan(each).any()}
-    if policy.card.model not in probabilities:
-        raise WardroundError(f"{policy.card.model} has answers only for the study's own steps. Choose another policy.")
-    own, taken = probabilities[policy.card.model], int(store.action_space.actions(stay.rows)[-1])
+    if question.goals:
+        probabilities[name] = policy.probabilities_of(chosen, stay)[-1]
+    own, goals = probabilities[name], policy.goals_of_rows(stay, chosen)[-1]
+    actions = {name: int(each.argmax()) for name, each in probabilities.items()}
+    doubts = {name: cautions.of_dose(store, action, decision) for name, action in actions.items()}
     scores, organs = stay.values(policy.encoding.acuity_names)[-1], [organ.name for organ in policy.encoding.organs]
     fixed = {plain_name(name).removeprefix("acuity_") for name in question.goals}
-    overruled = policy.overruled(stay, chosen, int(own.argmax()))
+    overruled = policy.overruled(stay, chosen, actions[name])
     return Recommendation(
-        action=int(own.argmax()),
+        action=actions[name],
         probabilities=own.tolist(),
         clinician=taken if taken < store.action_space.count else None,
         scores=dict(zip(organs, numbers(scores), strict=True)),
         goals=dict(zip(organs, numbers(goals), strict=True)),
         opinions=[
-            PolicyChoice(policy=name, action=int(each.argmax()), probability=each.max())
+            PolicyChoice(policy=name, action=actions[name], probability=each.max(), doubts=doubts[name])
             for name, each in probabilities.items()
         ],
         doubts=[
             *cautions.of_goals(store, policy, scores, goals, fixed),
             *cautions.of_patient(policy, stay),
-            *cautions.of_dose(store, int(own.argmax()), probabilities.get("bc")),
+            *doubts[name],
         ],
         overruled=Overruling(**overruled._asdict()) if overruled else None,
     )
 
 
 def predict_rollout(store: SepsisStore, question: WhatIf) -> Rollout:
-    stay, policy, picked = question.so_far(store), store.policy(question.policy), question.actions
-    count, history = store.action_space.count, len(stay.rows)
+    decision, policy, picked = question.decision(store), store.policy(question.policy), question.actions
+    stay, count, history = decision.stay, store.action_space.count, len(decision.stay.rows)
     if picked and max(picked) >= count:
         raise WardroundError(f"There is no action {max(picked)}. They run from 0 to {count - 1}.")
 
@@ -187,7 +197,7 @@ def predict_rollout(store: SepsisStore, question: WhatIf) -> Rollout:
         values={str(name): numbers(column) for name, column in values.items()},
         low=_band(store, values, "low"),
         high=_band(store, values, "high"),
-        doubts=cautions.of_dose(store, actions[0], store.usual(stay)),
+        doubts=cautions.of_dose(store, actions[0], decision),
     )
 
 
@@ -203,6 +213,14 @@ def _band(store: SepsisStore, values: pd.DataFrame, end: str) -> dict[str, Numbe
 
 def explain_decision(store: SepsisStore, question: Question) -> Attributions:
     policy = store.policy(question.policy)
-    why = explain(policy, question.so_far(store), None, policy.goals(question.goals))
-    relevance, variables = why.relevance[list(Relevance.model_fields)], why.variables[list(Influence.model_fields)]
-    return Attributions.model_validate({"relevance": records(relevance), "variables": records(variables)})
+    stay, goals = question.so_far(store), policy.goals(question.goals)
+    why = explain(policy, stay, None, goals)
+    variables = why.variables.assign(
+        typical_reading=list(map(reading, why.variables["variable"], why.variables["typical"]))
+    )
+    return Attributions(
+        relevance=[Relevance(**row) for row in records(why.relevance[list(Relevance.model_fields)])],
+        variables=[Influence(**row) for row in records(variables[list(Influence.model_fields)])],
+        has_critic=why.is_guided,
+        is_overruled=bool(policy.overruled(stay, goals, int(why.actions["probability"].argmax()))),
+    )

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query
 
 from wardround.console.lists import ListQuery, Page, page_of
 from wardround.console.locking import model_lock
+from wardround.console.sepsis.evidence import Evidence
 from wardround.console.sepsis.questions import (
     Attributions,
     ChartQuestion,
@@ -19,8 +20,8 @@ from wardround.console.sepsis.questions import (
 )
 from wardround.console.sepsis.store import SepsisStore
 from wardround.console.sepsis.views import Chart, StayRow
-from wardround.console.shapes import Name, Numbers, Schema, numbers
-from wardround.console.uploads import FILE_BODY, Content, uploaded_table
+from wardround.console.shapes import Numbers, Schema, numbers
+from wardround.console.uploads import FILE_BODY, Upload
 from wardround.trajectories.reading import FORM
 
 
@@ -34,12 +35,16 @@ class NewStays(Schema):
     doubts: list[str]
 
 
-def router(store: SepsisStore) -> APIRouter:
+def router(store: SepsisStore, evidence: Evidence) -> APIRouter:
     routes = APIRouter(prefix="/api/sepsis", tags=["sepsis"])
 
     @routes.get("/stays")
     def list_stays(query: Annotated[StayQuery, Query()]) -> Page[StayRow]:
         return Page[StayRow](**page_of(store.stays, "stay_id", "outcome", query.sort, query))
+
+    @routes.get("/evidence")
+    def verdicts_and_trials() -> Evidence:
+        return evidence
 
     @routes.post("/chart")
     def chart_of_a_stay(question: ChartQuestion) -> Chart:
@@ -54,7 +59,7 @@ def router(store: SepsisStore) -> APIRouter:
 
     @routes.post("/what-if")
     def predict_a_course(question: WhatIf) -> Rollout:
-        """What followed such doses in the records, which need not be their effect."""
+        """A model's prediction, which need not be the doses' effect."""
         with model_lock() as notes:
             rollout = predict_rollout(store, question)
         return rollout.model_copy(update={"doubts": [*notes, *rollout.doubts]})
@@ -65,9 +70,9 @@ def router(store: SepsisStore) -> APIRouter:
             return explain_decision(store, question)
 
     @routes.post("/upload", openapi_extra=FILE_BODY)
-    def read_new_stays(name: Annotated[Name, Query(description="The file's name.")], content: Content) -> NewStays:
+    def read_new_stays(upload: Upload) -> NewStays:
         with model_lock() as notes:
-            rows = store.read(uploaded_table(name, content, FORM)).rows.set_index("stay_id")
+            rows = store.read(upload.table(FORM)).rows.set_index("stay_id")
         tables = {
             str(stay): {str(column): numbers(values) for column, values in each.items()}
             for stay, each in rows.groupby(level=0)

@@ -1,20 +1,35 @@
 """A sepsis study, opened: its patients, its models, and what its training data held."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from wardround.arrays import Floats
-from wardround.console.folders import StudyFolder
 from wardround.console.shapes import NotFoundError
 from wardround.files.errors import require_one_of
 from wardround.files.tables import Table
 from wardround.policies.policy import Policy
 from wardround.policies.storage import load_policy, load_predictor
+from wardround.studies.opening import StudyFolder
+from wardround.studies.sepsis.console_tables import stored_stays
 from wardround.trajectories.reading import measured_flags
+from wardround.trajectories.sepsis import MAP_COLUMN
 from wardround.trajectories.table import Trajectories
+
+_DECISIONS_KEPT = 500
+
+
+class Decision(NamedTuple):
+    """All that does not depend on the user's goals."""
+
+    stay: Trajectories
+    probabilities: dict[str, Floats]
+    usual: Floats | None
+    taken: int
+    pressure: float
 
 
 class SepsisStore:
@@ -32,11 +47,10 @@ class SepsisStore:
         self.columns = list(
             dict.fromkeys(name for each in (*self.policies.values(), self.predictor) for name in each.columns)
         )
-        acuities = tuple(name for name in steps.columns if name.startswith("acuity_"))
-        # In one block, and with plain names, pandas picks a few columns several times faster.
-        steps = steps.copy().set_axis(steps.columns.astype(object), axis=1)
-        labels = steps[["stay_id", "step"]]
-        self._everyone = Trajectories("The study", steps, labels, (), acuities, self.action_space.columns, {})
+        self._everyone = stored_stays(steps, self.action_space)
+        acuities = self._everyone.acuities
+        errors = study.optional("figures/horizons.csv", ["guess", "horizon", "value"]).groupby("guess")["value"].mean()
+        self.beats_no_change = not errors.get("predictor", 0) > errors.get("no change", 0)
         self._place = {stay: place for place, stay in enumerate(self.stays["stay_id"])}
 
         is_training = (steps["split"] == "train").to_numpy()
@@ -49,6 +63,7 @@ class SepsisStore:
             self.action_space.actions(self._everyone.rows)[is_training], minlength=self.action_space.count + 1
         )
         self.action_shares = taken[:-1] / taken[:-1].sum()
+        self._decisions = dict[tuple[str, float | None], Decision]()
 
     def policy(self, name: str | None) -> Policy:
         return self.policies[require_one_of("policy", name or next(iter(self.policies)), self.policies)]
@@ -70,6 +85,21 @@ class SepsisStore:
         return replace(read, rows=rows)
 
     def usual(self, stay: Trajectories) -> Floats | None:
-        """What cloning expects of the clinicians in the stay's last row, if the study has it."""
-        cloning = self.policies.get("bc")
-        return cloning.probabilities_of(cloning.goals(), stay)[-1] if cloning else None
+        """The clinicians' probabilities in the stay's last row: by cloning, or else by any policy that has some."""
+        each = (self.policies[name].propensities(stay) for name in sorted(self.policies, key=lambda name: name != "bc"))
+        return next((found[-1] for found in each if found is not None), None)
+
+    def remembered(self, key: tuple[str, float | None], stay: Callable[[], Trajectories]) -> Decision:
+        """Of one of the study's own stays, so that a change of goal asks only the policy that it steers."""
+        self._decisions[key] = found = self._decisions.pop(key, None) or self.decision(stay())
+        if len(self._decisions) > _DECISIONS_KEPT:
+            del self._decisions[next(iter(self._decisions))]
+        return found
+
+    def decision(self, stay: Trajectories) -> Decision:
+        """At the stay's last row."""
+        every = {name: each.probabilities_of(each.goals(), stay)[-1] for name, each in self.policies.items()}
+        # A user's policy has no answer for a new patient.
+        known = {name: each for name, each in every.items() if not np.isnan(each).any()}
+        pressure = stay.values([MAP_COLUMN])[-1, 0] if MAP_COLUMN in stay.rows else np.nan
+        return Decision(stay, known, self.usual(stay), int(self.action_space.actions(stay.rows)[-1]), pressure)

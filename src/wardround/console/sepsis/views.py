@@ -3,9 +3,10 @@
 from typing import Literal, Self
 
 import numpy as np
+import pandas as pd
 
 from wardround.clinical.saps2 import ORGANS
-from wardround.clinical.variables import NORMAL, STATE, label_of
+from wardround.clinical.variables import FLAGS, NORMAL, STATE, label_of
 from wardround.console.sepsis.store import SepsisStore
 from wardround.console.shapes import Numbers, Schema, numbers, records
 from wardround.trajectories.actions import ActionSpace
@@ -27,6 +28,9 @@ class PolicyView(Schema):
     why: str
     takes_goals: bool
     explains: bool
+    is_greedy: bool
+    """It always picks one dose, and any other probability is only for its evaluation."""
+    goal_rule: str
 
 
 class OrganView(Schema):
@@ -67,6 +71,8 @@ class VariableView(Schema):
     unit: str
     group: Literal["doses", "bedside", "scores", "labs", "other"]
     normal: tuple[float, float] | None
+    is_flag: bool
+    """1 is yes, and 0 is no."""
 
     @classmethod
     def of(cls, name: str, space: ActionSpace) -> Self:
@@ -81,7 +87,14 @@ class VariableView(Schema):
         }
         group = next(each for each, holds in groups.items() if holds)
         return cls.model_validate(
-            {"name": name, "label": label, "unit": unit, "group": group, "normal": NORMAL.get(name)}
+            {
+                "name": name,
+                "label": label,
+                "unit": unit,
+                "group": group,
+                "normal": NORMAL.get(name),
+                "is_flag": name in FLAGS,
+            }
         )
 
 
@@ -106,6 +119,7 @@ class SepsisOverview(Schema):
     actions: list[ActionView]
     variables: list[VariableView]
     upload_columns: list[str]
+    predictor_beats_no_change: bool
 
     @classmethod
     def of(cls, store: SepsisStore) -> Self:
@@ -118,6 +132,8 @@ class SepsisOverview(Schema):
                 why=store.verdicts["why"][name],
                 takes_goals=bool(policy.encoding.organs),
                 explains=policy.is_explainable,
+                is_greedy=policy.is_greedy,
+                goal_rule=policy.settings.goal_rule,
             )
             for name, policy in store.policies.items()
         ]
@@ -145,6 +161,7 @@ class SepsisOverview(Schema):
             actions=_actions(store.action_space),
             variables=[VariableView.of(name, store.action_space) for name in names],
             upload_columns=["stay_id", "step", *doses, *given],
+            predictor_beats_no_change=store.beats_no_change,
         )
 
 
@@ -179,13 +196,23 @@ class Chart(Schema):
     @classmethod
     def of(cls, store: SepsisStore, stay: Trajectories, now: int, is_stored: bool, reveal: bool) -> Self:
         rows = stay.rows if reveal else stay.rows.iloc[: now + 1]
-        shown = [name for name in (*store.action_space.columns, *store.columns, "saps2") if name in rows]
         listing = store.listing(rows["stay_id"].iloc[0]) if is_stored else None
+        known = (
+            {"split": str(listing["split"]), "outcome": float(listing["outcome"]) if reveal else None}
+            if listing is not None
+            else {}
+        )
+        return cls.of_rows(store, rows).model_copy(update={"steps": stay.rows["step"].tolist(), "now": now, **known})
+
+    @classmethod
+    def of_rows(cls, store: SepsisStore, rows: pd.DataFrame) -> Self:
+        """With nothing of whose they are, or of what followed."""
+        shown = [name for name in (*store.action_space.columns, *store.columns, "saps2") if name in rows]
         return cls(
-            steps=stay.rows["step"].tolist(),
-            now=now,
-            split=None if listing is None else str(listing["split"]),
+            steps=rows["step"].tolist(),
+            now=len(rows) - 1,
+            split=None,
             values=dict(zip(shown, map(numbers, rows[shown].to_numpy(dtype=float).T), strict=True)),
             measured={name: rows[f"measured_{name}"].tolist() for name in shown if f"measured_{name}" in rows},
-            outcome=listing["outcome"] if listing is not None and reveal else None,
+            outcome=None,
         )

@@ -2,7 +2,9 @@ import { address, link } from "./address.js";
 import { get } from "./api.js";
 import { h, problem, put } from "./dom.js";
 import { encounterView } from "./encounter.js";
+import { evidenceView } from "./evidence.js";
 import { encounterList, stayList } from "./lists.js";
+import { reviewView } from "./review.js";
 import { stayView } from "./stay.js";
 import { uploadView } from "./upload.js";
 
@@ -14,11 +16,12 @@ const pinnedHeight = new ResizeObserver(() =>
 function start(overview) {
   // A view fills main once, and returns the function that follows the address.
   const views = {
-    ...(overview.sepsis && { stays: stayList, stay: stayView }),
+    ...(overview.sepsis && { stays: stayList, stay: stayView, evidence: evidenceView }),
     ...(overview.encounters && { encounters: encounterList, encounter: encounterView }),
-    new: uploadView,
+    ...((overview.sepsis || overview.encounters) && { new: uploadView }),
+    ...(overview.review && { review: reviewView }),
   };
-  const tabs = Object.entries({ stays: "Stays", encounters: "Encounters", new: "New patient" }).filter(([name]) => name in views);
+  const tabs = Object.entries({ stays: "Stays", evidence: "Evidence", encounters: "Encounters", new: "New patient", review: "Review" }).filter(([name]) => name in views);
   let shown, follow;
 
   function route() {

@@ -21,19 +21,27 @@ export function put(element, ...children) {
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
 }
 
+// Parts of a page often share one answer, so Try again reloads them all.
+let attempt = 0;
+
 // A part of a page that loads. It reloads only when its request changes, and drops answers that came too late.
-export function region(element, load, draw) {
+// `fail` may draw a refusal in its own way.
+export function region(element, load, draw, fail = () => undefined) {
   let latest;
   return async function show(request) {
-    const key = JSON.stringify(request);
+    const key = JSON.stringify([request, attempt]);
     if (key === latest) return;
     latest = key;
     element.setAttribute("aria-busy", "true");
     if (!element.hasChildNodes()) put(element, quiet("Loading…"));
     const [{ value, reason }] = await Promise.allSettled([load(request)]);
     if (key !== latest) return;
-    const again = () => ((latest = null), show(request));
-    put(element, reason ? problem(reason, h("button", { onclick: again }, "Try again")) : draw(value, request));
+    function again() {
+      attempt++;
+      show(request);
+      dispatchEvent(new Event("hashchange"));
+    }
+    put(element, reason ? (fail(reason, request) ?? problem(reason, h("button", { onclick: again }, "Try again"))) : draw(value, request));
     element.removeAttribute("aria-busy");
   };
 }
@@ -50,7 +58,8 @@ export function percent(share) {
 
 export function number(value) {
   if (value == null) return "–";
-  return value.toLocaleString("en", Math.abs(value) >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 });
+  const digits = Math.abs(value) >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
+  return (Math.abs(value) < 1e-9 ? 0 : value).toLocaleString("en", digits);
 }
 
 export function bar(share, kind = "") {
@@ -59,7 +68,7 @@ export function bar(share, kind = "") {
 
 export function select(id, label, options, chosen, change) {
   const items = options.map(([value, text]) => h("option", { value, selected: String(value) === String(chosen) }, text));
-  return h("label", { class: "field" }, label, h("select", { id, onchange: (event) => change(event.target.value) }, items));
+  return h("label", { class: "field" }, label, h("select", { id, autocomplete: "off", onchange: (event) => change(event.target.value) }, items));
 }
 
 export function table(id, headers, rows) {

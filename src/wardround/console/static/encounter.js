@@ -1,11 +1,12 @@
 import { change } from "./address.js";
 import { post } from "./api.js";
 import { badge, bar, capital, cautions, h, number, percent, put, quiet, region, select, table } from "./dom.js";
-import { patient } from "./upload.js";
+import { patient, uploadDoubts } from "./upload.js";
 
 const KINDS = { demographic: "Patient", diagnosis: "Diagnoses", medication: "Medications", procedure: "Procedures", lab: "Labs" };
 const LISTS = { medications: "Likely medications", diagnosis: "Diagnoses that may be missing" };
 const MOST_SHOWN = 8;
+const TIED = 0.1;
 
 export function encounterView(main, { encounters: study }, first) {
   const who = patient("encounter", first);
@@ -26,10 +27,10 @@ export function encounterView(main, { encounters: study }, first) {
     (found, { model, off }) => {
       reading = found;
       put(heading, h("div", { class: "row" }, h("h1", {}, `Encounter ${who.encounter}`), badge(found.split), study.is_synthetic && h("span", { class: "badge met" }, "Synthetic")));
-      put(guesses, found.predictions.filter(({ task }) => task in LISTS).map((each) => guessList(study, model, each)), cautions([...found.doubts, ...study.caveats]));
+      put(guesses, found.predictions.filter(({ task }) => task in LISTS).map((each) => guessList(study, model, each)), cautions([...uploadDoubts("encounter", first), ...found.doubts, ...study.caveats]));
       drawCodes();
       const restore = off.length > 0 && h("button", { id: "restore", onclick: () => change({ off: null }) }, `Switch ${off.length} back on`);
-      return h("div", { class: "row" }, found.predictions.filter(({ task }) => task === "mortality").map((each) => risk(study, model, each)), restore);
+      return h("div", { class: "row" }, found.predictions.filter(({ outcome }) => outcome).map((each) => risk(study, model, each, found.codes)), restore);
     },
   );
   const showTies = region(
@@ -45,6 +46,7 @@ export function encounterView(main, { encounters: study }, first) {
   return async (state) => {
     const question = { model: state.model ?? study.models[0], off: state.off?.split(",").map(Number) ?? [] };
     latest = { ...question, code: state.code == null ? null : Number(state.code) };
+    models.querySelector("select").value = question.model;
     drawCodes();
     await showReading(question);
     showTies({ ...latest, isReady: Boolean(reading) });
@@ -55,7 +57,7 @@ function trust(study, model, question) {
   const score = study.scores.find((each) => each.model === model && each.question === question);
   if (score?.low == null) return "Its accuracy could not be measured.";
   const share = `${percent(score.value)} (${percent(score.low)} to ${percent(score.high)})`;
-  return score.metric === "auroc" ? `Ranks a death above a survivor ${share} of the time.` : `For held-out patients, ${share} of its first guesses were right.`;
+  return score.metric === "auroc" ? `Ranks someone with the outcome above someone without it ${share} of the time.` : `For held-out patients, ${share} of its first guesses were right.`;
 }
 
 function moved({ probability, with_every_code: before }) {
@@ -63,9 +65,12 @@ function moved({ probability, with_every_code: before }) {
   return Math.abs(points) >= 0.05 && h("mark", {}, `${points > 0 ? "▲" : "▼"} ${Math.abs(points).toFixed(1)} points`);
 }
 
-function risk(study, model, { question, guesses: [guess] }) {
-  const title = question.endsWith("whole stay") ? "Risk of death, in hindsight of the whole stay" : `Risk of death, as seen ${question.replace("mortality ", "")}`;
-  return h("div", { class: "risk" }, h("small", {}, title), h("strong", {}, `${(100 * guess.probability).toFixed(1)}%`), " ", moved(guess), h("small", {}, trust(study, model, question)));
+function risk(study, model, { question, outcome, is_over: isOver, leaks, guesses: [guess] }, codes) {
+  const when = question.endsWith("whole stay") ? "in hindsight of the whole stay" : `as seen ${question.slice(question.lastIndexOf(" at ") + 1)}`;
+  const title = h("small", {}, `Risk of ${outcome}, ${when}`);
+  if (isOver) return h("div", { class: "risk" }, title, h("p", {}, "None: the encounter was already over."));
+  const telling = leaks.length > 0 && cautions([`These codes may give the outcome away: ${leaks.map((place) => codes[place].description).join("; ")}.`]);
+  return h("div", { class: "risk" }, title, h("strong", {}, `${(100 * guess.probability).toFixed(1)}%`), " ", moved(guess), h("small", {}, trust(study, model, question)), telling);
 }
 
 function guessList(study, model, { question, task, guesses }) {
@@ -75,7 +80,7 @@ function guessList(study, model, { question, task, guesses }) {
 
 function codeList(codes, off, chosen) {
   if (!codes.length) return quiet("This encounter has no codes.");
-  function item({ description, code, lowest, highest, unit }, place) {
+  function item({ description, code, lowest, highest, unit, is_known: isKnown }, place) {
     const isOff = off.includes(place);
     const toggle = () => change({ off: (isOff ? off.filter((each) => each !== place) : [...off, place]).join(",") });
     const values = lowest != null && `${[...new Set([lowest, highest].map(number))].join(" to ")} ${unit}`;
@@ -84,7 +89,7 @@ function codeList(codes, off, chosen) {
       { class: isOff && "off" },
       h("input", { id: `on-${place}`, type: "checkbox", checked: !isOff, "aria-label": `Use ${description}`, onchange: toggle }),
       h("button", { id: `code-${place}`, class: "plain", title: code, "aria-pressed": String(place === chosen), onclick: () => change({ code: place }) }, description),
-      h("small", {}, values),
+      h("small", {}, values, !isKnown && h("span", { class: "badge met" }, "unknown to the model")),
     );
   }
   return [
@@ -104,12 +109,13 @@ function tiesOf(codes, chosen, { attention, links }) {
   function linked(id, title, own, other) {
     const found = links.filter((link) => link[own] === chosen).slice(0, MOST_SHOWN);
     const cells = found.map((link) => [name(link[other]), link.method === "even shares" ? "too rare to say" : [bar(link.weight), percent(link.weight)]]);
-    return found.length > 0 && [h("h3", {}, title), table(id, null, cells)];
+    const isTied = own === "target" && found.length > 1 && found[0].weight - found[1].weight < TIED;
+    return found.length > 0 && [h("h3", {}, isTied ? "No one reason stands out" : title), table(id, null, cells)];
   }
   return [
     h("h2", {}, capital(name(chosen))),
     linked("reasons", "Likely given for", "target", "source"),
-    linked("consequences", "Likely the reason for", "source", "target"),
+    linked("consequences", "Its share of the reason for", "source", "target"),
     quiet(links.length ? "Links are guessed from which codes occur together. No recorded reason was read." : "It has no links."),
     h("h3", {}, "What it attends to"),
     top.length ? table("attention", ["", ...top[0].by_block.map((_, block) => `Block ${block + 1}`)], rows) : quiet("The model does not read this code."),

@@ -2,8 +2,8 @@ import { change } from "./address.js";
 import { post } from "./api.js";
 import { badge, capital, cautions, h, number, put, quiet, region, select } from "./dom.js";
 import { answer, goalControls, grid, opinions, overruling } from "./steer.js";
-import { clock, timeline } from "./timeline.js";
-import { patient } from "./upload.js";
+import { clock, person, timeline } from "./timeline.js";
+import { patient, uploadDoubts } from "./upload.js";
 import { rolloutInWords, planControls, planOf } from "./whatif.js";
 import { reasons } from "./why.js";
 
@@ -38,9 +38,20 @@ export function stayView(main, { sepsis }, first) {
   const steer = goalControls(sepsis);
   const pick = stepPicker(sepsis, picker, first);
 
+  const policyOf = (name) => sepsis.policies.find((each) => each.name === name);
+
+  // The step's control stays, even where the address has a step that the stay has not.
+  async function chartAt(moment) {
+    try {
+      return await ask("chart", moment);
+    } catch (error) {
+      if (moment.step != null) pick(await ask("chart", { ...moment, step: null }), moment.reveal, "Choose a step");
+      throw error;
+    }
+  }
   const showChart = region(
     chart,
-    ({ moment, whatIf }) => Promise.all([ask("chart", moment), whatIf ? ask("what-if", whatIf).catch(() => null) : null]),
+    ({ moment, whatIf }) => Promise.all([chartAt(moment), whatIf ? ask("what-if", whatIf).catch(() => null) : null]),
     ([record, predicted], { moment }) => {
       put(heading, title(sepsis, who.stay, record));
       pick(record, moment.reveal);
@@ -48,13 +59,13 @@ export function stayView(main, { sepsis }, first) {
     },
   );
   const showAdvice = region(advice, recommendation, (found, question) => {
-    steer.show(goals, found);
-    put(warnings, overruling(sepsis, found, Object.keys(question.goals).length > 0), cautions(found.doubts));
-    return answer(sepsis, found);
-  });
+    steer.show(goals, found, policyOf(question.policy));
+    put(warnings, overruling(sepsis, found, Object.keys(question.goals).length > 0), cautions([...new Set([...uploadDoubts("stay", first), ...found.doubts])]));
+    return answer(sepsis, found, policyOf(question.policy));
+  }, () => void put(warnings));
   const optional = (question) => recommendation(question).catch(() => null);
-  const showDoses = region(doses, optional, (found) => found && grid(sepsis, found));
-  const showOthers = region(others, optional, (found, question) => found && opinions(sepsis, found, question.policy));
+  const showDoses = region(doses, optional, (found, question) => found && grid(sepsis, found, policyOf(question.policy)));
+  const showOthers = region(others, optional, (found, question) => found && opinions(sepsis, found, question));
   const showRollout = region(rollout, (question) => ask("what-if", question), (found) => rolloutInWords(sepsis, found));
   const showWhy = region(
     why,
@@ -63,14 +74,14 @@ export function stayView(main, { sepsis }, first) {
   );
 
   return (state) => {
-    const policy = sepsis.policies.find((each) => each.name === state.policy) ?? sepsis.policies[0];
     const tab = Object.hasOwn(TABS, state.tab) ? state.tab : "steer";
+    const policy = policyOf(tab === "whatif" && state.plan) ?? policyOf(state.policy) ?? sepsis.policies[0];
     const step = state.step == null ? null : Number(state.step);
     const set = sepsis.organs.filter(({ name }) => policy.takes_goals && `goal.${name}` in state);
     const question = { step, policy: policy.name, goals: Object.fromEntries(set.map(({ name }) => [name, Number(state[`goal.${name}`])])) };
     const whatIf = tab === "whatif" && planOf(state, question);
 
-    put(verdict, verdictLine(sepsis, policy, set.length > 0));
+    put(verdict, verdictLine(sepsis, policy, set.length > 0, Boolean(whatIf?.actions)));
     put(tabs, Object.entries(TABS).map(([name, text]) => h("button", { id: `tab-${name}`, "aria-pressed": String(name === tab), onclick: () => change({ tab: name }) }, text)));
     for (const [name, panel] of Object.entries(panels)) panel.hidden = name !== tab;
     // Above the sliders, a new warning would push them from under the finger.
@@ -81,21 +92,19 @@ export function stayView(main, { sepsis }, first) {
     if (tab === "steer") [showDoses, showOthers].forEach((show) => show(question));
     if (tab === "why") showWhy({ question, explains: policy.explains });
     if (whatIf) {
-      put(plan, planControls(sepsis, state));
+      put(plan, planControls(sepsis, state, policy, question.goals));
       showRollout(whatIf);
     }
   };
 }
 
 function title(sepsis, id, { values, split, outcome }) {
-  const [age, female] = [values.age?.[0], values.female?.[0]];
-  const facts = [age != null && `${number(Math.floor(age))} years`, female != null && (female ? "female" : "male")].filter(Boolean);
   const ending = sepsis.is_survival ? (outcome ? "Died" : "Survived") : `Return ${number(outcome)}`;
   return h(
     "div",
     { class: "row" },
     h("h1", {}, `Stay ${id}`),
-    h("span", {}, facts.join(", ")),
+    h("span", {}, person({ values })),
     badge(split),
     sepsis.is_synthetic && h("span", { class: "badge met" }, "Synthetic"),
     outcome != null && h("strong", { id: "outcome" }, ending),
@@ -116,23 +125,24 @@ function stepPicker(sepsis, element, first) {
   const label = h("strong", { id: "now" });
   const reveal = h("input", { id: "reveal", type: "checkbox", checked: Boolean(first.reveal), onchange: () => change({ reveal: reveal.checked ? 1 : null }) });
   const controls = [move("back", "‹", "Earlier step", -1), slider, move("forward", "›", "Later step", 1), label];
-  return (record, isRevealed) => {
+  return (record, isRevealed, instead) => {
     if (!steps.length) put(element, h("div", { class: "row" }, controls, h("label", {}, reveal, " Show what came after")));
     steps = record.steps;
-    const words = capital(clock(sepsis, record, record.now));
+    const words = instead ?? capital(clock(sepsis, record, record.now));
     Object.assign(slider, { max: steps.length - 1, value: record.now, ariaValueText: words });
     label.textContent = words;
     reveal.checked = isRevealed;
   };
 }
 
-function verdictLine(sepsis, policy, isSteered) {
+function verdictLine(sepsis, policy, isSteered, isOwnDose) {
+  if (isOwnDose) return h("div", { class: "verdict" }, h("p", {}, h("strong", {}, "No verdict applies to a dose that you pick."), " ", sepsis.caveats.join(" ")));
   const options = sepsis.policies.map(({ name, label }) => [name, label]);
   const headline = policy.verdict in VERDICTS ? `The study found this policy ${VERDICTS[policy.verdict]}.` : "The study cannot tell if this policy helps or harms.";
   return h(
     "div",
     { class: `verdict ${policy.verdict.replace(" ", "-")}` },
-    select("policy", "Policy", options, policy.name, (name) => change({ policy: name })),
+    select("policy", "Policy", options, policy.name, (name) => change({ policy: name, plan: null })),
     h("p", {}, h("strong", {}, headline), " ", policy.why, isSteered && " It was judged with its own goals, not yours.", " ", h("strong", {}, sepsis.distrust), " ", sepsis.caveats.join(" ")),
   );
 }

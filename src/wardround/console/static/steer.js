@@ -13,36 +13,38 @@ function parts({ treatments, actions }, action) {
 
 export const doseInWords = (sepsis, action) => parts(sepsis, action).map(([label, dose]) => `${shortName(label).toLowerCase()} ${dose}`).join(", ");
 
-export function answer(sepsis, advice) {
+const NO_CHANCE = "A preference is not the chance that a dose works.";
+
+export function answer(sepsis, advice, policy) {
   const part = (label, text) => h("div", {}, h("small", {}, label), h("strong", {}, text));
   const taken = advice.clinician == null ? "No dose is recorded yet." : `The clinician gave ${advice.clinician === advice.action ? "the same" : doseInWords(sepsis, advice.clinician)}.`;
   return [
     h("h2", {}, sepsis.step_hours ? `Suggested for the next ${sepsis.step_hours} hours` : "Suggested next"),
-    h("div", { class: "dose" }, parts(sepsis, advice.action).map((each) => part(...each)), part("Preference", percent(advice.probabilities[advice.action]))),
-    h("p", {}, taken),
+    h("div", { class: "dose" }, parts(sepsis, advice.action).map((each) => part(...each)), !policy.is_greedy && part("Preference", percent(advice.probabilities[advice.action]))),
+    h("p", {}, taken, " ", policy.is_greedy ? "This policy always picks one dose, and does not say how sure it is." : NO_CHANCE),
   ];
 }
 
 export function overruling(sepsis, { overruled }, isSteered) {
   if (!overruled) return null;
-  const headline = isSteered ? "The critic overruled your goal." : "The critic overruled MeDT.";
+  const headline = isSteered ? "The critic overruled your goal." : "The critic overruled its transformer.";
   const reason = overruled.is_rare ? "Clinicians give that too seldom to such a patient to judge it." : "The critic favours the suggested one, from what followed in the records.";
-  return h("p", { class: "warning", id: "overruled" }, h("strong", {}, headline), ` ${isSteered ? "For that goal, MeDT" : "MeDT"} alone would give ${doseInWords(sepsis, overruled.action)}. ${reason}`);
+  return h("p", { class: "warning", id: "overruled" }, h("strong", {}, headline), ` Without the critic, the guided policy's own transformer would give ${doseInWords(sepsis, overruled.action)}${isSteered ? " for that goal" : ""}. ${reason}`);
 }
 
-export function grid(sepsis, { probabilities, action, clinician }) {
+export function grid(sepsis, { probabilities, action, clinician }, policy) {
   const most = Math.max(...probabilities);
   function cell(each) {
-    const depth = probabilities[each] / most;
+    const depth = policy.is_greedy ? Number(each === action) : probabilities[each] / most;
     const style = { background: `rgb(31 78 121 / ${depth > 0.6 ? 0.4 + 0.6 * depth : 0.04 + 0.6 * depth})`, color: depth > 0.6 ? "white" : "inherit" };
     const mark = each === clinician && h("span", { class: "mark", role: "img", "aria-label": "the clinician's choice" }, "C");
-    return h("td", { style, class: each === action && "best", "data-action": each }, percent(probabilities[each]), mark);
+    return h("td", { style, class: each === action && "best", "data-action": each }, policy.is_greedy ? each === action && "✓" : percent(probabilities[each]), mark);
   }
   const side = (scope, words) => h("th", { scope }, brief(words));
-  const legend = quiet("The policy's preference for each dose. ", h("span", { class: "mark" }, "C"), " is the clinician's.");
+  const legend = quiet(policy.is_greedy ? "✓ is the policy's dose. " : "The policy's preference for each dose. ", h("span", { class: "mark" }, "C"), " is the clinician's.");
   if (sepsis.treatments.length !== 2) {
     const likeliest = [...probabilities.keys()].sort((a, b) => probabilities[b] - probabilities[a]);
-    const shown = likeliest.filter((each, place) => place < MOST_ACTIONS || each === clinician);
+    const shown = likeliest.filter((each, place) => place < (policy.is_greedy ? 1 : MOST_ACTIONS) || each === clinician);
     return [h("table", { id: "grid" }, shown.map((each) => h("tr", {}, side("row", capital(doseInWords(sepsis, each))), cell(each)))), legend];
   }
   const [down, across] = sepsis.treatments;
@@ -58,21 +60,29 @@ export function grid(sepsis, { probabilities, action, clinician }) {
   ];
 }
 
-export function opinions(sepsis, advice, chosen) {
+export function opinions(sepsis, advice, { policy: chosen, goals }) {
   const heads = sepsis.treatments.map(({ label, unit }) => unit || label);
-  const rows = advice.opinions.map(({ policy, action, probability }) => {
-    const { label, verdict } = sepsis.policies.find(({ name }) => name === policy);
+  const isSteered = Object.keys(goals).length > 0;
+  const rows = advice.opinions.map(({ policy, action, probability, doubts }) => {
+    const { label, verdict, is_greedy: isGreedy } = sepsis.policies.find(({ name }) => name === policy);
     const dose = parts(sepsis, action).map(([, words]) => brief(words));
-    return [policy === chosen ? h("strong", {}, label) : label, ...dose, percent(probability), verdict];
+    const name = [policy === chosen ? h("strong", {}, label) : label, isSteered && policy !== chosen && h("small", {}, "ignores your goal")];
+    const doubt = doubts.length > 0 && h("mark", { title: doubts.join(" ") }, "unusual");
+    return [name, ...dose, [isGreedy ? "–" : percent(probability), " ", doubt], verdict];
   });
-  return [h("h3", {}, "Every policy"), table("opinions", ["Policy", ...(heads.length ? heads : ["Action"]), "Preference", "Verdict"], rows)];
+  return [
+    h("h3", {}, "Every policy"),
+    table("opinions", ["Policy", ...(heads.length ? heads : ["Action"]), "Preference", "Verdict"], rows),
+    quiet("A dash: it always picks one dose. Unusual: clinicians seldom give that to such a patient, or it leaves a MAP under 60 with no vasopressor."),
+  ];
 }
 
 // Built once, so that a slider can be dragged while the dose follows.
 export function goalControls(sepsis) {
   let own = {};
   const controls = sepsis.organs.map((organ) => {
-    const set = () => change({ [`goal.${organ.name}`]: organ.levels[slider.value] });
+    // Where a policy can go without a goal, the stop before the first is "any".
+    const set = () => change({ [`goal.${organ.name}`]: organ.levels[slider.value] ?? null });
     const slider = h("input", { id: `goal-${organ.name}`, type: "range", min: 0, max: organ.levels.length - 1, disabled: organ.levels.length < 2, oninput: set });
     const reading = h("output");
     return { organ, slider, reading, row: h("label", { class: "goal", title: organ.rests_on }, capital(organ.name), slider, reading) };
@@ -92,13 +102,14 @@ export function goalControls(sepsis) {
       own = goals;
       reset.disabled = !Object.keys(goals).length;
     },
-    show(element, { scores, goals }) {
+    show(element, { scores, goals }, policy) {
       if (!Object.keys(goals).length) return put(element, quiet("This policy takes no goals. Only MeDT and the guided policy can be steered."));
       if (!element.contains(panel)) put(element, panel);
       for (const { organ, slider, reading } of controls) {
         const [score, goal] = [scores[organ.name], goals[organ.name]];
         const aim = goal == null ? "any" : number(goal);
-        slider.value = Math.max(0, organ.levels.findLastIndex((level) => level <= (goal ?? score)));
+        slider.min = goal == null || policy.goal_rule === "none" ? -1 : 0;
+        slider.value = goal == null ? -1 : Math.max(0, organ.levels.findLastIndex((level) => level <= goal));
         slider.ariaValueText = `${aim}, from ${number(score)} now`;
         put(reading, `${number(score)} → `, h(organ.name in own ? "mark" : "span", {}, aim));
       }

@@ -11,6 +11,11 @@ const elapsed = (sepsis, { steps }, place) => {
 };
 export const clock = (sepsis, record, place) => `${sepsis.step_hours ? "hour" : "step"} ${number(elapsed(sepsis, record, place))}`;
 
+export function person({ values }) {
+  const [age, female] = [values.age?.[0], values.female?.[0]];
+  return [age != null && `${number(Math.floor(age))} years`, female != null && (female ? "female" : "male")].filter(Boolean).join(", ");
+}
+
 // `folded` remembers which groups the reader has opened or closed.
 export function timeline(sepsis, record, rollout, folded) {
   const span = Math.max(MOST_TICKS, Object.values(record.values)[0].length, rollout ? record.now + rollout.actions.length + 1 : 0);
@@ -48,14 +53,14 @@ function legend(rollout) {
   );
 }
 
-function row({ name, label, unit, normal }, value, frame, stretched, fixed) {
+function row({ name, label, unit, normal, is_flag: isFlag }, value, frame, stretched, fixed) {
   const flag = value != null && normal && (value < normal[0] ? "low" : value > normal[1] && "high");
   const range = normal && ` · normal ${[...new Set(normal.map(number))].join("–")}`;
   const cursor = svg("line", { class: "cursor", x1: frame.x(frame.now), x2: frame.x(frame.now), y1: 0, y2: 100 });
   return h(
     "div",
     { class: "strip", "data-variable": name },
-    h("div", { class: "name" }, h("span", {}, label, h("small", {}, unit, unit ? range : range?.slice(3))), h("strong", { class: flag && "abnormal" }, number(value), flag && h("small", {}, flag))),
+    h("div", { class: "name" }, h("span", {}, label, h("small", {}, unit, unit ? range : range?.slice(3))), h("strong", { class: flag && "abnormal" }, (isFlag && ["no", "yes"][value]) || number(value), flag && h("small", {}, flag))),
     svg("svg", { role: "img", "aria-label": `${label} over time` }, svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" }, stretched, cursor), fixed),
   );
 }

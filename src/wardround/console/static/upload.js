@@ -1,58 +1,86 @@
 import { link } from "./address.js";
 import { sendFile } from "./api.js";
-import { cautions, h, number, put, quiet, region } from "./dom.js";
+import { cautions, h, number, problem, put, quiet, region, select } from "./dom.js";
+import { CODE_COLUMNS, csv, encounterForm, stayColumns, stayForm } from "./forms.js";
 
 // Uploaded rows live only here, in this tab's memory.
-const uploads = { stay: {}, encounter: {} };
+const uploads = { stay: { tables: {} }, encounter: { tables: {} } };
+const NEEDED = ["stay_id", "step", "encounter_id", "kind", "code"];
 
 // What names a patient in a question to the API.
 export function patient(view, state) {
   if (!state.new) return { [view]: state.id ?? "" };
-  if (!Object.hasOwn(uploads[view], state.id)) throw new Error("Uploads are not kept. Choose the file again, under New patient.");
-  return { [view]: state.id, table: uploads[view][state.id] };
+  const { tables, stay_hours: ends } = uploads[view];
+  if (!Object.hasOwn(tables, state.id)) throw new Error("Uploads are not kept. Choose the file again, under New patient.");
+  return { [view]: state.id, table: tables[state.id], stay_hours: ends?.[state.id] };
 }
 
+// What was said of the file bears on every answer about it.
+export const uploadDoubts = (view, state) => (state.new ? uploads[view].doubts : []);
+
 export function uploadView(main, { sepsis, encounters, upload_limits: limits }) {
-  const codeColumns = ["encounter_id", "kind", "code", "system", "value", "unit", "hours"];
-  const stayWords = "One row for each step. Leave a value empty where it is unknown, and the last row's doses too.";
+  const length = sepsis?.step_hours ? `${sepsis.step_hours}-hour step` : "step";
+  const stayWords = `One row for each ${length}, with the dose that followed it. Leave a value empty where it is unknown, and the last row's doses too.`;
   const codeWords = "One row for each diagnosis, medication, procedure or lab result, in the study's own codes.";
   put(
     main,
     h("h1", {}, "New patient"),
     quiet(
-      `CSV, xlsx or Parquet, of up to ${limits.bytes / 1e6} MB, ${number(limits.rows)} rows and ${limits.patients} patients. `,
-      "The server keeps nothing, and this tab forgets the file when it is closed or reloaded.",
+      `Type one in, or choose a CSV, xlsx or Parquet file of up to ${limits.bytes / 1e6} MB, ${number(limits.rows)} rows and ${limits.patients} patients. `,
+      "The server keeps nothing, and this tab forgets the patient when it is closed or reloaded.",
     ),
     h(
       "div",
       { class: "halves" },
-      sepsis && form("stay", "sepsis/upload", "A sepsis stay", stayWords, sepsis.upload_columns, limits),
-      encounters && form("encounter", "encounters/upload", "An encounter's codes", codeWords, codeColumns, limits),
+      sepsis && card("stay", "sepsis/upload", "A sepsis stay", stayWords, stayColumns(sepsis), limits, (send) => stayForm(sepsis, send)),
+      encounters && card("encounter", "encounters/upload", "An encounter's codes", codeWords, CODE_COLUMNS, limits, encounterForm),
     ),
   );
   return () => {};
 }
 
-function form(view, path, title, words, columns, limits) {
+function card(view, path, title, words, columns, limits, form) {
   const results = h("div", { id: `${view}-uploads`, "aria-live": "polite" });
   const links = () =>
-    h("ul", {}, Object.keys(uploads[view]).map((id) => h("li", {}, h("a", { href: link(view, { id, new: 1 }) }, `Open ${view} ${id}`))));
+    h("ul", {}, Object.keys(uploads[view].tables).map((id) => h("li", {}, h("a", { href: link(view, { id, new: 1 }) }, `Open ${view} ${id}`))));
   let file, choices = 0;
 
   async function load() {
-    if (file.size > limits.bytes) throw new Error(`${file.name} is over the limit of ${limits.bytes / 1e6} MB.`);
+    if (!file.content) throw new Error(`${file.name} is over the limit of ${limits.bytes / 1e6} MB.`);
     return sendFile(path, file);
   }
-  const show = region(results, load, (answer) => ((uploads[view] = answer.tables), [cautions(answer.doubts), links()]));
-  const choose = (event) => (file = event.target.files[0]) && show(++choices);
-  const header = columns.map((name) => `"${name.replaceAll('"', '""').replace(/^[=+@-]/, "'$&")}"`).join(",");
-  if (Object.keys(uploads[view]).length) put(results, links());
+  const match = (error) => (error.missing?.length ? matching(error, columns, (more) => send({ ...file, columns: { ...file.columns, ...more } })) : undefined);
+  const show = region(results, load, (answer) => ((uploads[view] = answer), [cautions(answer.doubts), links()]), match);
+  async function send(given) {
+    file = { columns: {}, ...given };
+    await show(++choices);
+    results.scrollIntoView({ block: "nearest" });
+  }
+  // The content is read at once and the input emptied, so that a corrected file of the same name is a new choice.
+  async function choose({ target }) {
+    const [chosen] = target.files;
+    if (chosen) send({ name: chosen.name, content: chosen.size <= limits.bytes && (await chosen.arrayBuffer()) });
+    target.value = "";
+  }
+  const template = csv([columns.map(({ name }) => name), columns.map(({ hint }) => `[${hint}]`)]);
+  if (Object.keys(uploads[view].tables).length) put(results, links());
   return h(
     "section",
     { class: "card" },
     h("h2", {}, title),
-    h("p", {}, words, " ", h("a", { href: `data:text/csv,${encodeURIComponent(header + "\n")}`, download: `${view}.csv` }, "Empty table")),
+    h("p", {}, words, " ", h("a", { href: `data:text/csv,${encodeURIComponent(`\ufeff${template}`)}`, download: `${view}.csv` }, "Template, with units")),
     h("label", { class: "field" }, "File", h("input", { id: `${view}-file`, type: "file", accept: ".csv,.tsv,.txt,.xlsx,.parquet", onchange: choose })),
+    h("details", {}, h("summary", { id: `${view}-form` }, "Or type it in"), form((rows) => send({ name: "The form.csv", content: csv(rows) }))),
     results,
   );
+}
+
+function matching(error, columns, send) {
+  const lists = error.missing.map((name) => {
+    const hint = columns.find((each) => each.name === name)?.hint ?? name;
+    const theirs = error.present.map((each) => [each, each]);
+    return select(`match-${name}`, hint, NEEDED.includes(name) ? theirs : [["", "Not in the file: unknown"], ...theirs], "", () => {});
+  });
+  const chosen = () => Object.fromEntries(lists.map((each, at) => [error.missing[at], each.querySelector("select").value]));
+  return [problem(error), quiet("Or say which of your columns each one is."), h("div", { class: "row" }, lists), h("p", {}, h("button", { id: "match", onclick: () => send(chosen()) }, "Use these columns"))];
 }

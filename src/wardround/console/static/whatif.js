@@ -5,23 +5,27 @@ import { doseInWords, shortName } from "./steer.js";
 const KEY_VARIABLES = ["mean_bp", "heart_rate", "lactate", "output_4h", "creatinine", "saps2"];
 
 export function planOf(state, question) {
-  if (state.plan === "mine") return { step: question.step, actions: [Number(state.action ?? 0)] };
-  return state.plan && state.plan !== question.policy ? { step: question.step, policy: state.plan } : question;
+  return state.plan === "mine" ? { step: question.step, actions: [Number(state.action ?? 0)] } : question;
 }
 
-export function planControls(sepsis, state) {
-  const plans = [["", "The suggestion, step by step"], ["mine", "A dose that I pick, kept up"], ...sepsis.policies.map(({ name, label }) => [name, label])];
-  const action = Number(state.action ?? 0);
-  const set = (value) => change({ action: value });
+// A list for each treatment, which together choose one action.
+function dosePickers({ treatments, actions }, action, set) {
   function picker({ name, label, levels }, at) {
-    const others = (each) => each.levels.every((level, place) => place === at || level === sepsis.actions[action]?.levels[place]);
-    return select(`dose-${name}`, shortName(label), sepsis.actions.filter(others).map((each) => [each.action, levels[each.levels[at]]]), action, set);
+    const others = (each) => each.levels.every((level, place) => place === at || level === actions[action]?.levels[place]);
+    return select(`dose-${name}`, shortName(label), actions.filter(others).map((each) => [each.action, levels[each.levels[at]]]), action, set);
   }
-  const pickers = () =>
-    sepsis.treatments.length
-      ? sepsis.treatments.map(picker)
-      : select("action", "Action", sepsis.actions.map((each) => [each.action, each.action]), action, set);
-  return h("div", { class: "row" }, select("follow", "Give", plans, state.plan, (plan) => change({ plan })), state.plan === "mine" && pickers());
+  return treatments.length ? treatments.map(picker) : select("action", "Action", actions.map((each) => [each.action, each.action]), action, set);
+}
+
+export function planControls(sepsis, state, policy, goals) {
+  const isMine = state.plan === "mine";
+  const plans = [...sepsis.policies.map(({ name, label }) => [name, `${label}, step by step`]), ["mine", "A dose that I pick, kept up"]];
+  const follow = (plan) => change(plan === "mine" ? { plan } : { plan: null, policy: plan });
+  const pickers = isMine && dosePickers(sepsis, Number(state.action ?? 0), (action) => change({ action }));
+  const own = Object.entries(goals).map(([organ, goal]) => `${organ} ${number(goal)}`).join(", ");
+  const rule = policy.goal_rule === "none" ? "no goal" : `the policy's own rule, "${policy.goal_rule}"`;
+  const inForce = own ? `Your goals hold at every step: ${own}. Other organs: ${rule}.` : `You have set no goal. Every organ: ${rule}.`;
+  return [h("div", { class: "row" }, select("follow", "Give", plans, isMine ? "mine" : policy.name, follow), pickers), !isMine && policy.takes_goals && h("p", { id: "in-force" }, inForce)];
 }
 
 export function rolloutInWords(sepsis, rollout) {
@@ -39,7 +43,8 @@ export function rolloutInWords(sepsis, rollout) {
     }),
   ]);
   return [
-    h("p", { class: "caution" }, h("strong", {}, "This shows what followed such doses in the records, which need not be their effect."), " It knows neither death nor discharge."),
+    h("p", { class: "caution" }, h("strong", {}, "This is a model's prediction."), " It learnt which states went with which doses, which need not be their effect. It knows neither death nor discharge."),
+    !sepsis.predictor_beats_no_change && cautions(['On held-out patients, this predictor was worse than guessing "no change". Do not rely on it.']),
     h("p", {}, `First dose: ${doseInWords(sepsis, rollout.actions[0])}.`),
     cautions(rollout.doubts),
     table("predicted", ["", "Now", ...horizons.map(after)], rows),

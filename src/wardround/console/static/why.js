@@ -13,12 +13,12 @@ function shares(id, pairs) {
   return table(id, null, pairs.map(([name, share]) => [name, [bar(share / most), percent(share)]]));
 }
 
-export function reasons(sepsis, { relevance, variables }) {
+export function reasons(sepsis, { relevance, variables, has_critic: hasCritic, is_overruled: isOverruled }) {
   const top = variables.slice(0, MOST_VARIABLES);
-  const rows = top.map(({ label, reading, typical, shift, effect }) => [
+  const rows = top.map(({ label, reading, typical_reading: typical, shift, effect }) => [
     label,
     reading,
-    number(typical),
+    typical,
     [bar(shift / (top[0].shift || 1), effect < 0 ? "against" : ""), percent(shift)],
     effect < 0 ? "against" : "for",
   ]);
@@ -31,13 +31,17 @@ export function reasons(sepsis, { relevance, variables }) {
   );
   const goals = relevance.filter(({ input }) => !["state", "dose"].includes(input));
   const goalName = ({ input }) => (input === "outcome" ? (sepsis.is_survival ? "Survival" : "Return") : capital(input.replace("goal_", "")));
+  const lookBack = [
+    h("h3", {}, hasCritic ? "Where its transformer looked back to" : "Where it looked back to"),
+    quiet(`Percent of the relevance, by ${sepsis.step_hours ? "hours" : "steps"} before now. The present is always read.`, hasCritic && " The critic reads the last step alone, and has no share here."),
+    h("div", { id: "when", class: "columns" }, columns),
+  ];
   return [
     h("h3", {}, "What mattered most"),
-    quiet("How much of the preference would move if the value had been typical throughout, and whether it speaks for this dose."),
+    quiet("How much of the preference would move if the value had been typical throughout, and whether it speaks for this dose. Variables that say the same thing can hide one another."),
+    hasCritic && quiet("This policy is nearly always sure, so changes are measured on its tempered probabilities."),
     table("variables", ["", "Now", "Typical", "Probability moved", ""], rows),
-    h("h3", {}, "Where it looked back to"),
-    quiet(`Percent of the relevance, by ${sepsis.step_hours ? "hours" : "steps"} before now. The present is always read.`),
-    h("div", { id: "when", class: "columns" }, columns),
+    isOverruled ? h("p", { class: "caution" }, "The critic chose this dose, and reads the last step alone. So earlier steps are no reason for it.") : lookBack,
     goals.length > 0 && [h("h3", {}, "Which goals counted"), shares("goal-relevance", totals(goals, goalName).sort(([, a], [, b]) => b - a))],
   ];
 }

@@ -19,7 +19,7 @@ from wardround.encounters.vocabulary import Vocabulary
 Counting = Literal["counts", "em", "tempered"]
 """Co-occurrence; textbook EM; and EM that distrusts small counts and lets a source be more or less active."""
 
-_ROUNDS, _MOST_PAIRS, _PAIRS_AT_ONCE = 15, 20_000_000, 200_000
+_ROUNDS, _MOST_PAIRS, _PAIRS_AT_ONCE = 15, 8_000_000, 200_000
 _PLAIN_PRIOR, _TRUSTED_AT = 0.1, 3
 
 
@@ -56,7 +56,9 @@ class LinkCounts:
                     others, source = (fitted.children[place] - share * (method == "tempered")).clip(0), sources[place]
                     rates = fitted._rates(others, source, targets[place], method)
                     share[:] = pairs.shares(
-                        rates * fitted._activity(pairs, source, share) if method == "tempered" else rates
+                        rates * _activity(pairs, share, fitted._usual_children(source))
+                        if method == "tempered"
+                        else rates
                     )
                 elif method != "counts":
                     share[:] = pairs.shares(share)
@@ -73,10 +75,7 @@ class LinkCounts:
         source, target = token[pairs.source], token[pairs.target]
         found = np.searchsorted(self.keys, key := source * len(self.held) + target)
         rates = self._rates(np.where(self.keys[found] == key, self.children[found], 0.0), source, target, method)
-        shares = pairs.shares(rates)
-        for _ in range(3 if method == "tempered" else 0):
-            shares = pairs.shares(rates * self._activity(pairs, source, shares))
-        return shares
+        return in_context(pairs, rates, self._usual_children(source)) if method == "tempered" else pairs.shares(rates)
 
     def rates(self, sources: Indices, targets: Indices) -> Floats:
         """[sources, targets]: how often each calls for each, by tempered EM."""
@@ -106,10 +105,21 @@ class LinkCounts:
         trusted = children**2 / (children + _TRUSTED_AT) if method == "tempered" else 0
         return np.asarray((trusted + (children - trusted + prior) * by_chance / (by_chance + prior)) / held)
 
-    def _activity(self, pairs: Pairs, source: Indices, shares: Floats) -> Floats:
-        """A source that explains more of an encounter's other targets than it usually does is likelier here too."""
-        others = np.bincount(pairs.source, shares)[pairs.source] - shares
-        return np.asarray((1 + others) / (1 + self._totals[0] / (self.held + 1))[source])
+    def _usual_children(self, source: Indices) -> Floats:
+        return np.asarray((self._totals[0] / (self.held + 1))[source])
+
+
+def _activity(pairs: Pairs, shares: Floats, usual: Floats) -> Floats:
+    """A source that explains more of an encounter's other targets than is `usual` for it is likelier here too."""
+    return np.asarray((1 + np.bincount(pairs.source, shares)[pairs.source] - shares) / (1 + usual))
+
+
+def in_context(pairs: Pairs, rates: Floats, usual: Floats) -> Floats:
+    """Each source's share of its target, given the encounter's other targets."""
+    shares = pairs.shares(rates)
+    for _ in range(3):
+        shares = pairs.shares(rates * _activity(pairs, shares, usual))
+    return shares
 
 
 def fit_links(bags: Bags, vocabulary: Vocabulary, layers: Iterable[str]) -> dict[str, Tensor]:

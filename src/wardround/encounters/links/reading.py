@@ -7,6 +7,7 @@ from torch.nn import functional
 
 from wardround.arrays import Floats, Indices
 from wardround.encounters.bags import Bags
+from wardround.encounters.links.em import in_context
 from wardround.encounters.links.pairs import Pairs
 from wardround.encounters.models.neural import Neural
 from wardround.encounters.networks.batch import Batch
@@ -20,14 +21,17 @@ def attention_between(model: Neural, bags: Bags, pairs: Pairs) -> Floats:
 
 
 def attribution(model: Neural, bags: Bags, pairs: Pairs) -> Floats:
-    """How strongly a diagnosis's own node calls for a medication. NaN for any other pair."""
-    return _read(model, bags, pairs, by_attribution=True)[:, 0]
+    """How strongly a diagnosis's own node calls for a medication, in context. NaN for any other pair."""
+    rates, totals = _read(model, bags, pairs, by_attribution=True).T
+    is_read = ~np.isnan(rates)
+    rates[is_read] = in_context(Pairs(pairs.source[is_read], pairs.target[is_read]), rates[is_read], totals[is_read])
+    return np.asarray(rates)
 
 
 def _read(model: Neural, bags: Bags, pairs: Pairs, by_attribution: bool) -> Floats:
-    """`pairs` must be in the order of their encounters."""
+    """`pairs` must be in the order of their encounters. An attribution comes with the source's sum over all drugs."""
     is_visible, output = model.examples.is_visible(bags), model.examples.output_of[bags.token]
-    found = np.full((len(pairs.source), 1 if by_attribution else model.card.settings.blocks), np.nan)
+    found = np.full((len(pairs.source), 2 if by_attribution else model.card.settings.blocks), np.nan)
     is_readable = is_visible[pairs.source] & (output >= 0 if by_attribution else is_visible)[pairs.target]
     if not len(readable := np.flatnonzero(is_readable)) or (by_attribution and not model.reads_diagnoses):
         return found
@@ -43,9 +47,8 @@ def _read(model: Neural, bags: Bags, pairs: Pairs, by_attribution: bool) -> Floa
         if by_attribution:
             read = slots.cpu().numpy()
             rows, is_read = np.searchsorted(read, slot_of[source]), np.isin(slot_of[source], read)
-            found[chosen[is_read], 0] = (
-                functional.softplus(logits[rows[is_read], output[target][is_read]]).cpu().numpy()
-            )
+            rates, rows = functional.softplus(logits).cpu().numpy(), rows[is_read]
+            found[chosen[is_read]] = np.column_stack([rates[rows, output[target][is_read]], rates.sum(1)[rows]])
         else:
             found[chosen] = _cells(maps, batch, slot_of[source], slot_of[target]).cpu().numpy()
     return found

@@ -99,6 +99,8 @@ class Model(ABC):
             warn(f"{table.name} holds whole stays, and the model learnt from what was known at its labels' times.")
         # An encounter that was over by the cut-off has its discharge codes, which the model was never meant to meet.
         is_over = (table.encounters["stay_hours"] <= (hours or -np.inf)).to_numpy()
+        if is_over.any():
+            warn(f"{table.name}: {is_over.sum():,} encounters were over by hour {hours:g}, so ignore their answers.")
         name_unknown_codes(self.vocabulary, table if is_over.all() else table.take(~is_over))
         recall(self.card.model, self.warnings)
         return self.vocabulary.shown(table)

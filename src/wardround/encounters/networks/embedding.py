@@ -22,7 +22,8 @@ class Embedding(nn.Module):
         self.register_buffer("freedom", torch.ones(tokens, 1))
 
     def forward(self, token: Tensor) -> Tensor:
-        return (self.start + self.freedom * self.learnt).index_select(0, token)
+        start, freedom, learnt = (each.index_select(0, token) for each in (self.start, self.freedom, self.learnt))
+        return start + freedom * learnt
 
     @torch.no_grad()
     def start_from(self, holds: csr_array, seed: int) -> None:

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from wardround.encounters.facts import MORTALITY, outcome_column
-from wardround.encounters.scoring.metrics import wilson
 from wardround.encounters.settings import Task
 from wardround.encounters.table import Encounters
 from wardround.files.errors import WardroundError
+from wardround.learning.resampling import wilson
 
 FEWEST_PEOPLE = 5
 _DECISIVE_AUROC, _MOST_TIMED = 0.9, 200

@@ -7,10 +7,11 @@ import pandas as pd
 
 from wardround.encounters.facts import MORTALITY, Facts, is_outcome
 from wardround.encounters.scoring.calibration import TREAT_ALL, net_benefit
-from wardround.encounters.scoring.metrics import resampled, wilson
+from wardround.encounters.scoring.metrics import resampled
 from wardround.encounters.scoring.predictions import Predictions, of_risks
 from wardround.encounters.settings import Task
 from wardround.encounters.table import SUBGROUP_PREFIX, Encounters
+from wardround.learning.resampling import wilson
 from wardround.learning.split import FEWEST_TO_REPORT
 
 EVERYONE, APACHE, COVERED, HOSPITAL = "all", "APACHE IVa", "covered by APACHE IVa", "hospital"

@@ -1,11 +1,8 @@
 """Scores under resamples of people."""
 
-from functools import cache
-
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
-from scipy.stats import binomtest
 
 from wardround.arrays import Floats
 from wardround.encounters.scoring.calibration import slope_and_intercept
@@ -49,9 +46,3 @@ def resampled(answers: Predictions, person_of: "pd.Series[int]", people: int, se
             rows.append(pd.DataFrame(areas(weights @ true, weights @ false) | averages))
         by_repeat.append(pd.concat(rows, ignore_index=True))
     return pd.concat(by_repeat).groupby(level=0).mean()
-
-
-def wilson(hits: "pd.Series[float]", tries: "pd.Series[int]") -> Floats:
-    """The ends of each share's 95% interval, as [2, shares]."""
-    interval = cache(lambda k, n: binomtest(k, n).proportion_ci(method="wilson"))
-    return np.reshape([interval(round(k), int(n)) for k, n in zip(hits, tries, strict=True)], (-1, 2)).T

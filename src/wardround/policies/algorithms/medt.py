@@ -9,6 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
+from wardround.arrays import Floats
 from wardround.learning.batching import Windows
 from wardround.learning.checkpoints import Checkpoint
 from wardround.policies.encoding import Steps, tensors
@@ -67,6 +68,9 @@ class SequencePolicy(Policy):
 
 class BehaviourCloning(SequencePolicy):
     name, label, needs_outcomes = "bc", "Copies the clinicians (BC)", False
+
+    def propensities(self, trajectories: Trajectories) -> Floats:
+        return self.probabilities_of(self.goals(), trajectories)
 
 
 class DecisionTransformer(SequencePolicy):

@@ -9,6 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
+from wardround.arrays import Floats
 from wardround.learning.batching import Windows
 from wardround.learning.checkpoints import Checkpoint
 from wardround.learning.perceptron import perceptron
@@ -18,7 +19,7 @@ from wardround.policies.behaviour_policy import WIDTH, BehaviourPolicy
 from wardround.policies.encoding import Encoding, Steps, tensors
 from wardround.policies.model import Fit, TrainingData
 from wardround.policies.network import Network
-from wardround.policies.policy import Policy
+from wardround.policies.policy import Policy, softmax
 from wardround.policies.settings import ModelSettings
 from wardround.trajectories.returns import decisions, returns_to_go, rewards_by_row
 from wardround.trajectories.table import Trajectories
@@ -98,6 +99,14 @@ class QLearner(Policy):
 
     def build_network(self) -> QNetwork:
         return QNetwork(self.encoding, self.settings, least_support=0)
+
+    @property
+    def is_greedy(self) -> bool:
+        return True
+
+    @torch.no_grad()
+    def propensities(self, trajectories: Trajectories) -> Floats:
+        return softmax(self.network.behaviour_policy(self.steps(trajectories).state))
 
     def loss(self, q: Tensor, action: Tensor, target_q: Tensor) -> Tensor:
         """`q` is [decisions, actions]."""

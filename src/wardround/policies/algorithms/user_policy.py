@@ -53,6 +53,10 @@ class UserPolicy(Policy):
     def answers_any_state(self) -> bool:
         return self._function is not None
 
+    @property
+    def is_greedy(self) -> bool:
+        return not (self._arrays["probabilities"].amax(dim=1) < 0.95).any()
+
     def build_network(self) -> Network:
         return Network()
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from wardround.arrays import Floats
 from wardround.clinical.outcomes import OUTCOME_WORDS
-from wardround.clinical.variables import STATE, label_of
+from wardround.clinical.variables import label_of, reading
 from wardround.files.errors import WardroundError, recorded_warnings
 from wardround.policies.card import ModelCard
 from wardround.policies.explanations.attention import token_relevance
@@ -61,7 +61,8 @@ def explain(policy: Policy, stay: Trajectories, step: float | None, goals: Goals
     tables = actions, pd.DataFrame(goal_table), _relevance(decision), _variables(decision)
     words, is_guided = _in_words(decision), policy.network.temperature > 1
     if overruled := policy.overruled(so_far, goals, decision.action):
-        words += f" The critic overruled MeDT, which prefers {policy.action_space.words(overruled.action)}."
+        alone = policy.action_space.words(overruled.action)
+        words += f" The critic overruled the policy's own transformer, which prefers {alone}."
     return Explanation(stay_id, float(step), _about(policy.card), words, *tables, policy.action_space, is_guided)
 
 
@@ -115,17 +116,10 @@ def _variables(decision: Decision) -> pd.DataFrame:
     columns = {
         "variable": names,
         "label": [label_of(name) for name in names],
-        "reading": [_reading(name, value) for name, value in zip(names, values, strict=True)],
+        "reading": [reading(name, value) for name, value in zip(names, values, strict=True)],
         "value": values,
         "typical": [column.median for column in encoding.state],
         "shift": decision.shift(probabilities),
         "effect": decision.tempered[decision.action] - probabilities[:, decision.action],
     }
     return pd.DataFrame(columns).sort_values("shift", ascending=False, kind="stable", ignore_index=True)
-
-
-def _reading(name: str, value: float) -> str:
-    if np.isnan(value):
-        return "unknown"
-    number = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-    return f"{number} {STATE[name].unit}".strip() if name in STATE else number

@@ -13,7 +13,8 @@ from wardround.report.drawing import Gallery
 from wardround.report.encounters import figures
 from wardround.report.pages import write_page
 
-_MOST_LINKS = 20
+_MOST_LINKS, _TIED = 20, 0.1
+_TARGET = ["target_kind", "target_system", "target"]
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,18 @@ def _write_encounters(path: Path, plots: Gallery, attention: Sequence[Attention]
         treated = each.links.query("source_kind == 'diagnosis' and method != 'even shares'").sort_values(
             "weight", ascending=False
         )
-        reasons = treated.drop_duplicates(["target_kind", "target_system", "target"]).head(0 if place else _MOST_LINKS)
+        by_target = treated.groupby(_TARGET, observed=True)["weight"]
+        # Reasons that are about as likely as the first are named with it.
+        tied = treated[treated["weight"] > by_target.transform("max") - _TIED].astype({"source_description": str})
+        reasons = (
+            tied.groupby(_TARGET, observed=True, sort=False)
+            .agg(
+                treatment=("target_description", "first"),
+                diagnoses=("source_description", list),
+                weight=("weight", "max"),
+                method=("method", "first"),
+            )
+            .head(0 if place else _MOST_LINKS)
+        )
         cases.append({"title": each.title, "first": each.of_a_code.iloc[0], "reasons": reasons.to_dict("records")})
     write_page("encounters/cases.html", path, plots=plots, cases=cases, caveats=caveats)

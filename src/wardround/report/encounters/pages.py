@@ -151,7 +151,7 @@ def _metrics(rows: pd.DataFrame, headline: str) -> pd.DataFrame:
 
 
 def _cell(value: float, low: float, high: float, sign: str = "") -> str:
-    return "no estimate" if pd.isna(value) else f"{value:{sign}.3f}\n{low:{sign}.3f} to {high:{sign}.3f}"
+    return "no estimate" if pd.isna(value) else f"{value:{sign}z.3f}\n{low:{sign}z.3f} to {high:{sign}z.3f}"
 
 
 def _audit(codes: pd.DataFrame) -> dict[str, Any]:

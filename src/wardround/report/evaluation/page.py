@@ -1,5 +1,6 @@
 """An evaluation's files, and its part of any report."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,9 @@ from wardround.evaluation.inference.estimates import GAIN, SITE
 from wardround.evaluation.inference.gains import BIAS_SHARE
 from wardround.evaluation.results import Evaluation
 from wardround.evaluation.scale import Scale
-from wardround.evaluation.targets.target_policy import CONTROL
+from wardround.evaluation.targets.target_policy import CLINICIANS, CONTROL
 from wardround.files.outputs import write_csv
-from wardround.learning.split import FEWEST_TO_REPORT
+from wardround.learning.split import FEWEST_TO_REPORT, is_small
 from wardround.report.drawing import Gallery
 from wardround.report.evaluation import figures
 from wardround.report.pages import write_page
@@ -39,6 +40,8 @@ def present(evaluation: Evaluation, truth: pd.DataFrame | None, folder: Path, pl
         known = truth.set_index("policy")
         estimates = estimates.assign(truth=estimates["policy"].map(known["value"]))
         judged = judged.join(known[["gain", "gain_low", "gain_high"]].add_prefix("true_"), on="policy")
+    evaluation, stays = _without_small_counts(evaluation), evaluation.facts["stays"]
+    survived = stays * estimates["value"].iloc[0]
     results = {"estimates": estimates, "verdicts": judged, "adherence": evaluation.adherence}
     for name, table in (results | {"support": evaluation.support, "subgroups": evaluation.subgroups}).items():
         write_csv(table, folder / f"{name}.csv")
@@ -56,6 +59,7 @@ def present(evaluation: Evaluation, truth: pd.DataFrame | None, folder: Path, pl
         "messages": evaluation.warnings,
         "scale": scale,
         "observed": estimates.iloc[0],
+        "has_few_outcomes": scale.is_survival and is_small(survived, stays - survived),
         "has_truth": truth is not None,
         "verdicts": judged[~is_control],
         "controls": judged[is_control],
@@ -74,7 +78,19 @@ def present(evaluation: Evaluation, truth: pd.DataFrame | None, folder: Path, pl
     }
 
 
+def _without_small_counts(evaluation: Evaluation) -> Evaluation:
+    """Where a subgroup's survival tells of a few deaths, or a few survivors, its fellows' is left out too."""
+    rows = evaluation.subgroups
+    if not evaluation.scale.is_survival or rows.empty:
+        return evaluation
+    survived = rows["observed"] * rows["stays"]
+    division = np.select([rows["group"].str.startswith(SITE), rows["group"].str.endswith("male")], [1, 2])
+    is_hidden = survived.combine(rows["stays"] - survived, is_small).groupby(division).transform("any")
+    return replace(evaluation, subgroups=rows.assign(observed=rows["observed"].mask(is_hidden)))
+
+
 def by_site(evaluation: Evaluation) -> pd.DataFrame:
+    evaluation = _without_small_counts(evaluation)
     rows = evaluation.subgroups[evaluation.subgroups["group"].astype(str).str.startswith(SITE)]
     return _subgroups(
         rows.assign(group=rows["group"].astype(str).str.removeprefix(SITE)), evaluation.scale
@@ -110,7 +126,7 @@ def _estimates(estimates: pd.DataFrame, scale: Scale) -> pd.DataFrame:
     table = table[list(titles := figures.estimator_titles())].rename(columns=titles)
     if "truth" in estimates:
         table.insert(0, "Truth", estimates.groupby("policy")["truth"].first().map(scale.value))
-    return table.rename_axis("Policy")
+    return table.rename(index={CLINICIANS: f"{CLINICIANS}, as modelled"}).rename_axis("Policy")
 
 
 def _support(table: pd.DataFrame, scale: Scale) -> pd.DataFrame:
@@ -133,7 +149,7 @@ def _subgroups(subgroups: pd.DataFrame, scale: Scale) -> pd.DataFrame:
     cells: dict[str, dict[str, str]] = {}
     for row in subgroups.to_dict("records"):
         column = cells.setdefault(row["group"][:1].upper() + row["group"][1:], {})
-        column.setdefault("clinicians", f"{scale.value(row['observed'])}\n{row['stays']:,} stays")
+        column.setdefault("clinicians", f"{scale.value(row['observed']) or 'not shown'}\n{row['stays']:,} stays")
         gain = scale.interval(*(row[name] for name in GAIN))
         column[row["policy"]] = f"{gain}\neffective sample {_whole(row['ess'])}" if gain else _DASH
     return pd.DataFrame(cells).fillna(_DASH).rename_axis("Policy")

@@ -54,9 +54,12 @@ def flow_chart(flow: pd.DataFrame) -> Figure:
     return figure
 
 
-def estimates_by_seed(scale: Scale, observed: float, table: pd.DataFrame) -> Figure:
-    names, filled = table["policy"].unique(), {"drl", *table.dropna(axis=1, how="all").columns}
-    shown = [name for name in ("truth", "drl", "fqe", "wis", "wdr") if name in filled]
+BY_SEED = ("truth", "drl", "fqe", "wis", "wdr")
+
+
+def estimates_by_seed(scale: Scale, table: pd.DataFrame) -> Figure:
+    """`table` also has the clinicians' result: `observed` in the same stays, and their `true_usual`."""
+    names, shown = table["policy"].unique(), [name for name in BY_SEED if name in table and table[name].count()]
     figure, axes = panels(len(shown), 1.1 + 0.3 * len(names), across=5, sharey=True)
     for panel, estimator in zip(axes, shown, strict=True):
         for place, name in enumerate(names):
@@ -67,7 +70,7 @@ def estimates_by_seed(scale: Scale, observed: float, table: pd.DataFrame) -> Fig
                 panel.plot(values.median(), place, "|", color=DARK, markersize=13)
             panel.plot(values, np.full(len(values), place), "o", color=WARM if estimator == "truth" else DARK)
         panel.use_sticky_edges = False
-        value_axis(panel, _title(estimator), observed, scale)
+        value_axis(panel, _title(estimator), table["true_usual" if estimator == "truth" else "observed"].iloc[0], scale)
         label_rows(panel, names)
     return figure
 

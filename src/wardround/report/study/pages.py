@@ -33,7 +33,11 @@ def write_report(
     """An experiment whose table is absent is left out of the page, which then says why."""
     plots = Gallery(folder / "figures")
     shared = present(evaluation, tables.get("truth"), folder, plots)
-    by_seed = partial(figures.estimates_by_seed, evaluation.scale, shared["observed"]["value"])
+    by_seed = partial(figures.estimates_by_seed, evaluation.scale)
+    tables = {
+        name: each for name, each in tables.items() if name != "seeds" or each.filter(figures.BY_SEED).count().any()
+    }
+    errors = tables["horizons"].groupby("guess")["value"].mean()
     drawings: dict[str, Callable[[pd.DataFrame], Figure]] = {
         "flow": figures.flow_chart,
         "seeds": by_seed,
@@ -62,6 +66,7 @@ def write_report(
         folder / "report.html",
         **shared,
         about=about,
+        beats_no_change=not errors.get("predictor", 0) > errors.get("no change", 0),
         validations=[
             (each.verdicts[each.verdicts["policy"].isin(about["policies"])], by_site(each)) for each in validations
         ],

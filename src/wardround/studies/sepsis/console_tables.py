@@ -8,6 +8,7 @@ from wardround.policies.predictor import Predictor
 from wardround.studies.jobs import Tables
 from wardround.studies.sepsis.experiments import replayed
 from wardround.studies.sepsis.inputs import SepsisInputs
+from wardround.trajectories.actions import ActionSpace
 from wardround.trajectories.reading import measured_flags
 from wardround.trajectories.scoring import total_acuity
 from wardround.trajectories.table import Trajectories
@@ -18,6 +19,14 @@ _BAND, _FEWEST_FOR_A_BAND = (0.1, 0.9), 5
 def for_the_console(inputs: SepsisInputs, policy: Policy, predictor: Predictor) -> Tables:
     steps = inputs.table.rows.assign(split=inputs.splits).join(measured_flags(inputs.source))
     return {"steps": steps, "stays": _stays(inputs, policy), "bands": _bands(predictor, inputs.test)}
+
+
+def stored_stays(steps: pd.DataFrame, space: ActionSpace) -> Trajectories:
+    """From the table `steps`, which is in order and was checked."""
+    acuities = tuple(name for name in steps.columns if name.startswith("acuity_"))
+    # In one block, and with plain names, pandas picks a few columns several times faster.
+    steps = steps.copy().set_axis(steps.columns.astype(object), axis=1)
+    return Trajectories("The study", steps, steps[["stay_id", "step"]], (), acuities, space.columns, {})
 
 
 def _stays(inputs: SepsisInputs, policy: Policy) -> pd.DataFrame:

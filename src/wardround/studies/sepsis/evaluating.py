@@ -65,26 +65,33 @@ def evaluated(
         else Scored(on_test, probabilities[run.name], variants_of(targets[run], logs))
         for run in chosen
     }
-    runs = [run.labels | _values(PolicyEstimates(on_test, probabilities[run.name])) for run in targets]
-    return conclude(fit, scored, pd.DataFrame()).tables | {"runs": pd.DataFrame(runs)}
+    evaluation, runs = conclude(fit, scored, pd.DataFrame()), []
+    for run in targets:
+        if run in chosen and run.kind not in folds:
+            rows = evaluation.estimates[evaluation.estimates["policy"] == run.kind].set_index("estimator")
+            runs.append(run.labels | rows["value"].where(rows["is_supported"]).to_dict())
+        else:
+            runs.append({**run.labels, **_values(PolicyEstimates(on_test, probabilities[run.name]))})
+    observed = logs.returns_of(logs.table.stays.first[splits[logs.table.stays.first] == "test"]).mean()
+    return evaluation.tables | {"runs": pd.DataFrame(runs).assign(observed=observed)}
 
 
 def cross_fitted(fit: CrossFit, models: Sequence[TargetPolicy]) -> Scored:
     """Each stay is advised by the model of its own fold, which did not learn from it."""
-    logs = fit.logs
+    logs, each_guidance = fit.logs, [target.model.variants() if target.model else {} for target in models]
 
     def out_of_fold(guidance: float | None) -> Floats:
         probabilities = np.full(fit.propensities.shape, np.nan)
-        for target in models:
+        for target, others in zip(models, each_guidance, strict=True):
             assert target.model
             settings = target.model.settings
             is_in = logs.table.splits(settings.given_split_seed, settings.folds, settings.fold) == "test"
-            asked = target if guidance is None else target.with_model(target.model.variants()[guidance])
+            asked = target if guidance is None else target.with_model(others[guidance])
             given = asked.probabilities(logs.table.take(np.flatnonzero(is_in)).visible())
             probabilities[is_in[logs.rows]] = given[np.isin(np.flatnonzero(is_in), logs.rows)]
         return probabilities
 
-    variants = {guidance: partial(out_of_fold, guidance) for guidance in variants_of(models[0], logs)}
+    variants = {guidance: partial(out_of_fold, guidance) for guidance in each_guidance[0]}
     return Scored(fit, out_of_fold(None), variants, is_cross_fitted=True)
 
 

@@ -1,6 +1,6 @@
 """Who is in a study."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from wardround.clinical.variables import STATE
 from wardround.cohorts.protocol.protocol import NOT_ELIGIBLE
 from wardround.files.folders import read_manifest, stored_kind
-from wardround.learning.split import FEWEST_TO_REPORT
+from wardround.learning.split import FEWEST_TO_REPORT, is_small
 from wardround.studies.sepsis.inputs import SepsisInputs
 from wardround.trajectories.reading import COHORT
 from wardround.trajectories.returns import decisions, returns_to_go
@@ -18,7 +18,7 @@ from wardround.trajectories.splits import SHARES
 from wardround.trajectories.table import Trajectories
 
 _USUAL = ("age", "female", "weight", "readmission", "sofa", "mean_bp", "lactate", "ventilated")
-_MOST_OTHERS = 8
+_MOST_OTHERS, _NOT_SHOWN, TOO_FEW = 8, "not shown", "too few known"
 
 
 def acuity_name(table: Trajectories) -> str:
@@ -58,7 +58,16 @@ def characteristics(inputs: SepsisInputs) -> pd.DataFrame:
     is_binary = {name: bool(inputs.table.rows[name].dropna().isin((0, 1)).all()) for name in shown}
     titles = {"train": "Training", "validation": "Validation", "test": "Test"}
     columns = {title: dict(_describe(inputs.stays_of(split), is_binary)) for split, title in titles.items()}
-    return pd.DataFrame(columns).fillna("").rename_axis("characteristic").reset_index()
+    return with_groups({"All": dict(_describe(inputs.table, is_binary))}, columns)
+
+
+def with_groups(overall: Mapping[str, Mapping[str, str]], groups: Mapping[str, Mapping[str, str]]) -> pd.DataFrame:
+    """A count that is small, or not given, in one group is left out of all, since the others would give it away."""
+    table = pd.DataFrame({**overall, **groups})
+    cells, is_count = table[list(groups)], table.iloc[:, 0].fillna("").str.endswith(("%)", _NOT_SHOWN))
+    is_absent = cells.isna() & (cells.loc["Stays"] != "0")
+    table.loc[is_count & (is_absent | cells.isin([_NOT_SHOWN, TOO_FEW])).any(axis=1), list(groups)] = _NOT_SHOWN
+    return table.fillna("").rename_axis("characteristic").reset_index()
 
 
 def _describe(stays: Trajectories, is_binary: dict[str, bool]) -> Iterator[tuple[str, str]]:
@@ -82,7 +91,7 @@ def _describe(stays: Trajectories, is_binary: dict[str, bool]) -> Iterator[tuple
         known = first[name].dropna()
         yield (
             label,
-            "too few known" if len(known) < FEWEST_TO_REPORT else (count_and_share if is_count else quartiles)(known),
+            TOO_FEW if len(known) < FEWEST_TO_REPORT else (count_and_share if is_count else quartiles)(known),
         )
     for name in (each for each in stays.treatments if each not in ("action", "fluid_ml")):
         yield (
@@ -92,9 +101,11 @@ def _describe(stays: Trajectories, is_binary: dict[str, bool]) -> Iterator[tuple
 
 
 def count_and_share(flags: "pd.Series[float] | pd.Series[bool]") -> str:
+    if is_small(flags.sum(), len(flags) - flags.sum()):
+        return _NOT_SHOWN
     return f"{flags.sum():,.0f} ({flags.mean():.0%})"
 
 
 def quartiles(values: "pd.Series[float]") -> str:
-    low, middle, high = (f"{float(f'{each:.3g}'):,g}" for each in np.quantile(values, (0.25, 0.5, 0.75)))
+    low, middle, high = (f"{float(f'{each:.3g}'):z,g}" for each in np.quantile(values, (0.25, 0.5, 0.75)))
     return f"{middle} ({low} to {high})"

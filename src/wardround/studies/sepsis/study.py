@@ -88,6 +88,7 @@ def _run(source: TableLike, out: Path, plan: SepsisPlan, device: str, workers: W
             outcomes[name].mean() if (name := Run(*each).name) in outcomes else np.nan
             for each in runs[["policy", "seed", "training_share"]].to_numpy()
         ]
+        runs["true_usual"] = outcomes[CLINICIANS].mean()
         shown = {CLINICIANS: outcomes[CLINICIANS]} | {
             run.kind: np.mean([outcomes[each.name] for each in work.judged_runs(run)], axis=0)
             for run in chosen
@@ -179,6 +180,8 @@ def _about(inputs: SepsisInputs, plan: SepsisPlan, work: SepsisJobs, choice: pd.
     }
     return {
         "description": inputs.description,
+        "is_cohort": bool(inputs.cohort_folder),
+        "infection": inputs.table.cohort.get("infection"),
         "caveats": [caveat for caveat, holds in caveats.items() if holds],
         "acuity": patients.acuity_name(inputs.table),
         "policies": work.policies,

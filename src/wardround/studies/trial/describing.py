@@ -11,7 +11,14 @@ from wardround.cohorts.protocol.protocol import NOT_ELIGIBLE
 from wardround.evaluation.trials.arms import Arm
 from wardround.evaluation.trials.participants import Participants
 from wardround.learning.split import FEWEST_TO_REPORT
-from wardround.studies.sepsis.patients import count_and_share, cut_short, quartiles, usual_characteristics
+from wardround.studies.sepsis.patients import (
+    TOO_FEW,
+    count_and_share,
+    cut_short,
+    quartiles,
+    usual_characteristics,
+    with_groups,
+)
 from wardround.studies.trial.enrolment import Enrolment
 
 
@@ -33,8 +40,8 @@ def table_one(arms: Sequence[Arm], people: Participants, asked_for: Sequence[str
     columns = {"Overall": dict(_described(first, is_binary))}
     if first["patient_id"].nunique() >= FEWEST_TO_REPORT:
         columns["Missing"] = {_label(name): count_and_share(first[name].isna()) for name in names}
-    columns |= {f"Followed {arm.strategy.name}": dict(_described(first[arm.followers[-1]], is_binary)) for arm in arms}
-    return pd.DataFrame(columns).fillna("").rename_axis("characteristic").reset_index()
+    groups = {f"Followed {arm.strategy.name}": dict(_described(first[arm.followers[-1]], is_binary)) for arm in arms}
+    return with_groups(columns, groups)
 
 
 def follow_up(arms: Sequence[Arm], people: Participants) -> dict[str, int]:
@@ -55,7 +62,7 @@ def _described(first: pd.DataFrame, is_binary: dict[str, bool]) -> Iterator[tupl
         known = first[name].dropna()
         yield (
             _label(name),
-            "too few known" if len(known) < FEWEST_TO_REPORT else (count_and_share if is_count else quartiles)(known),
+            TOO_FEW if len(known) < FEWEST_TO_REPORT else (count_and_share if is_count else quartiles)(known),
         )
 
 

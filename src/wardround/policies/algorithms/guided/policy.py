@@ -9,7 +9,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from wardround.arrays import Indices
+from wardround.arrays import Floats, Indices
 from wardround.learning.batching import Windows
 from wardround.learning.checkpoints import Checkpoint
 from wardround.learning.rows import Rows, RowSchedule
@@ -21,7 +21,7 @@ from wardround.policies.algorithms.medt import MeDTSettings, SequencePolicy
 from wardround.policies.encoding import Encoding, Steps, tensors
 from wardround.policies.model import Fit, TrainingData
 from wardround.policies.network import Network
-from wardround.policies.policy import Overruled
+from wardround.policies.policy import Overruled, softmax
 from wardround.policies.transformer import TRANSFORMER_PRESETS, Fused
 from wardround.trajectories.goals import Goals
 from wardround.trajectories.returns import returns_to_go, rewards_by_row
@@ -140,6 +140,10 @@ class Guided(SequencePolicy):
 
     def more_columns(self, goals: Goals, trajectories: Trajectories) -> dict[str, Indices]:
         return {"unguided_action": self._unguided.probabilities_of(goals, trajectories).argmax(axis=1)}
+
+    @torch.no_grad()
+    def propensities(self, trajectories: Trajectories) -> Floats:
+        return softmax(self.network.critic.behaviour_policy(self.steps(trajectories).state.double()))
 
     @torch.no_grad()
     def overruled(self, stay: Trajectories, goals: Goals, action: int) -> Overruled | None:

@@ -1,0 +1,1 @@
+"""A blinded review, in which clinicians rate the doses of policies and of their colleagues."""

@@ -1,0 +1,90 @@
+"""Drawing a review's cases from a study's held-out decisions."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from wardround.arrays import Indices
+from wardround.evaluation.targets.target_policy import CLINICIANS
+from wardround.files.errors import WardroundError, require_one_of, warn
+from wardround.files.folders import stored_folder
+from wardround.files.outputs import write_table
+from wardround.files.settings import Settings
+from wardround.policies.storage import load_policy, load_predictor
+from wardround.studies.opening import StudyFolder
+from wardround.studies.sepsis.console_tables import stored_stays
+from wardround.trajectories.scoring import total_acuity
+from wardround.trajectories.table import Trajectories
+
+KIND, FOLDER = "blinded review", "review"
+
+
+class ReviewSettings(Settings):
+    cases: int = Field(default=60, ge=1, le=2000)
+    """Decisions to draw, each of another person."""
+    policies: tuple[str, ...] = ()
+    """Whose doses are rated beside the clinicians'. Default: `medt` and `guided`, or else the study's first."""
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    """Seeds the cases, and the order of their doses."""
+
+
+def draw_cases(study: StudyFolder, settings: ReviewSettings, out: Path) -> None:
+    """The folder keeps each case's chart, so that the review outlasts a change in the study."""
+    paths = dict(study.manifest["models"])
+    space = load_predictor(study.inside(paths.pop("predictor")), "cpu").action_space
+    names = [require_one_of("policy", name, paths) for name in dict.fromkeys(settings.policies)]
+    names = names or [name for name in ("medt", "guided") if name in paths] or list(paths)[:1]
+    everyone = stored_stays(study.table("results/console/steps.parquet"), space)
+    test = everyone.take(np.flatnonzero(everyone.rows["split"] == "test"))
+    strata = _strata(test).where(space.actions(test.rows) < space.count)
+    chosen = _drawn(strata, test.rows["patient_id"].to_numpy(), settings)
+    if len(chosen) < settings.cases:
+        warn(f"Only {len(chosen):,} people are held out, so the review has that many cases.")
+
+    doses = {CLINICIANS: space.actions(test.rows)[chosen]}
+    for name in names:
+        policy = load_policy(study.inside(paths[name]), "cpu")
+        doses[name] = policy.every_probability(policy.goals(), test)[chosen].argmax(axis=1)
+    cases = test.labels.iloc[chosen].assign(case=np.arange(1, len(chosen) + 1), stratum=strata.to_numpy()[chosen])
+    options = pd.concat(cases.assign(source=name, action=each) for name, each in doses.items())
+    charts = []
+    for case, row in enumerate(chosen, start=1):
+        chart = test.rows.iloc[row - test.stays.positions[row] : row + 1].copy()
+        chart.loc[chart.index[-1], list(space.columns)] = np.nan
+        charts.append(
+            chart.drop(columns=["stay_id", "patient_id", "split", "died", "reward", "site"], errors="ignore").assign(
+                case=case
+            )
+        )
+    with stored_folder(out, KIND) as draft:
+        write_table(options.assign(dose=options["action"].map(space.words)), draft.path / "doses.parquet")
+        write_table(pd.concat(charts), draft.path / "charts.parquet")
+        draft.manifest = {
+            "settings": settings.model_dump(mode="json") | {"policies": names},
+            "actions": [space.words(action) for action in range(space.count)],
+        }
+
+
+def _strata(test: Trajectories) -> "pd.Series[str]":
+    """By severity and by time into the stay, and so by nothing that came after the decision."""
+    acuity, position = pd.Series(total_acuity(test.rows)), test.stays.positions
+    third = pd.cut(acuity.rank(pct=True), [0, 1 / 3, 2 / 3, 1], labels=False)
+    severity = third.map({0: "low severity, ", 1: "middle severity, ", 2: "high severity, "}).fillna("")
+    return pd.Series(severity.astype("str") + np.where(position <= np.median(position), "early", "late"), dtype="str")
+
+
+def _drawn(strata: "pd.Series[str]", people: np.ndarray, settings: ReviewSettings) -> Indices:
+    """The strata take turns. The result is in the order of the review."""
+    rng = np.random.default_rng(settings.seed)
+    queues = [iter(rng.permutation(rows.index)) for _, rows in strata.dropna().groupby(strata)]
+    if not queues:
+        raise WardroundError("The study has no held-out decision to review.")
+    chosen: dict[object, int] = {}
+    while queues and len(chosen) < settings.cases:
+        queue = queues.pop(0)
+        if (row := next((each for each in queue if people[each] not in chosen), None)) is not None:
+            chosen[people[row]] = row
+            queues.append(queue)
+    return rng.permutation(np.array(list(chosen.values()), np.intp))

@@ -1,0 +1,81 @@
+"""Entering a patient, in Chromium."""
+
+import pandas as pd
+from playwright.sync_api import expect
+
+import wardround
+from tests.console.answers import expect_grid, recommendation
+
+
+def test_a_file_is_mended_by_matching_its_headers_or_by_choosing_it_again(page, folder, stay, tmp_path):
+    new = stay.head(4).drop(columns=[*stay.filter(like="acuity_"), "saps2"])
+    new.drop(columns="bilirubin").rename(columns={"stay_id": "Case", "mean_bp": "MAP"}).to_csv(
+        tmp_path / "new.csv", index=False
+    )
+    page.goto("/#/new")
+    page.set_input_files("#stay-file", tmp_path / "new.csv")
+    page.select_option("#match-stay_id", "case")
+    expect(page.locator("#stay-uploads")).not_to_contain_text("--column")
+    page.click("#match")
+    expect(page.get_by_role("alert")).to_contain_text("trained on: bilirubin, mean_bp.")
+    page.select_option("#match-mean_bp", "map")
+    page.click("#match")
+    page.get_by_role("link", name="Open stay").click()
+    expected = recommendation(folder, new.assign(bilirubin=None), 3)
+    expect_grid(page, expected)
+    assert recommendation(folder, new.assign(bilirubin=None, **dict.fromkeys(stay.filter(like="acuity_"))), 3).equals(
+        expected
+    )
+
+    new.assign(fluid_ml=0.5, vasopressor=8).to_csv(tmp_path / "new.csv", index=False)
+    page.get_by_role("link", name="New patient").click()
+    for _ in range(2):
+        page.set_input_files("#stay-file", tmp_path / "new.csv")
+        expect(page.locator("#stay-uploads a")).to_have_text(
+            f"Open stay {pd.read_csv(tmp_path / 'new.csv')['stay_id'][0]}"
+        )
+        new.assign(stay_id="corrected", fluid_ml=0.5, vasopressor=8).to_csv(tmp_path / "new.csv", index=False)
+    page.get_by_role("link", name="Open stay").click()
+    for unit in ("litres", "mcg/min"):
+        expect(page.locator("#warnings")).to_contain_text(f"Is it in {unit}")
+
+
+def test_a_patient_is_typed_in_or_written_into_the_template(page, folder, stay, tmp_path):
+    page.goto("/#/new")
+    page.click("#stay-form")
+    page.click("#add-step")
+    page.get_by_label("Mean arterial pressure (MAP), mmHg, Now").fill("58,5")
+    page.get_by_label("Fluid, mL, in the 4 hours that followed, 4 hours ago").fill("500")
+    page.fill("#field-vasopressor-1", "0")
+    page.select_option("#field-female-0", "yes")
+    page.click("#use-stay")
+    page.get_by_role("link", name="Open stay typed in").click()
+    columns = dict.fromkeys(wardround.load(folder / "sepsis/models/medt-seed0").columns)
+    typed = {
+        "stay_id": 1,
+        "step": [0, 1],
+        "mean_bp": [None, 58.5],
+        "female": [None, 1],
+        "fluid_ml": [500, None],
+        "vasopressor": [0, None],
+    }
+    expect_grid(page, recommendation(folder, pd.DataFrame(columns | typed), 1))
+
+    page.get_by_role("link", name="New patient").click()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Template, with units").first.click()
+    template = pd.read_csv(download.value.path())
+    assert "one for every 4 hours" in template["step"][0]
+    pd.concat([template, stay.head(2)[template.columns]]).to_csv(tmp_path / "filled.csv", index=False)
+    page.set_input_files("#stay-file", tmp_path / "filled.csv")
+    expect(page.locator("#stay-uploads a")).to_have_text(f"Open stay {stay['stay_id'][0]}")
+
+    page.click("#encounter-form")
+    page.fill("#code-search", "LACT")
+    page.get_by_role("button", name="lactate").click()
+    page.get_by_label("Value of lactate").fill("7")
+    page.click("#use-encounter")
+    page.get_by_role("link", name="Open encounter typed in").click()
+    rows = pd.DataFrame([{"encounter_id": 1, "kind": "lab", "code": "lactate", "value": 7}])
+    risk = wardround.encounters_predict(folder / "encounters/models/mortality/transformer-repeat0-fold0", rows)
+    expect(page.locator(".risk strong").last).to_have_text(f"{risk['probability'][0]:.1%}")
