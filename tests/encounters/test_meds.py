@@ -4,6 +4,7 @@ import pytest
 
 import wardround
 from tests.encounters.made_up import TINY
+from wardround.encounters.scoring.comparison import question_name
 
 
 def test_labels_in_and_predictions_out(data, tmp_path):
@@ -25,8 +26,9 @@ def test_labels_in_and_predictions_out(data, tmp_path):
 
     for task in ("mortality", "icu_transfer"):
         wardround.encounters_train(built.path, task, "linear", tmp_path / "model", **TINY)
-        scores = wardround.encounters_evaluate(built.path, tmp_path / "model")
-        assert scores.outcomes == {"icu transfer at the labels' times": "the label 'icu_transfer'"}
+        card = wardround.load(tmp_path / "model").card
+        assert question_name(task, card.data) == "icu transfer at the labels' times"
+        assert card.data.outcome == "the label 'icu_transfer'"
     risks = wardround.encounters_predict(tmp_path / "model", built.path)
     wardround.encounters_predict(tmp_path / "model", built.path, tmp_path / "out.parquet", meds=True)
     written = pq.read_table(tmp_path / "out.parquet")

@@ -17,7 +17,7 @@ from wardround.files.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 PAGES = "study trials protocols sources cohort tables models guided walkthrough evaluation encounters encounter-models"
-PAGES += " console scale simulators python"
+PAGES += " console review scale simulators python"
 BRIEF = {"epochs": 1, "max_updates": 1, "width": 8, "critic_features": 8, "seeds": 1, "folds": 1}
 BRIEF |= {"learn_links": False, "tasks": ["medications"]}
 

@@ -81,3 +81,11 @@ def test_nothing_from_a_moment_on_changes_a_state_up_to_it(raw, steps, tmp_path)
     after["time"] = (after["time"] - pd.Timestamp(0)) / pd.Timedelta(minutes=1)
     assert not after.equals(steps)
     pd.testing.assert_frame_equal(so_far(after, moments), so_far(steps, moments))
+
+
+@blank_figures()
+def test_one_model_is_validated_on_the_raw_folder(data, small_cohort, tmp_path):
+    model = wardround.sepsis_train(small_cohort, "bc", tmp_path / "bc", preset="quick", max_updates=1).path
+    result = wardround.sepsis_evaluate(data / "eicu-demo", model, tmp_path / "out", external=True)
+    assert (result.facts["stays"], result.verdicts["verdict"][0]) == (88, "cannot tell")
+    assert pd.read_csv(tmp_path / "out/subgroups.csv")["observed"].isna().any()

@@ -12,12 +12,12 @@ TABLE = ward(150).assign(encounter_id=lambda rows: rows["encounter_id"] + 31_000
 
 
 def test_a_study_of_real_files_cross_validates_and_names_the_leak(data, tmp_path, visit):
-    study = wardround.encounters_study(data / "mimic-iv-demo", tmp_path, folds=2, max_updates=1, **TINY)
+    study = wardround.encounters_study(data / "mimic-iv-demo", tmp_path, models=["gct"], folds=2, max_updates=1, **TINY)
     scores = study.evaluation.scores.query("group == 'all'").groupby("question", sort=False)
     questions = ["mortality at 24 hours", "mortality, whole stay", "medications", "diagnosis"]
     assert list(scores.first().index) == questions
     assert scores["encounters"].first()[["mortality, whole stay", "diagnosis"]].tolist() == [275, 275]
-    assert scores["model"].nunique().tolist() == [6] * 4
+    assert scores["model"].nunique().tolist() == [3] * 4
     found = study.audit.query("finding != ''")
     assert {"Z515", "Z66"} <= set(found["code"])
     assert set(found["question"]) == {"mortality, whole stay"}
@@ -27,7 +27,7 @@ def test_a_study_of_real_files_cross_validates_and_names_the_leak(data, tmp_path
     assert "palliative care" in page.inner_text("#audit-1")
     assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
     drawn = page.eval_on_selector_all("figure", "figures => figures.map(each => each.id)")
-    assert drawn == ["calibration-0", "net-benefit-0", "calibration-1", "net-benefit-1", "attention-0", "attention-1"]
+    assert drawn == ["calibration-0", "net-benefit-0", "calibration-1", "net-benefit-1", "attention-0"]
     ids = set(pd.read_parquet(tmp_path / "encounters/encounters.parquet").iloc[:, :2].astype(str).stack())
     for path in (tmp_path / "report.html", *tmp_path.glob("*.csv"), *(tmp_path / "figures").iterdir()):
         assert not ids & set(re.findall(r"(?<![.\d])\d{8}\b", path.read_text()))

@@ -1,6 +1,8 @@
 """Several sources' cohorts side by side, for external validation. The first is the one that the others validate."""
 
-from collections.abc import Sequence
+import os
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -63,3 +65,21 @@ def lacking(comparison: pd.DataFrame, place: int) -> list[str]:
     """The first source's variables that this one lacks, or seldom knows."""
     known = comparison.pivot_table("known", "variable", "source", sort=False)
     return list(known.index[known[place] < _SELDOM_KNOWN * known[0]])
+
+
+def further_source(place: int) -> str:
+    """What its warnings are said to be about."""
+    return f"Validation source {place}"
+
+
+def own_warnings(messages: Iterable[str], folder: Path) -> tuple[str, ...]:
+    """Without the further sources', which are in their own sections. A page does not say where its folder lies."""
+    return tuple(
+        each.replace(f"{folder}{os.sep}", "") for each in messages if not re.match(r"Validation source \d", each)
+    )
+
+
+def warnings_of(place: int, messages: Iterable[str], folder: Path) -> list[str]:
+    """A further source's, but for what they only repeat of the models' training."""
+    said = (each.partition(": ")[2] for each in messages if each.startswith(f"{further_source(place)}: "))
+    return [each for each in own_warnings(said, folder) if not each.startswith("When ")]

@@ -3,7 +3,7 @@ import { post } from "./api.js";
 import { badge, bar, capital, cautions, h, number, percent, put, quiet, region, select, table } from "./dom.js";
 import { patient, uploadDoubts } from "./upload.js";
 
-const KINDS = { demographic: "Patient", diagnosis: "Diagnoses", medication: "Medications", procedure: "Procedures", lab: "Labs" };
+const KINDS = { demographic: "Patient", diagnosis: "Diagnoses", medication: "Medications", procedure: "Procedures", lab: "Labs", earlier: "Earlier encounters" };
 const LISTS = { medications: "Likely medications", diagnosis: "Diagnoses that may be missing" };
 const MOST_SHOWN = 8;
 const TIED = 0.1;
@@ -89,13 +89,14 @@ function codeList(codes, off, chosen) {
       { class: isOff && "off" },
       h("input", { id: `on-${place}`, type: "checkbox", checked: !isOff, "aria-label": `Use ${description}`, onchange: toggle }),
       h("button", { id: `code-${place}`, class: "plain", title: code, "aria-pressed": String(place === chosen), onclick: () => change({ code: place }) }, description),
-      h("small", {}, values, !isKnown && h("span", { class: "badge met" }, "unknown to the model")),
+      h("small", {}, values),
+      !isKnown && h("small", { class: "unknown" }, "unknown to the model"),
     );
   }
   return [
     quiet("Untick a code to see the predictions without it. That shows what the model leans on, not what would have happened."),
     Object.entries(KINDS).map(([kind, title]) => {
-      const items = codes.flatMap((code, place) => (code.kind === kind ? [item(code, place)] : []));
+      const items = codes.flatMap((code, place) => ((code.system.startsWith("earlier ") ? "earlier" : code.kind) === kind ? [item(code, place)] : []));
       return items.length > 0 && [h("h3", {}, title), h("ul", { class: "codes" }, items)];
     }),
   ];

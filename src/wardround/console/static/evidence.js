@@ -1,5 +1,5 @@
 import { get } from "./api.js";
-import { cautions, h, percent, put, quiet, region, svg, table } from "./dom.js";
+import { cautions, h, percent, put, quiet, region, studyWarnings, svg, table } from "./dom.js";
 
 const BASES = {
   "state overlap": "The policy leads to states and cumulative doses like the logged ones, and those hold what matters of the past.",
@@ -10,7 +10,7 @@ const verdict = (word) => h("strong", { class: `word ${word.replace(" ", "-")}` 
 
 export function evidenceView(main, { sepsis }) {
   const found = h("div", { class: "beside" });
-  put(main, h("h1", {}, "Evidence"), quiet(sepsis.description), cautions([sepsis.is_synthetic && "These patients are synthetic. The results measure methods, and say nothing about real care.", sepsis.distrust, ...sepsis.caveats].filter(Boolean)), found);
+  put(main, h("h1", {}, "Evidence"), quiet(sepsis.description), cautions([sepsis.is_synthetic && "These patients are synthetic. The results measure methods, and say nothing about real care.", sepsis.distrust].filter(Boolean)), studyWarnings(sepsis.caveats), found);
   const show = region(found, () => get("sepsis/evidence"), (evidence) => draw(sepsis, evidence));
   return () => show();
 }
@@ -38,7 +38,7 @@ function draw(sepsis, { policies, trials }) {
     ),
     section("Controls", quiet("These learn nothing. If no drug, random doses or the highest dose looks better than the clinicians, the evaluation is suspect."), verdicts("controls", controls)),
     trials.map(({ name, description, doubts, contrasts }) =>
-      section(`Emulated trial: ${name}`, quiet(description), cautions(doubts), table(null, ["Strategy", "Against", "Verdict", "Why"], contrasts.map((row) => [row.strategy, row.versus, verdict(row.verdict), row.why]))),
+      section(`Emulated trial: ${name}`, quiet(description), studyWarnings(doubts), table(null, ["Strategy", "Against", "Verdict", "Why"], contrasts.map((row) => [row.strategy, row.versus, verdict(row.verdict), row.why]))),
     ),
   ];
 }

@@ -1,6 +1,6 @@
 import { change, link } from "./address.js";
 import { get } from "./api.js";
-import { badge, bar, cautions, h, number, percent, put, quiet, region, select, table } from "./dom.js";
+import { badge, bar, h, number, percent, put, quiet, region, select, studyWarnings, table } from "./dom.js";
 
 const PAGE_SIZE = 25;
 const DEATHS = ["Survived", "Died"];
@@ -58,7 +58,7 @@ function list(main, { title, study, path, sort, outcome, words, note, columns: e
   const choices = words ? [["", "Any"], ["died", words[1]], ["survived", words[0]]] : [];
   const filter = select("outcome", "Outcome", choices, "", (chosen) => change({ outcome: chosen, outcomes: 1, page: null }));
   const filters = [h("label", { class: "field" }, "Find an id", search), filter, h("label", {}, reveal, " Show outcomes")];
-  put(main, h("h1", {}, title), quiet(study.description), cautions(study.caveats), h("div", { class: "row" }, filters), results, note && quiet(note));
+  put(main, h("h1", {}, title), quiet(study.description), studyWarnings(study.caveats), h("div", { class: "row" }, filters), results, note && quiet(note));
 
   // Clicks count from what was last asked for, which may not be drawn yet.
   let asked;

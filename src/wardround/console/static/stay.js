@@ -1,6 +1,6 @@
 import { change } from "./address.js";
 import { post } from "./api.js";
-import { badge, capital, cautions, h, number, put, quiet, region, select } from "./dom.js";
+import { badge, capital, cautions, h, number, put, quiet, region, select, studyWarnings } from "./dom.js";
 import { answer, goalControls, grid, opinions, overruling } from "./steer.js";
 import { clock, person, timeline } from "./timeline.js";
 import { patient, uploadDoubts } from "./upload.js";
@@ -19,6 +19,7 @@ export function stayView(main, { sepsis }, first) {
   put(
     main,
     h("div", { class: "pinned" }, h("div", { class: "row spread" }, heading, picker), verdict),
+    studyWarnings(sepsis.caveats),
     h("div", { class: "stay" }, h("section", { class: "card", "aria-label": "Decision" }, advice, tabs, Object.values(panels)), h("section", { class: "card", "aria-label": "Chart" }, chart)),
   );
 
@@ -136,13 +137,13 @@ function stepPicker(sepsis, element, first) {
 }
 
 function verdictLine(sepsis, policy, isSteered, isOwnDose) {
-  if (isOwnDose) return h("div", { class: "verdict" }, h("p", {}, h("strong", {}, "No verdict applies to a dose that you pick."), " ", sepsis.caveats.join(" ")));
+  if (isOwnDose) return h("div", { class: "verdict" }, h("p", {}, h("strong", {}, "No verdict applies to a dose that you pick.")));
   const options = sepsis.policies.map(({ name, label }) => [name, label]);
   const headline = policy.verdict in VERDICTS ? `The study found this policy ${VERDICTS[policy.verdict]}.` : "The study cannot tell if this policy helps or harms.";
   return h(
     "div",
     { class: `verdict ${policy.verdict.replace(" ", "-")}` },
     select("policy", "Policy", options, policy.name, (name) => change({ policy: name, plan: null })),
-    h("p", {}, h("strong", {}, headline), " ", policy.why, isSteered && " It was judged with its own goals, not yours.", " ", h("strong", {}, sepsis.distrust), " ", sepsis.caveats.join(" ")),
+    h("p", {}, h("strong", {}, headline), " ", policy.why, isSteered && " It was judged with its own goals, not yours.", " ", h("strong", {}, sepsis.distrust)),
   );
 }

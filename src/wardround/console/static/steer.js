@@ -4,6 +4,8 @@ import { capital, h, number, percent, put, quiet, table } from "./dom.js";
 const MOST_ACTIONS = 10;
 const brief = (words) => words.replace(/ (mL|mcg\/kg\/min)/, "").replace("under ", "<").replace(" to ", "–").replace(/(.*) or more/, "≥$1");
 const withUnit = ({ label, unit }) => [shortName(label), unit].filter(Boolean).join(", ");
+// No policy is certain, however its numbers round.
+const preference = (share) => percent(Math.min(share, 0.999));
 export const shortName = (label) => label.replace(" equivalent", "");
 
 // Each treatment's label and dose in words; or, where actions are only numbered, the number.
@@ -20,7 +22,7 @@ export function answer(sepsis, advice, policy) {
   const taken = advice.clinician == null ? "No dose is recorded yet." : `The clinician gave ${advice.clinician === advice.action ? "the same" : doseInWords(sepsis, advice.clinician)}.`;
   return [
     h("h2", {}, sepsis.step_hours ? `Suggested for the next ${sepsis.step_hours} hours` : "Suggested next"),
-    h("div", { class: "dose" }, parts(sepsis, advice.action).map((each) => part(...each)), !policy.is_greedy && part("Preference", percent(advice.probabilities[advice.action]))),
+    h("div", { class: "dose" }, parts(sepsis, advice.action).map((each) => part(...each)), !policy.is_greedy && part("Preference", preference(advice.probabilities[advice.action]))),
     h("p", {}, taken, " ", policy.is_greedy ? "This policy always picks one dose, and does not say how sure it is." : NO_CHANCE),
   ];
 }
@@ -38,7 +40,7 @@ export function grid(sepsis, { probabilities, action, clinician }, policy) {
     const depth = policy.is_greedy ? Number(each === action) : probabilities[each] / most;
     const style = { background: `rgb(31 78 121 / ${depth > 0.6 ? 0.4 + 0.6 * depth : 0.04 + 0.6 * depth})`, color: depth > 0.6 ? "white" : "inherit" };
     const mark = each === clinician && h("span", { class: "mark", role: "img", "aria-label": "the clinician's choice" }, "C");
-    return h("td", { style, class: each === action && "best", "data-action": each }, policy.is_greedy ? each === action && "✓" : percent(probabilities[each]), mark);
+    return h("td", { style, class: each === action && "best", "data-action": each }, policy.is_greedy ? each === action && "✓" : preference(probabilities[each]), mark);
   }
   const side = (scope, words) => h("th", { scope }, brief(words));
   const legend = quiet(policy.is_greedy ? "✓ is the policy's dose. " : "The policy's preference for each dose. ", h("span", { class: "mark" }, "C"), " is the clinician's.");
@@ -68,7 +70,7 @@ export function opinions(sepsis, advice, { policy: chosen, goals }) {
     const dose = parts(sepsis, action).map(([, words]) => brief(words));
     const name = [policy === chosen ? h("strong", {}, label) : label, isSteered && policy !== chosen && h("small", {}, "ignores your goal")];
     const doubt = doubts.length > 0 && h("mark", { title: doubts.join(" ") }, "unusual");
-    return [name, ...dose, [isGreedy ? "–" : percent(probability), " ", doubt], verdict];
+    return [name, ...dose, [isGreedy ? "–" : preference(probability), " ", doubt], verdict];
   });
   return [
     h("h3", {}, "Every policy"),

@@ -2,7 +2,7 @@
 
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import AutoLocator, PercentFormatter
+from matplotlib.ticker import AutoLocator, MaxNLocator, PercentFormatter
 
 from wardround.encounters.scoring.calibration import TREAT_ALL
 from wardround.report.drawing import DARK, GREY, WARM, label_rows, legend, panels, policy_lines, shade
@@ -22,7 +22,7 @@ def calibration(curves: pd.DataFrame) -> Figure:
         each.set_title(label(name)[:28])
         each.tick_params(labelbottom=True)
         for axis in (each.xaxis, each.yaxis):
-            axis.set_major_formatter(PercentFormatter(1))
+            axis.set(major_locator=MaxNLocator(4, steps=[1, 2, 5]), major_formatter=PercentFormatter(1, decimals=0))
     figure.supxlabel("Predicted risk", size=9)
     figure.supylabel("Observed share", size=9)
     return figure

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -65,7 +66,7 @@ def evaluated(
         else Scored(on_test, probabilities[run.name], variants_of(targets[run], logs))
         for run in chosen
     }
-    evaluation, runs = conclude(fit, scored, pd.DataFrame()), []
+    evaluation, runs = conclude(fit, scored, pd.DataFrame()), list[dict[Any, Any]]()
     for run in targets:
         if run in chosen and run.kind not in folds:
             rows = evaluation.estimates[evaluation.estimates["policy"] == run.kind].set_index("estimator")

@@ -19,7 +19,7 @@ from wardround.files.outputs import file_checksum
 from wardround.policies.registry import POLICIES
 from wardround.report.study.pages import write_cases, write_report
 from wardround.simulators.catalogue import true_values
-from wardround.studies.comparison import about_source, compared, lacking
+from wardround.studies.comparison import about_source, compared, further_source, lacking, own_warnings, warnings_of
 from wardround.studies.jobs import Jobs, Tables, versions
 from wardround.studies.sepsis import experiments, patients, summaries
 from wardround.studies.sepsis.inputs import SepsisInputs, open_inputs
@@ -61,7 +61,7 @@ def _run(source: TableLike, out: Path, plan: SepsisPlan, device: str, workers: W
     # Further sources are read first, so that a fault in one is found before the training.
     further = {}
     for place, path in enumerate(plan.study.validate_on, start=1):
-        with warnings_about(f"Validation source {place}"):
+        with warnings_about(further_source(place)):
             further[place] = open_further(
                 Path(path), inputs, plan, Jobs(out / "validation" / str(place), workers.threads)
             )
@@ -111,7 +111,7 @@ def _run(source: TableLike, out: Path, plan: SepsisPlan, device: str, workers: W
 
     validations, kept = [], {run.kind: work.model(run) for run in chosen if run.kind in POLICIES}
     for place, each in further.items():
-        with warnings_about(f"Validation source {place}"):
+        with warnings_about(further_source(place)):
             validations.append(
                 validated(each, kept, plan, Jobs(out / "validation" / str(place), workers.threads), device)
             )
@@ -122,15 +122,17 @@ def _run(source: TableLike, out: Path, plan: SepsisPlan, device: str, workers: W
 
     # Sorted, since jobs end in any order.
     evaluation = replace(evaluation, warnings=tuple(sorted(recorded_warnings())))
+    said = tuple(sorted(own_warnings(evaluation.warnings, out)))
     models = {str(run.kind): work.model(run).path for run in (*chosen, Run("predictor", plan.study.seed))}
     with stored_folder(out, KIND) as draft:
-        write_report(draft.path, evaluation, tables, about, validations)
+        about["further_warnings"] = [warnings_of(place, evaluation.warnings, out) for place in further]
+        write_report(draft.path, replace(evaluation, warnings=said), tables, about, validations)
         write_cases(draft.path, cases, explanation, about)
         (draft.path / "settings.toml").write_text(plan.as_toml(inputs.was_raw), encoding="utf-8")
         draft.manifest = {
             "models": {name: path.relative_to(out).as_posix() for name, path in models.items()},
             "description": inputs.description,
-            "caveats": [*about["caveats"], *(each for each in evaluation.warnings if each != evaluation.distrust)],
+            "caveats": [*about["caveats"], *(each for each in said if each != evaluation.distrust)],
             "distrust": evaluation.distrust,
         }
     return Study(

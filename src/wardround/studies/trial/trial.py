@@ -24,7 +24,7 @@ from wardround.files.progress import progress_bar
 from wardround.files.settings import Settings
 from wardround.report.trial.page import write_trial
 from wardround.sources.resources import Resources
-from wardround.studies.comparison import about_source, compared, lacking
+from wardround.studies.comparison import about_source, compared, further_source, lacking, own_warnings, warnings_of
 from wardround.studies.jobs import Jobs, Tables, versions
 from wardround.studies.trial import describing
 from wardround.studies.trial.enrolment import Enrolment, enrol
@@ -104,7 +104,7 @@ def _run(data: TableLike, question: Question, out: Path, writes_report: bool) ->
 
         further, alone = [], replace(question, settings=settings.model_copy(update={"validate_on": ()}))
         for place, source in enumerate(settings.validate_on, start=1):
-            with warnings_about(f"Validation source {place}"):
+            with warnings_about(further_source(place)):
                 further.append(_run(source, alone, out / "validation" / str(place), writes_report))
         description = f"{enrolment.source}: {people.count:,} eligible stays of {people.person.max() + 1:,} people."
         trial = Trial(
@@ -141,7 +141,12 @@ def _report(
 ) -> None:
     own, protocol = enrolments[0], question.protocol
     about = _about(own, protocol, [arm.strategy for arm in arms], question.settings, question.models)
-    about |= {"description": trial.description, "messages": trial.warnings, "validations": trial.validations}
+    about |= {
+        "description": trial.description,
+        "messages": own_warnings(trial.warnings, out),
+        "validations": trial.validations,
+    }
+    about["further_warnings"] = [warnings_of(place, trial.warnings, out) for place in range(1, len(enrolments))]
     if not question.settings.feasibility_only:
         about |= {"scale": observed_outcomes(own.table)[1], "follow_up": describing.follow_up(arms, people)}
     described = {
