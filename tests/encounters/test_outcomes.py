@@ -98,6 +98,7 @@ def test_a_split_by_time_trains_on_nothing_late_and_on_nobody_who_is_tested():
         (VISITS.assign(outcome_relapse=2), "relapse", {}, "row 1, column 'outcome_relapse'.*neither 0 nor 1"),
         (VISITS.drop(columns="start"), "relapse", {"history": True}, "needs the column start"),
         (VISITS.assign(start="01/02/2020"), "relapse", {"history": True}, "the day or the month first"),
+        (VISITS.assign(start=43831), "relapse", {"history": True}, "a spreadsheet's number for a date"),
         (VISITS, "relapse", {"test_from": "1999-01-01"}, "on both sides of 1999-01-01"),
     ],
 )

@@ -14,7 +14,7 @@ from wardround.files.errors import WardroundError, listed
 from wardround.files.people import person_column, read_people
 from wardround.files.tables import Table
 
-_MOST_SUBGROUPS = 50
+_MOST_SUBGROUPS, _SERIAL_DAYS = 50, (25_000, 115_000)
 
 
 def encounter_columns(table: Table, subgroups: Sequence[str], *, labels: bool, history: bool) -> list[str]:
@@ -90,6 +90,10 @@ def _yes_or_no(table: Table, column: str) -> Floats:
 def _start(table: Table) -> Floats:
     """In hours. Plain numbers are that already."""
     if table.is_numeric("start"):
-        return table.numbers("start")
+        hours = table.numbers("start")
+        is_serial = (hours > _SERIAL_DAYS[0]) & (hours < _SERIAL_DAYS[1])
+        if (is_serial | np.isnan(hours)).all():
+            table.refuse(is_serial, "start", "may be a spreadsheet's number for a date. Write it like 2024-03-31 08:00.")
+        return hours
     clock = Clock(None)
     return clock.readings(table, "start")[clock.day_first(table.name)] / 3600
