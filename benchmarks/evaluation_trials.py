@@ -120,7 +120,7 @@ def guided_log(folder, stays, seed):
     targets, table = open_targets(paths, None, None, False, "cpu")[0], read_for_training(logs)
     everyone = np.ones(len(table.rows), bool)
     fit = CrossFit(Logs.of(table, Numbered(count=25), ~everyone), everyone, 0)
-    evaluation = conclude(fit, {"guided": cross_fitted(fit, targets)._replace(variants={})}, pd.DataFrame())
+    evaluation = conclude(fit, {"guided": cross_fitted(fit, targets)._replace(variants=dict)}, pd.DataFrame())
     usual = world.outcomes(None, 2, 0).mean()
     gains = {
         each.name: world.outcomes(each, 200, FRESH_PATIENTS).mean() - usual

@@ -20,12 +20,15 @@ from pathlib import Path
 from isal import igzip
 
 from wardround.sources.codes.recognising import recognise_codes
-from wardround.sources.mimic.layout import recognise
+from wardround.sources.reader import open_reader
 
 ROWS = {"mimic-iii-demo": (330e6, None), "mimic-iv-demo": (433e6, 158e6)}
 """Chart rows, and lab rows where more people were in the hospital than in its ICUs."""
 IDS, MARK = {"subject_id", "hadm_id", "stay_id", "icustay_id", "specimen_id"}, "\x01" * 4
-COMMANDS = {"sepsis cohort": recognise, "encounters build": recognise_codes}
+COMMANDS = {
+    "sepsis cohort": lambda folder: open_reader(folder).files,
+    "encounters build": lambda folder: recognise_codes(folder).paths,
+}
 
 
 def template(path):
@@ -39,7 +42,7 @@ def template(path):
 
 
 def repeat(demo, out, share):
-    paths = {file.path for find in COMMANDS.values() for _, file in find(demo).files}
+    paths = {path for find in COMMANDS.values() for path in find(demo)}
     templates = {path: template(path) for path in paths}
     sizes = {path.name.lower().partition(".")[0]: rows for path, (_, _, rows) in templates.items()}
     chart_rows, lab_rows = ROWS[demo.name]
@@ -80,7 +83,7 @@ def main():
                 (arguments.out / "unfinished").rename(source)
             for command in list(COMMANDS)[: 2 if ROWS[name][1] else 1]:
                 shutil.rmtree(cache, ignore_errors=True)
-                zcat = measured("zcat", *(file.path for _, file in COMMANDS[command](source).files))[0]
+                zcat = measured("zcat", *COMMANDS[command](source))[0]
                 ours = [sys.executable, "-m", "wardround", *command.split(), source, "--out", result, "--cache", cache]
                 seconds, memory = measured(*ours)
                 again = f", again {measured(*ours)[0]:.0f} s" if share < 1 else ""

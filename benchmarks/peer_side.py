@@ -13,13 +13,8 @@ from d3rlpy import algos
 from torch import nn
 
 # Its defaults are for Atari, and would hardly start to learn here. These match ours where both have the setting.
-SHARED = {"batch_size": 256, "learning_rate": 1e-3, "gamma": 0.99, "target_update_interval": 200}
-Q_LEARNERS = {
-    "ddqn": algos.DoubleDQNConfig(**SHARED),
-    "bcq": algos.DiscreteBCQConfig(**SHARED, action_flexibility=0.3),
-    "cql": algos.DiscreteCQLConfig(**SHARED, alpha=0.1),
-}
-UPDATES, CONTEXT, BATCH = 6000, 20, 64
+SHARED = {"batch_size": 256, "gamma": 0.99, "target_update_interval": 128}
+UPDATES, CONTEXT, BATCH = 3000, 20, 64
 
 
 def fitted(config, data, updates):
@@ -32,7 +27,16 @@ def fitted(config, data, updates):
 
 def q_learner(data, model):
     updates = int(data.get("updates", UPDATES))
-    learner, seconds = fitted(Q_LEARNERS[model], data, updates)
+    shared, caution = (
+        SHARED | {"learning_rate": float(data.get("learning_rate", 1e-3))},
+        float(data.get("caution", 0.3)),
+    )
+    configs = {
+        "ddqn": algos.DoubleDQNConfig(**shared),
+        "bcq": algos.DiscreteBCQConfig(**shared, action_flexibility=caution),
+        "cql": algos.DiscreteCQLConfig(**shared, alpha=caution),
+    }
+    learner, seconds = fitted(configs[model], data, updates)
     return {"actions": learner.predict(data["every_state"]), "rate": updates * SHARED["batch_size"] / seconds}
 
 

@@ -1,31 +1,17 @@
-"""Do our Q-learners reach true values as high as d3rlpy's, on the same training stays?
+"""Asking a peer, and searching the settings of d3rlpy's Q-learners by their true values."""
 
-python -m benchmarks.peers --out DIR --python PYTHON_WITH_D3RLPY
-
-Both sides always take their best action, and are valued exactly. Run again, it carries on where it stopped.
-"""
-
-import argparse
 import subprocess
 import tempfile
 from functools import partial
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-import wardround
-from wardround.simulators.catalogue import Simulator
-from wardround.studies.jobs import Jobs
-
-STAYS, TRAINING_STAYS, SKILL = 5000, 4000, 0.5
-
-
-def ours(world, logs, model, seed, scratch):
-    wardround.sepsis_train(logs, model, scratch / "model", seed=seed)
-    every_state = world.chart.assign(stay_id=world.chart.index, step=0)
-    return wardround.load(scratch / "model").probabilities(every_state).argmax(axis=1)
+NOISY_COPIES, SEARCH_SEED, SEARCHED_IN = 20, 11, ("noisy", "middling")
+CAUTIONS = {"bcq": (0.15, 0.3, 0.6), "cql": (0.03, 0.1, 0.5)}
+"""BCQ's threshold, and CQL's penalty."""
+RATES = (7e-4, 3e-3)
 
 
 def ask_peer(python, function, model, seed, **arrays):
@@ -38,45 +24,33 @@ def ask_peer(python, function, model, seed, **arrays):
         return dict(np.load(result))
 
 
-def theirs(python, world, logs, model, seed, scratch=None):
-    logs, names = logs.query("split == 'train'"), list(world.chart)
-    ends = ~logs["stay_id"].duplicated(keep="last")
+def value(python, world, model, seed, settings):
+    """Of always taking its best action."""
+    tabular, logs = world.tabular, world.logs(seed).query("split == 'train'")
+    names, ends = list(tabular.chart), ~logs["stay_id"].duplicated(keep="last")
     centre, spread = logs[names].mean(), logs[names].std().replace(0, 1)
+    every_state = world.charted(pd.concat([tabular.chart] * NOISY_COPIES), np.random.default_rng(seed))
     arrays = {
         "states": ((logs[names] - centre) / spread).to_numpy("f4"),
-        "every_state": ((world.chart - centre) / spread).to_numpy("f4"),
+        "every_state": ((every_state - centre) / spread).to_numpy("f4"),
         "actions": logs["action"].to_numpy(int),
         "rewards": (logs["reward"] if "reward" in logs else ends * (1 - 2 * logs["died"])).to_numpy("f4"),
         "ends": ends.to_numpy("f4"),
     }
-    return ask_peer(python, "q_learner", model, seed, **arrays)["actions"]
+    actions = ask_peer(python, "q_learner", model, seed, **arrays, **settings)["actions"]
+    return tabular.exact_value(np.eye(tabular.actions)[actions.reshape(NOISY_COPIES, -1)].mean(axis=0))
 
 
-def measure(name, learn, model, seed):
-    world, logs = Simulator(world=name).tabular, wardround.world_logs(name, stays=STAYS, skill=SKILL, seed=400)
-    logs["split"] = np.where(logs["stay_id"] <= TRAINING_STAYS, "train", "validation")
-    with tempfile.TemporaryDirectory() as scratch:
-        actions = learn(world, logs, model, seed, Path(scratch))
-    return {"run": pd.DataFrame({"value": [world.exact_value(np.eye(world.actions)[actions])]})}
+def searched(python, model, worlds, once):
+    """The settings with the highest mean share of the gap. Like our defaults, they are chosen by true values."""
 
+    def score(settings):
+        shares = []
+        for name in SEARCHED_IN:
+            work = partial(value, python, worlds[name], model, SEARCH_SEED, settings)
+            job = f"search-{model}-{name}-{settings['caution']}-{settings['learning_rate']}"
+            shares.append(worlds[name].gap_closed(once(job, work)))
+        return np.mean(shares)
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--python", required=True)
-    arguments = parser.parse_args()
-    jobs, sides = (
-        Jobs(arguments.out),
-        {"d3rlpy": partial(theirs, arguments.python), "ours": ours},
-    )
-    runs = []
-    for side, name, model, seed in product(sides, ("oberst-sontag", "icu-sepsis"), ("cql", "bcq", "ddqn"), range(3)):
-        work = partial(measure, name, sides[side], model, seed)
-        run = jobs.tables(f"{side}-{name}-{model}-{seed}", {"stays": TRAINING_STAYS, "skill": SKILL}, work)["run"]
-        runs.append(run.assign(world=name, model=model, side=side))
-    values = pd.concat(runs).groupby(["world", "model", "side"])["value"]
-    print(values.agg(["mean", "min", "max"]).round(3).to_string())
-
-
-if __name__ == "__main__":
-    main()
+    grid = ({"caution": caution, "learning_rate": rate} for caution in CAUTIONS[model] for rate in RATES)
+    return max(grid, key=score)

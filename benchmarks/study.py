@@ -26,7 +26,9 @@ def main():
     out = parser.parse_args().out
     print(f"wardround --help: {min(seconds('--help') for _ in range(5)):.2f} s, the best of five", flush=True)
     # As a plain table, so that the study does what it would on real records, and simulates no true values.
-    wardround.world_logs("hospital", out / "logs.parquet", stays=STAYS, seed=80)
+    # Without their split, so that every learner is cross-fitted, and judged on all the stays.
+    out.mkdir(parents=True)
+    wardround.world_logs("hospital", stays=STAYS, seed=80).drop(columns="split").to_parquet(out / "logs.parquet")
     minutes = seconds("sepsis", "study", out / "logs.parquet", "--out", out / "study", "--seeds", "1") / 60
     print(f"The study of {STAYS:,} stays: {minutes:.1f} minutes")
 

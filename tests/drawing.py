@@ -11,5 +11,9 @@ from wardround.report.drawing import Gallery
 @contextmanager
 def blank_figures():
     add = Gallery.add
-    with mock.patch.object(Gallery, "add", lambda self, name, _, numbers: add(self, name, lambda _: Figure(), numbers)):
+
+    def add_blank(self, name, _, numbers, **options):
+        add(self, name, lambda _: Figure(), numbers, **options)
+
+    with mock.patch.object(Gallery, "add", add_blank):
         yield

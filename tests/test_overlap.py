@@ -11,6 +11,7 @@ from tests.encounters.made_up import TINY, ward
 from tests.tables import own_table, said, train_tiny, two_steps
 from wardround import OwnTable, WardroundError
 from wardround.encounters.reading import read_encounters
+from wardround.encounters.split import HeldOut
 from wardround.trajectories.reading import read_for_training
 
 STAYS = own_table(200).assign(patient_id=lambda table: "p" + (pd.factorize(table["stay_id"])[0] // 2).astype(str))
@@ -94,7 +95,7 @@ def test_a_subject_whom_the_meds_split_omits_is_left_out(data, tmp_path):
 
 def test_held_out_sites_send_no_test_person_to_training():
     table = read_encounters(CODES.assign(split=np.where(CODES["patient_id"].str.endswith("7"), "Held-out", "train")))
-    assert set(table.splits(None, ["site 0"])[table.encounters["split"] == "test"]) == {""}
+    assert set(table.splits(None, HeldOut(["site 0"]))[table.encounters["split"] == "test"]) == {""}
 
 
 @pytest.mark.parametrize(("table", "read"), [(STAYS, read_for_training), (CODES, read_encounters)])

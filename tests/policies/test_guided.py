@@ -1,10 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import wardround
 from tests.tables import train_tiny
 from wardround.policies.algorithms.guided.fitted_q_iteration import CriticCheck
+from wardround.policies.algorithms.guided.radial_basis import RadialBasis
 
 SMALL = {"critic_features": 32, "max_updates": 150, "learning_rate": 0.01}
 FIRST = pd.DataFrame({"stay_id": [1, 2], "step": 0, "frail": [0, 1], "primed": 0, "hours": 0, "acuity_pain": 1})
@@ -47,6 +49,37 @@ def test_it_plans_ahead_and_shuns_what_is_too_rare_to_judge(folder):
     assert probabilities[1, 1] > 0.99
 
 
+def test_it_acts_on_an_earlier_dose_that_the_chart_does_not_show(tmp_path):
+    table = clinic().query("frail == 1").drop(columns=["primed", "acuity_pain"])
+    stays = pd.DataFrame({"stay_id": [1, 1, 2, 2], "step": [0, 1] * 2, "hours": [0, 4] * 2, "action": [1, 0, 0, 0]})
+    # Unprimed, the second dose harms.
+    is_harmed = table.groupby("stay_id")["action"].transform(lambda given: given.tolist() == [0, 1]).astype(bool)
+    table["died"] |= is_harmed & (table["stay_id"] % 2 == 0)
+    probabilities = train_tiny(table, "guided", tmp_path, **SMALL).probabilities(stays.assign(frail=1))
+    assert probabilities[[1, 3]].argmax(axis=1).tolist() == [1, 0]
+
+
+def test_it_stops_a_drug_that_helps_at_once_before_the_cumulative_dose_leaves_the_logs(tmp_path):
+    logs = wardround.world_logs("slow-harm", stays=2000, seed=4)
+    policy = train_tiny(logs, "guided", tmp_path, **SMALL | {"max_updates": 1, "critic_support": 0.1})
+    overdosed = pd.DataFrame({"stay_id": 1, "step": range(10), "acuity_severity": 4, "action": 2})
+    advice = policy.probabilities(overdosed).argmax(axis=1)
+    assert (advice[0] > 0, advice[-1]) == (True, 0)
+
+
+def test_no_centre_stands_for_a_few_stays():
+    basis, state = RadialBasis(1, 3), torch.tensor([0.0] * 11 + [5.0] * 30 + [9.0])[:, None]
+    basis.fit(state, np.array([*range(11), *[11, 12] * 15, 13]), seed=0)
+    assert basis.centres.tolist() == [[0], [0], [0]]
+    assert basis(state)[1].sum(dim=1).tolist() == [1] * 42
+
+
+def test_one_pass_gives_every_guidance(folder):
+    policy = wardround.load(folder)
+    for guidance, given in policy.by_guidance(policy.goals({"pain": 0}), policy.read(FIRST)).items():
+        np.testing.assert_allclose(given, policy.with_guidance(guidance).probabilities(FIRST, goals={"pain": 0}))
+
+
 def test_without_guidance_it_is_close_to_the_clinicians_and_more_pulls_further(folder):
     policy = wardround.load(folder)
     harmful = [policy.with_guidance(each).probabilities(FIRST)[0, 1] for each in (0, 0.25, 0.5, 1)]
@@ -60,7 +93,7 @@ def test_the_critic_overrules_a_harmful_goal_and_says_so(folder):
     recommendation = wardround.sepsis_recommend(folder, FIRST, goals={"pain": 1})
     assert recommendation[["action", "unguided_action"]].to_numpy().tolist() == [[0, 1], [1, 1]]
     said = [wardround.sepsis_explain(folder, FIRST, stay=stay, goals={"pain": 1}).recommendation for stay in (1, 2)]
-    assert ["overruled MeDT, which prefers action 1" in each for each in said] == [True, False]
+    assert ["overruled the policy's own transformer, which prefers action 1" in each for each in said] == [True, False]
 
 
 def test_an_explanation_claims_no_certainty_and_shows_goals_only_if_there_are_some(folder, tmp_path):

@@ -126,3 +126,10 @@ def test_a_gpus_model_gives_the_same_answers_on_a_cpu(small_cohort, tmp_path):
     train_tiny(small_cohort, "medt", tmp_path, device="cuda")
     on_gpu, on_cpu = (wardround.load(tmp_path, device=name).probabilities(small_cohort) for name in ("cuda", "cpu"))
     np.testing.assert_allclose(on_gpu, on_cpu, atol=1e-4)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="No GPU.")
+@pytest.mark.parametrize("model", ["medt", "guided", "cql"])
+def test_a_gpu_trains_the_same_model_twice(small_cohort, model, tmp_path):
+    first, second = (train_tiny(small_cohort, model, tmp_path / name, device="cuda") for name in "ab")
+    np.testing.assert_array_equal(first.probabilities(small_cohort), second.probabilities(small_cohort))

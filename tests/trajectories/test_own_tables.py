@@ -54,7 +54,7 @@ SPOILS = {
     "gap": (lambda t: t.drop(index=2), "warning", "column 'step', row 3: steps are missing"),
     "one class": (lambda t: t.assign(died=0), "error", "column 'died', all rows: every stay has the same"),
     "fahrenheit": (lambda t: t.assign(temperature=t["temperature"] * 1.8 + 32), "warning", "'temperature', row 1, 2"),
-    "litres": (lambda t: t.assign(fluid_ml=t["fluid_ml"] / 1000), "warning", "'fluid_ml'.*another unit"),
+    "litres": (lambda t: t.assign(fluid_ml=t["fluid_ml"] / 1000), "warning", "'fluid_ml'.*litres"),
     "two splits": (lambda t: t.assign(patient_id=1), "error", "one person in two splits"),
     "outcome": (lambda t: t.assign(x=t["died"] * 5 + t["step"] % 2), "warning", "'x'.*alone gives away the outcome"),
     "date of death": (lambda t: t.assign(x=t["age"].where(t["died"] == 1)), "warning", "'x'.*filled in gives away"),

@@ -93,7 +93,7 @@ def _start(table: Table) -> Floats:
         hours = table.numbers("start")
         is_serial = (hours > _SERIAL_DAYS[0]) & (hours < _SERIAL_DAYS[1])
         if (is_serial | np.isnan(hours)).all():
-            table.refuse(is_serial, "start", "may be a spreadsheet's number for a date. Write it like 2024-03-31 08:00.")
+            table.refuse(is_serial, "start", "may be a spreadsheet's number for a date. Write it as 2024-03-31 08:00.")
         return hours
     clock = Clock(None)
     return clock.readings(table, "start")[clock.day_first(table.name)] / 3600

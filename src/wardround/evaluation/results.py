@@ -10,7 +10,7 @@ import pandas as pd
 
 from wardround.evaluation.cross_fitting import CrossFit
 from wardround.evaluation.diagnostics.calibration import calibration, log_losses
-from wardround.evaluation.diagnostics.trade_off import trade_offs
+from wardround.evaluation.diagnostics.trade_off import COLUMNS, trade_off
 from wardround.evaluation.estimators import marginalised
 from wardround.evaluation.estimators.episodes import effective_size, estimators
 from wardround.evaluation.inference.bootstrap import ERROR_RATE
@@ -91,13 +91,13 @@ def conclude(fit: CrossFit, policies: Mapping[str, Scored], rollouts: pd.DataFra
         keep(CLINICIANS, PolicyEstimates(fit, None), None)
         for name, policy in policies.items():
             advance(len(judged), "")
-            keep(name, policy.estimated(), ERROR_RATE / len(policies))
+            keep(name, result := policy.estimated(), ERROR_RATE / len(policies))
+            rows["trade_off"] += trade_off(name, policy, result)
         # The controls are corrected among themselves, so that checking the evaluation costs the policies nothing.
         for control in control_policies:
             advance(len(judged), "")
             result = PolicyEstimates(fit, control.probabilities(visible)[logs.rows])
             keep(control.name, result, CONTROLS_ERROR_RATE / len(control_policies))
-        trade_off = trade_offs(policies)
 
     # A drug that harms at once and helps later flatters no drug too, so nothing is then extrapolated.
     suspects = [name for name in judged if name in NEGATIVE_CONTROLS and _has_failed(name, *judged[name], scale)]
@@ -137,7 +137,7 @@ def conclude(fit: CrossFit, policies: Mapping[str, Scored], rollouts: pd.DataFra
         calibration=calibration(fit.propensities[fit.rows], fit.actions),
         rollouts=rollouts.reindex(columns=["policy", "horizon", "acuity"]),
         summary=pd.DataFrame([summary]),
-        trade_off=trade_off,
+        trade_off=pd.DataFrame(rows["trade_off"], columns=COLUMNS),
         adherence=pd.DataFrame(rows["adherence"]),
     )
 

@@ -63,11 +63,26 @@ class Windows:
 
     def shuffled(self, batch_size: int, rng: np.random.Generator) -> Iterator[Self]:
         """Training batches that hold each window once."""
-        order = np.lexsort((rng.random(len(self)), self.length))
-        run = np.arange(len(self)) // max(batch_size // _LENGTHS_PER_BATCH, 1)
-        order = order[np.argsort(rng.permutation(len(self))[run], kind="stable")]
+        order = self._shuffled_order(batch_size, rng)
         for start in range(0, len(self), batch_size):
             yield self[order[start : start + batch_size]]
+
+    def shuffled_evenly(self, batch_size: int, rng: np.random.Generator) -> Iterator[Self]:
+        """Likewise, but all but the last have as many rows. For that, a batch's last window may lose its end."""
+        rows = round(batch_size * self.length.mean())
+        left = self[self._shuffled_order(batch_size, rng)]
+        ends, start = left.length.cumsum(), 0
+        while start < len(left):
+            limit = ends[start] - left.length[start] + rows
+            stop = min(int(ends.searchsorted(limit)) + 1, len(left))
+            lengths = left.length[start:stop] - (ends[start:stop] - limit).clip(min=0)
+            yield type(self)(left.first[start:stop], lengths)
+            start = stop
+
+    def _shuffled_order(self, batch_size: int, rng: np.random.Generator) -> Indices:
+        order = np.lexsort((rng.random(len(self)), self.length))
+        run = np.arange(len(self)) // max(batch_size // _LENGTHS_PER_BATCH, 1)
+        return np.asarray(order[np.argsort(rng.permutation(len(self))[run], kind="stable")])
 
     def in_order(self, rows_per_batch: int) -> Iterator[Self]:
         """Batches for scoring, shortest windows first."""

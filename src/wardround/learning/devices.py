@@ -7,15 +7,19 @@ from typing import Literal
 
 import torch
 from threadpoolctl import threadpool_limits
+from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from wardround.files.errors import require_one_of
 
 # oneDNN keeps a kernel for each shape that it has met. Ours seldom repeat, and 1,024 of them take a gigabyte.
 for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-    os.environ.setdefault(_cache, "32")
+    os.environ.setdefault(_cache, "64")
+# Without it, cuBLAS may give other sums on another run.
+os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
 
 Precision = Literal["auto", "float32", "bfloat16"]
-_SMALL_NETWORK = 1_000_000
+_SMALL_NETWORK, _SMALL_FOR_ONE_SHAPE = 1_000_000, 20_000
 
 
 def choose_device(name: str) -> torch.device:
@@ -39,10 +43,33 @@ def using_threads(count: int | None) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def uses_bfloat16(device: torch.device, precision: Precision, weights: int) -> bool:
-    """bfloat16 is slower than float32 without instructions for it, and on a CPU for a small network too."""
+@contextmanager
+def repeatably(device: torch.device) -> Iterator[None]:
+    """On a GPU, sums such as `index_add` and the fused attentions' gradients otherwise come in any order.
+
+    Plain attention also spares cuDNN's, which compiles anew for each of our many shapes.
+    """
+    if device.type != "cuda":
+        yield
+        return
+    was_on, only_warned = (
+        torch.are_deterministic_algorithms_enabled(),
+        torch.is_deterministic_algorithms_warn_only_enabled(),
+    )
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        with sdpa_kernel(SDPBackend.MATH):
+            yield
+    finally:
+        torch.use_deterministic_algorithms(was_on, warn_only=only_warned)
+
+
+def uses_bfloat16(network: nn.Module, precision: Precision, *, has_one_shape: bool) -> bool:
+    """On a CPU it needs its own instructions, and a large network unless every batch can reuse the same kernels."""
     if precision != "auto":
         return precision == "bfloat16"
-    if device.type == "cuda":
+    if next(network.parameters()).is_cuda:
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return weights > _SMALL_NETWORK and bool(torch.cpu._is_avx512_bf16_supported())
+    weights = sum(each.numel() for each in network.parameters())
+    is_large = weights > (_SMALL_FOR_ONE_SHAPE if has_one_shape else _SMALL_NETWORK)
+    return is_large and bool(torch.cpu._is_avx512_bf16_supported())

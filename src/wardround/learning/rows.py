@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from wardround.arrays import Indices
+from wardround.learning.devices import Precision
 from wardround.learning.training import Schedule, fit
 
-_EPOCHS, _FEWEST_UPDATES_AN_EPOCH = 8, 80
+_EPOCHS, _FEWEST_UPDATES_AN_EPOCH, _MANY_ROWS = 8, 80, 40_000
 _SMALLEST_BATCH, _LARGEST_BATCH, _RATE_FOR_THE_LARGEST = 32, 1024, 0.015
 
 
@@ -26,19 +27,21 @@ class RowSchedule(NamedTuple):
     batches: Callable[[Indices], list[Indices]]
 
     @classmethod
-    def annealed(cls, rows: Rows, seed: int) -> Self:
+    def annealed(cls, rows: Rows, seed: int, precision: Precision = "auto") -> Self:
         """A few epochs, in batches that grow with the data."""
         size = int(np.clip(len(rows.train) // _FEWEST_UPDATES_AN_EPOCH, _SMALLEST_BATCH, _LARGEST_BATCH))
         rate = _RATE_FOR_THE_LARGEST * math.sqrt(size / _LARGEST_BATCH)
         schedule = Schedule(
-            seed=seed, epochs=_EPOCHS, patience=_EPOCHS, learning_rate=rate, annealing=True, precision="float32"
+            seed=seed, epochs=_EPOCHS, patience=_EPOCHS, learning_rate=rate, annealing=True, precision=precision
         )
         return cls(schedule, lambda order: np.split(order, range(size, len(order), size)))
 
     @classmethod
-    def until_no_better(cls, stays: int, seed: int) -> Self:
-        """With early stopping, in batches as large as a policy's own."""
-        schedule = Schedule(seed=seed, learning_rate=3e-3, patience=5, max_updates=15_000)
+    def beside(cls, policy: Schedule, rows: Rows, stays: int) -> Self:
+        """For a part of a policy. With few rows, early stopping chooses the length, in batches like the policy's."""
+        if len(rows.train) >= _MANY_ROWS:
+            return cls.annealed(rows, policy.seed, policy.precision)
+        schedule = Schedule(seed=policy.seed, learning_rate=3e-3, patience=5, precision=policy.precision)
         return cls(schedule, lambda order: np.array_split(order, math.ceil(stays / schedule.batch_size)))
 
 
@@ -49,4 +52,8 @@ def fit_rows(
         return map(torch.as_tensor, how.batches(rng.permutation(rows.train)))
 
     validation = torch.split(torch.as_tensor(rows.validation), 8192)
-    fit(title, network, lambda batch: (summed_loss(batch), torch.tensor(len(batch))), epoch, validation, how.schedule)
+
+    def loss(batch: Tensor) -> tuple[Tensor, Tensor]:
+        return summed_loss(batch), torch.tensor(len(batch))
+
+    fit(title, network, loss, epoch, validation, how.schedule, has_one_shape=len(rows.train) >= _MANY_ROWS)

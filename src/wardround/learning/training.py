@@ -19,7 +19,7 @@ from wardround.files.errors import WardroundError, recorded_warnings
 from wardround.files.progress import progress_bar
 from wardround.files.settings import Settings
 from wardround.learning.checkpoints import Checkpoint, Run
-from wardround.learning.devices import Precision, uses_bfloat16
+from wardround.learning.devices import Precision, repeatably, uses_bfloat16
 
 Batch = TypeVar("Batch")
 Loss = Callable[[Batch], tuple[Tensor, Tensor]]
@@ -48,7 +48,7 @@ class Schedule(Settings):
     gradient_limit: float | None = Field(default=1, gt=0)
     """A gradient with a larger norm is shrunk to this one."""
     precision: Precision = "auto"
-    """`auto` is bfloat16 on a GPU, and for over a million weights on a CPU that has the instructions."""
+    """`auto` is bfloat16 on a GPU, and for all but small networks on a CPU that has the instructions."""
 
     def kept_loss(self, history: pd.DataFrame) -> float:
         """The validation loss of the epoch that `fit` keeps."""
@@ -86,11 +86,13 @@ def fit(
     validation: Sequence[Batch],
     schedule: Schedule,
     checkpoint: Checkpoint | None = None,
+    *,
+    has_one_shape: bool = False,
 ) -> pd.DataFrame:
     """Train, leave the network at its best epoch, and return each epoch's losses."""
     run = Run(network, _optimizer(network, schedule), np.random.default_rng(schedule.seed))
     weights = list(network.parameters())
-    in_bfloat16 = uses_bfloat16(weights[0].device, schedule.precision, sum(each.numel() for each in weights))
+    in_bfloat16 = uses_bfloat16(network, schedule.precision, has_one_shape=has_one_shape)
 
     def update(batch: Batch) -> tuple[Tensor, Tensor]:
         with torch.autocast(weights[0].device.type, torch.bfloat16, enabled=in_bfloat16):
@@ -115,7 +117,7 @@ def fit(
         checkpoint.restore(run)
     _, updates, *_ = run.history[-1] if run.history else (0, 0)
 
-    with progress_bar(title, schedule.epochs) as advance:
+    with progress_bar(title, schedule.epochs) as advance, repeatably(weights[0].device):
         for epoch in range(len(run.history) + 1, schedule.epochs + 1):
             batches = list(islice(training(run.rng), schedule.max_updates and schedule.max_updates - updates))
             best_loss = run.history[run.best_epoch - 1][-1] if run.history else math.inf

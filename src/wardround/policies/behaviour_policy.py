@@ -24,6 +24,8 @@ class BehaviourPolicy(nn.Sequential):
 
     def fit(self, inputs: Tensor, actions: Tensor, rows: Rows, how: RowSchedule, title: str | None = None) -> None:
         def loss(batch: Tensor) -> Tensor:
-            return functional.cross_entropy(self(inputs[batch]), actions[batch], reduction="sum")
+            return functional.cross_entropy(
+                self(inputs.index_select(0, batch.to(inputs.device))), actions[batch], reduction="sum"
+            )
 
         fit_rows(title, self, loss, rows, how)

@@ -96,4 +96,6 @@ class Encoding(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias
 
 def tensors(device: torch.device, arrays: Sequence[Floats | Indices]) -> list[Tensor]:
     """Floats as float32, integers as they are."""
-    return [torch.tensor(each.astype("f4" if each.dtype.kind == "f" else "i8"), device=device) for each in arrays]
+    return [
+        torch.tensor(each.astype("f4" if each.dtype.kind == "f" else "i8", order="C"), device=device) for each in arrays
+    ]

@@ -28,7 +28,7 @@ from wardround.trajectories.returns import decisions
 from wardround.trajectories.scaling import scale
 from wardround.trajectories.table import Trajectories
 
-_TOKENS_PER_BATCH, _MANY_STAYS = 8192, 5000
+_TOKENS_PER_BATCH, _MANY_STAYS, _ENOUGH_BATCHES = 4096, 5000, 16
 
 
 class TrainingData(NamedTuple):
@@ -59,6 +59,8 @@ class Model:
     needs_outcomes: ClassVar[bool] = True
     predicts_state: ClassVar[bool] = False
     annealed_epochs: ClassVar[int] = 10
+    for_many_stays: ClassVar[Mapping[str, Any]] = {}
+    """Settings that reach as low a loss sooner. They suit each other, so they apply only if none of them is given."""
 
     def __init__(self, card: ModelCard, donors: Floats | None, device: torch.device) -> None:
         self.card, self.settings, self.donors, self.device = card, card.settings, donors, device
@@ -71,10 +73,13 @@ class Model:
     @classmethod
     def sized(cls, settings: ModelSettings, training: Trajectories) -> ModelSettings:
         """What neither the user nor the preset has set may follow from how much there is to learn from."""
-        if len(training.stays) >= _MANY_STAYS and not settings.model_fields_set & {"epochs", "patience", "annealing"}:
-            # Waiting for many stays' loss to stop falling takes longer, and ends no better.
-            return settings.model_copy(update={"epochs": cls.annealed_epochs, "annealing": True})
-        return settings
+        if len(training.stays) < _MANY_STAYS or settings.model_fields_set & {"epochs", "patience", "annealing"}:
+            return settings
+        # Waiting for many stays' loss to stop falling takes longer, and ends no better.
+        update: dict[str, Any] = {"epochs": cls.annealed_epochs, "annealing": True}
+        if not settings.model_fields_set & {*cls.for_many_stays, "layout", "heads", "batch_size"}:
+            update |= cls.for_many_stays
+        return settings.model_copy(update=update)
 
     def build_network(self) -> Network:
         raise NotImplementedError
@@ -102,13 +107,17 @@ class Model:
     ) -> pd.DataFrame:
         """Train this part of the network by gradient descent."""
         settings = self.settings
+        # Batches of one shape make bfloat16 pay on a CPU. A few stays could not spare the rows that this cuts off.
+        has_one_shape = len(data.train) >= _ENOUGH_BATCHES * settings.batch_size or settings.context == 1
+        shuffled = Windows.shuffled_evenly if has_one_shape else Windows.shuffled
 
         def epoch(rng: np.random.Generator) -> Iterator[Windows]:
             begin_epoch()
-            return data.train.cut(settings.context, rng).shuffled(settings.batch_size, rng)
+            return shuffled(data.train.cut(settings.context, rng), settings.batch_size, rng)
 
         validation = list(self.scoring_batches(data.validation.cut(settings.context)))
-        return fit(f"Training {self.card.model}", part, loss, epoch, validation, settings, checkpoint)
+        title = f"Training {self.card.model}"
+        return fit(title, part, loss, epoch, validation, settings, checkpoint, has_one_shape=has_one_shape)
 
     def arrays(self) -> dict[str, Tensor]:
         return self.network.state_dict()
@@ -176,20 +185,32 @@ class Model:
         return Windows(rows + 1 - length, length)
 
     @torch.no_grad()
-    def outputs(self, steps: Steps, stays: Windows, goals: Tensor | None = None) -> Tensor:
-        """Every row's output, from that row and those before it. `goals` replace the logged ones where asked."""
-        with_goals = steps if goals is None else replace(steps, goal=goals)
-        outputs = torch.empty(len(steps.state), self.network.outputs, device=self.device)
+    def outputs(
+        self,
+        steps: Steps,
+        stays: Windows,
+        goals: Tensor | None = None,
+        ask: Callable[[Steps, Windows], Tensor] | None = None,
+    ) -> Tensor:
+        """Every row's output, from that row and those before it.
+
+        `goals` replace the logged ones where asked, and `ask` is another method of the network.
+        """
+        with_goals, ask = steps if goals is None else replace(steps, goal=goals), ask or self.network
+        rows, answers = [], []
         # Where past goals are seen, a row is asked its goal only as the last of its own window.
         shared = 0 if self.network.remembers_goals and steps.goal.shape[1] else self.network.context
         if shared:
             for batch in self.scoring_batches(Windows(stays.first, np.minimum(stays.length, shared))):
-                outputs[batch.rows] = self.network(with_goals.take(batch.rows), batch)
+                rows.append(batch.rows)
+                answers.append(ask(with_goals.take(batch.rows), batch))
         for batch in self.scoring_batches(
             self.window_ending_at(stays.rows[stays.positions >= shared], stays.positions)
         ):
-            last = batch.rows[batch.ends]
+            rows.append(last := batch.rows[batch.ends])
             taken = steps.take(batch.rows)
             taken.goal[batch.ends] = with_goals.goal[last]
-            outputs[last] = self.network(taken, batch)[batch.ends]
-        return outputs
+            answers.append(ask(taken, batch)[batch.ends])
+        if not rows:
+            return torch.empty(0, self.network.outputs, device=self.device)
+        return torch.cat(answers)[np.concatenate(rows).argsort()]

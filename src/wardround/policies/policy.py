@@ -1,7 +1,7 @@
 """What every policy can do: give each action a probability, from the past and from goals that read only the past."""
 
 from collections.abc import Callable, Mapping
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple
 
 import pandas as pd
 from torch import Tensor
@@ -28,6 +28,7 @@ class Overruled(NamedTuple):
 class Policy(Model):
     is_explainable: ClassVar[bool] = False
     has_network: ClassVar[bool] = True
+    has_guidance: ClassVar[bool] = False
 
     def probabilities(
         self, table: TableLike, *, goals: Mapping[str, float] | None = None, goal_rule: str | None = None
@@ -76,9 +77,9 @@ class Policy(Model):
         """Otherwise it knows only logged rows, and can be neither rolled out nor simulated."""
         return True
 
-    def variants(self) -> dict[float, Self]:
-        """By guidance, if it has any: the same policy, nearer to or further from the clinicians."""
-        return {}
+    def by_guidance(self, goals: Goals, trajectories: Trajectories) -> dict[float, Floats]:
+        """If it has a guidance: its probabilities at several, which are nearer to or further from the clinicians."""
+        raise NotImplementedError
 
     def more_columns(self, goals: Goals, trajectories: Trajectories) -> dict[str, Indices]:
         """What `recommend` adds for it."""

@@ -47,8 +47,15 @@ class Gallery(dict[str, Markup]):
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
 
-    def add(self, name: str, draw: Callable[[pd.DataFrame], Figure], numbers: pd.DataFrame | None) -> None:
+    def add(
+        self, name: str, draw: Callable[[pd.DataFrame], Figure], numbers: pd.DataFrame | None, *, is_drawn: bool = True
+    ) -> None:
+        """Its numbers are saved even if they are too few to draw, since programs read them."""
         if numbers is None or numbers.empty:
+            return
+        if self._folder:
+            write_csv(numbers, self._folder / f"{name}.csv")
+        if not is_drawn:
             return
         svg = io.StringIO()
         with mpl.rc_context(_STYLE | {"svg.hashsalt": name}), warnings.catch_warnings():
@@ -57,7 +64,6 @@ class Gallery(dict[str, Markup]):
         drawing = "<svg" + svg.getvalue().partition("<svg")[2]
         self[name] = Markup('<figure id="{}">{}</figure>').format(name, Markup(drawing))
         if self._folder:
-            write_csv(numbers, self._folder / f"{name}.csv")
             (self._folder / f"{name}.svg").write_text(drawing, encoding="utf-8")
 
 

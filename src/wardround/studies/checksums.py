@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from wardround.files.outputs import file_checksum
-from wardround.sources.raw.scanning import raw_checksum
+from wardround.sources.raw.checksums import raw_checksum
+from wardround.studies.jobs import Jobs
 
 
-def of_raw_files(paths: list[Path], folder: Path) -> dict[str, str]:
-    return {path.relative_to(folder).as_posix(): raw_checksum(path) for path in paths}
+def of_raw_files(paths: list[Path], folder: Path, jobs: Jobs) -> dict[str, str]:
+    return {path.relative_to(folder).as_posix(): raw_checksum(path, jobs.path / "finished") for path in paths}
 
 
 def of_table(path: Path | None, stored_as: str, fingerprint: str) -> dict[str, str]:

@@ -47,7 +47,7 @@ class Column(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=T
         known = values[~np.isnan(values)] if np.isfinite(values).any() else np.zeros(1)
         known = known[~is_outlier(known)]
         is_binary = bool(np.isin(known, (0, 1)).all())
-        skew = np.mean((known - known.mean()) ** 3) / (known.var() ** 1.5 or 1)
+        skew = np.mean(np.square(centred := known - known.mean()) * centred) / (known.var() ** 1.5 or 1)
         has_long_tail = skew > _SKEWED and known.min() >= 0 and known.max() > known.min() and not is_binary
         cofactor = float(np.median(known[known > 0])) / 2 if has_long_tail else None
         transformed = np.arcsinh(known / cofactor) if cofactor else known
@@ -86,7 +86,7 @@ class Column(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=T
 
 def scale(columns: Sequence[Column], values: Floats) -> Floats:
     """[rows, columns] in and out. Unknown stays unknown."""
-    scaled = np.empty(values.shape)
+    scaled = np.empty(values.shape, order="F")
     for place, column in enumerate(columns):
         scaled[:, place] = column.scale(values[:, place])
     return scaled

@@ -42,7 +42,7 @@ def _other_scales(table: Trajectories, columns: Sequence[Column]) -> Iterator[Fi
         values = table.values([column.name])[:, 0]
         if not (is_known := ~np.isnan(values)).any():
             continue
-        median, stays = np.median(values[is_known]), len(np.unique(stay[is_known]))
+        median, stays = np.median(values[is_known]), np.count_nonzero(np.bincount(stay[is_known]))
         low, usual, high, here = column.z_scores(np.array([column.low, column.median, column.high, median]))
         scores, seen = column.z_scores(values), f"{column.low:g} to {column.high:g}"
         is_far = (scores < low - _FAR_BEYOND) | (scores > high + _FAR_BEYOND)

@@ -33,7 +33,7 @@ export function reasons(sepsis, { relevance, variables, has_critic: hasCritic, i
   const goalName = ({ input }) => (input === "outcome" ? (sepsis.is_survival ? "Survival" : "Return") : capital(input.replace("goal_", "")));
   const lookBack = [
     h("h3", {}, hasCritic ? "Where its transformer looked back to" : "Where it looked back to"),
-    quiet(`Percent of the relevance, by ${sepsis.step_hours ? "hours" : "steps"} before now. The present is always read.`, hasCritic && " The critic reads the last step alone, and has no share here."),
+    quiet(`Percent of the relevance, by ${sepsis.step_hours ? "hours" : "steps"} before now. The present is always read.`, hasCritic && " What the critic read has no share here."),
     h("div", { id: "when", class: "columns" }, columns),
   ];
   return [
@@ -41,7 +41,7 @@ export function reasons(sepsis, { relevance, variables, has_critic: hasCritic, i
     quiet("How much of the preference would move if the value had been typical throughout, and whether it speaks for this dose. Variables that say the same thing can hide one another."),
     hasCritic && quiet("This policy is nearly always sure, so changes are measured on its tempered probabilities."),
     table("variables", ["", "Now", "Typical", "Probability moved", ""], rows),
-    isOverruled ? h("p", { class: "caution" }, "The critic chose this dose, and reads the last step alone. So earlier steps are no reason for it.") : lookBack,
+    isOverruled ? h("p", { class: "caution" }, "The critic chose this dose, so where the transformer looked back to is no reason for it.") : lookBack,
     goals.length > 0 && [h("h3", {}, "Which goals counted"), shares("goal-relevance", totals(goals, goalName).sort(([, a], [, b]) => b - a))],
   ];
 }

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from wardround.arrays import Floats, Indices
 from wardround.evaluation.logs import Logs
@@ -18,7 +19,7 @@ from wardround.learning.perceptron import perceptron
 from wardround.learning.ridge import Stage, StagedRidge
 from wardround.learning.rows import Rows, RowSchedule, fit_rows
 
-_WIDTH, _FEATURES = 128, 64
+_WIDTH, _FEATURES, _ROWS_AT_ONCE = 128, 64, 4096
 _STAGES = (
     Stage(slice(0, 1), is_shared=True, ridges=(1e-6,)),  # the intercept
     Stage(slice(None), is_shared=True, ridges=(10,)),
@@ -54,8 +55,11 @@ def learn_features(logs: Logs, known: Histories, rows: Rows, seed: int) -> Tenso
     network, actions = _Encoder(histories.shape[1], logs.action_space.count, state_width), torch.tensor(logs.action)
 
     def loss(batch: Tensor) -> Tensor:
-        errors: Tensor = network(histories[batch], actions[batch]) - targets[batch]
-        return (errors.square() * importance[batch]).sum()
+        history, action, target, weight = (
+            each.index_select(0, batch) for each in (histories, actions, targets, importance)
+        )
+        errors: Tensor = network(history, action) - target
+        return (errors.square() * weight).sum()
 
     fit_rows(None, network, loss, rows, RowSchedule.annealed(rows, seed))
     with torch.no_grad():
@@ -68,13 +72,13 @@ class _Regression:
 
     def __init__(self, inputs: Tensor, actions: Tensor, count: int) -> None:
         self._order, self._sizes = actions.argsort(stable=True), torch.bincount(actions, minlength=count).tolist()
-        self._inputs = torch.split(inputs[self._order], self._sizes)
-        products = torch.stack([part.double().T @ part.double() for part in self._inputs])
+        self._inputs = torch.split(inputs.index_select(0, self._order), self._sizes)
+        products = torch.stack([part.T @ part for part in self._inputs]).double()
         self._ridge = StagedRidge(products, len(actions), _STAGES)
 
     def solve(self, targets: Tensor) -> Tensor:
         """[actions, inputs]"""
-        parts = zip(torch.split(targets[self._order], self._sizes), self._inputs, strict=True)
+        parts = zip(torch.split(targets.index_select(0, self._order), self._sizes), self._inputs, strict=True)
         moments = torch.stack([part @ x for part, x in parts]).double()
         return self._ridge.fit(moments, float(targets.double().square().sum()))[0].float()
 
@@ -84,34 +88,38 @@ def fitted_q(
 ) -> Floats:
     """The policy's value after each action, in the `scored` rows. `train` rows are whole stays, in order."""
 
-    def read(rows: Indices) -> tuple[Tensor, Tensor]:
-        """Features of a history; and of an action in it, its probability under each of the two policies."""
-        preference = torch.tensor(np.stack([policy[rows], propensities[rows]], axis=2)).float()
-        centred = preference - (preference * preference[..., 1:]).sum(dim=1, keepdim=True)
-        return torch.cat([torch.ones(len(rows), 1), features[rows]], dim=1), centred
+    def read(rows: Indices) -> tuple[Tensor, ...]:
+        """Features of a history; the policy; and of each action, its centred probability under the two policies."""
+        pi, usual = (torch.from_numpy(each.take(rows, axis=0)).float() for each in (policy, propensities))
+        history = functional.pad(features.index_select(0, torch.from_numpy(rows)), (1, 0), value=1)
+        return history, pi, *(each - torch.linalg.vecdot(each, usual)[:, None] for each in (pi, usual))
 
-    (history, preference), actions = read(train), torch.tensor(logs.action[train])
-    pi, reward = torch.tensor(policy[train]).float(), torch.tensor(logs.reward[train]).float()
-    not_done, (lowest, highest) = torch.tensor(~logs.is_last[train]), np.quantile(logs.to_go[train], (0, 1))
-    inputs = torch.cat([history, preference[torch.arange(len(train)), actions]], dim=1)
+    (history, pi, *preferences), actions = read(train), torch.tensor(logs.action[train])
+    reward, not_done = torch.tensor(logs.reward[train]).float(), torch.tensor(~logs.is_last[train])
+    lowest, highest = np.quantile(logs.to_go[train], (0, 1))
+    inputs = torch.cat([history, *(each.gather(1, actions[:, None]) for each in preferences)], dim=1)
     # A policy that learnt from a stay favours its actions if it ended well. That says nothing of their value.
     inputs[torch.as_tensor(logs.is_training[train]), -2] = 0
-    expected_preference = (preference * pi[..., None]).flatten(1)
+
+    def q_of(history: Tensor, own: Tensor, usual: Tensor) -> Tensor:
+        q = history @ coefficients[:, :-2].T
+        return q.addcmul_(own, coefficients[:, -2].contiguous()).addcmul_(usual, coefficients[:, -1].contiguous())
+
     regression = _Regression(inputs, actions, logs.action_space.count)
 
     # Starting from the clinicians' own returns leaves only the policy's difference to be carried back.
     coefficients, before = regression.solve(torch.tensor(logs.to_go[train]).float()), torch.zeros(len(train))
     for _ in range(min(int(logs.stays.length.max()) + 1, _MOST_REFITS)):
-        value = torch.einsum("ra,ra->r", history @ coefficients[:, :-2].T, pi)
-        value = (value + expected_preference @ coefficients[:, -2:].flatten()).clamp_(lowest, highest)
+        # In pieces that stay in the processor's cache.
+        pieces = zip(*(torch.split(each, _ROWS_AT_ONCE) for each in (pi, history, *preferences)), strict=True)
+        value = torch.cat([q_of(*rest).mul_(some).sum(dim=1) for some, *rest in pieces]).clamp_(lowest, highest)
         targets = reward + not_done * value.roll(-1)
         coefficients = regression.solve(targets)
         if (value - before).abs().mean() < _SETTLED * (highest - lowest):
             break
         before = value
-    history, preference = read(scored)
-    q = history @ coefficients[:, :-2].T + (preference * coefficients[:, -2:]).sum(dim=2)
-    return q.clamp_(lowest, highest).double().numpy()
+    history, _, *preferences = read(scored)
+    return q_of(history, *preferences).clamp_(lowest, highest).double().numpy()
 
 
 def users_fitted_q(

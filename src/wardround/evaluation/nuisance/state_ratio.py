@@ -11,10 +11,9 @@ from scipy.signal import lfilter
 from wardround.arrays import Floats, Indices
 from wardround.learning.batching import Windows
 from wardround.trajectories.actions import ActionSpace
+from wardround.trajectories.exposure import DOSE_KEPT, dose_features
 
-_STATE_COMPONENTS, _INTERACTING_COMPONENTS, _COMMONEST_ACTIONS = 8, 6, 25
-_DOSE_KEPT = 0.85
-"""The share of a cumulative dose that is left a step later."""
+_STATE_COMPONENTS, _INTERACTING_COMPONENTS = 8, 6
 _STEP_SCALES = np.array([1, 4, 16])
 _FARTHEST = 5
 _BALANCE_RIDGE, _EFFECT_RIDGE = 1e-4, 30
@@ -32,7 +31,7 @@ class StateRatios:
         propensities: Floats,
         space: ActionSpace,
     ) -> None:
-        doses = _doses(space, actions)
+        doses = dose_features(space, actions)
         doses -= doses[actions].mean(axis=0)
         cumulative = _standardised(_cumulative(doses[actions], stays))
         value = _standardised(usual_value[:, None])
@@ -68,19 +67,10 @@ class StateRatios:
         return np.hstack([doses, interactions.reshape(len(doses), -1)])
 
 
-def _doses(space: ActionSpace, actions: Indices) -> Floats:
-    """By action: each treatment's level, and whether it is none or the highest; or else which action it is."""
-    if not space.treatments:
-        commonest = np.argsort(-np.bincount(actions, minlength=space.count), kind="stable")[:_COMMONEST_ACTIONS]
-        return np.equal.outer(np.arange(space.count), commonest).astype(float)
-    levels = space.levels(np.arange(space.count))
-    return np.hstack([levels, levels == 0, levels == levels.max(axis=0)], dtype=float)
-
-
 def _cumulative(doses: Floats, stays: Windows) -> Floats:
     """Of the stay's earlier decisions."""
-    running = lfilter([0, 1], [1, -_DOSE_KEPT], doses, axis=0)
-    from_other_stays = _DOSE_KEPT ** stays.positions[:, None] * running[stays.first].repeat(stays.length, axis=0)
+    running = lfilter([0, 1], [1, -DOSE_KEPT], doses, axis=0)
+    from_other_stays = DOSE_KEPT ** stays.positions[:, None] * running[stays.first].repeat(stays.length, axis=0)
     return np.asarray(running - from_other_stays)
 
 

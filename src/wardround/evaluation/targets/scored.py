@@ -1,7 +1,6 @@
 """A target policy, ready to be estimated."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from wardround.evaluation.inference.estimates import PolicyEstimates
 from wardround.evaluation.logs import Logs
 from wardround.evaluation.targets.target_policy import TargetPolicy
 
-Variants = Mapping[float, Callable[[], Floats]]
+Variants = Callable[[], Mapping[float, Floats]]
 
 
 class Scored(NamedTuple):
@@ -21,7 +20,7 @@ class Scored(NamedTuple):
     probabilities: Floats
     """A row for each decision."""
     variants: Variants
-    """By guidance, if it has any: what gives the probabilities there."""
+    """Gives the probabilities by guidance, if it has any."""
     is_cross_fitted: bool = False
     """Whether each fold's probabilities come from a model that learnt from the other folds."""
 
@@ -31,9 +30,7 @@ class Scored(NamedTuple):
 
 
 def variants_of(target: TargetPolicy, logs: Logs) -> Variants:
-    def probabilities(variant: TargetPolicy) -> Floats:
-        given = variant.probabilities(logs.table.visible())[logs.rows]
-        return np.pad(given, ((0, 0), (0, logs.action_space.count - given.shape[1])))
-
-    variants = target.model.variants() if target.model else {}
-    return {guidance: partial(probabilities, target.with_model(each)) for guidance, each in variants.items()}
+    return lambda: {
+        guidance: np.pad(given[logs.rows], ((0, 0), (0, logs.action_space.count - given.shape[1])))
+        for guidance, given in target.by_guidance(logs.table.visible()).items()
+    }

@@ -1,7 +1,7 @@
 """Any policy in one form: a model's folder, a table of probabilities, or a user's own Python."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -49,17 +49,22 @@ class TargetPolicy:
         chosen = model.goals(goals, rule) if model.encoding.organs else model.goals()
         return cls(name, model.function(chosen), model, chosen, greedy)
 
-    def with_model(self, model: Policy) -> Self:
-        """Another model, asked for the same goals."""
-        return replace(self, function=model.function(self.goals), model=model)
-
     @property
     def answers_any_state(self) -> bool:
         """A table has answers for the logged rows only, and NaN for those that it lacks."""
         return self.model.answers_any_state if self.model else not isinstance(self.function, ProbabilityTable)
 
     def probabilities(self, table: pd.DataFrame) -> Floats:
-        given = self.function(table)
+        return self._as_acted(self.function(table))
+
+    def by_guidance(self, table: pd.DataFrame) -> dict[float, Floats]:
+        if not self.model or not self.model.has_guidance:
+            return {}
+        read = self.model.read_unchecked(table)
+        each = self.model.by_guidance(self.goals or self.model.goals(), read)
+        return {guidance: self._as_acted(given[read.source_order()]).astype("f4") for guidance, given in each.items()}
+
+    def _as_acted(self, given: Floats) -> Floats:
         if not self.greedy:
             return given
         return np.where(np.isnan(given), np.nan, np.arange(given.shape[1]) == given.argmax(axis=1)[:, None])

@@ -30,6 +30,7 @@ class SequencePolicy(Policy):
     """It learns the clinicians' next action. In training, its return and goals are what really followed."""
 
     Settings, presets, is_explainable = MeDTSettings, TRANSFORMER_PRESETS, True
+    for_many_stays = {"layers": 2, "width": 64, "dropout": 0, "learning_rate": 4e-3, "epochs": 5}  # noqa: RUF012
     settings: MeDTSettings
 
     def build_network(self) -> Network:

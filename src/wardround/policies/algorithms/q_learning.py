@@ -1,6 +1,7 @@
-"""NFQI, double DQN, discrete BCQ and discrete CQL. Each freezes its targets for one pass over the data."""
+"""NFQI, double DQN, discrete BCQ and discrete CQL. Each takes its targets from a frozen copy of its network."""
 
 import math
+from copy import deepcopy
 from typing import Any, ClassVar
 
 import numpy as np
@@ -34,13 +35,12 @@ class QLearningSettings(ModelSettings):
     """How hard cql pushes down the values of actions that were not taken."""
 
 
+_EPOCHS, _FEWEST_EPOCHS, _ENOUGH_DECISIONS, _UPDATES_FROZEN = 30, 8, 2_000_000, 128
 # The loss chases a moving target, so it cannot say when to stop.
 _DEFAULT: dict[str, Any] = {
     "layers": 2,
     "width": 128,
     "context": 1,
-    "learning_rate": 2e-3,
-    "epochs": 30,
     "patience": None,
     "annealing": True,
     "gradient_limit": None,
@@ -48,7 +48,7 @@ _DEFAULT: dict[str, Any] = {
 _PRESETS = {
     "quick": _DEFAULT | {"width": 64, "epochs": 20, "learning_rate": 4e-3},
     "default": _DEFAULT,
-    "paper": _DEFAULT | {"paper_state": True, "learning_rate": 6e-4},
+    "paper": _DEFAULT | {"paper_state": True, "epochs": _EPOCHS, "learning_rate": 6e-4},
 }
 
 
@@ -91,11 +91,15 @@ class QLearner(Policy):
 
     @classmethod
     def sized(cls, settings: ModelSettings, training: Trajectories) -> ModelSettings:
-        if "batch_size" in settings.model_fields_set:
-            return settings
+        rows = len(training.rows)
         # Small batches give few decisions enough updates, and would make many slow.
-        size = max(size for size in (64, 128, 256, 512) if size == 64 or 500 * size <= len(training.rows))
-        return settings.model_copy(update={"batch_size": size})
+        size = max(size for size in (64, 128, 256, 512) if size == 64 or 200 * size <= rows)
+        fitting = {
+            "batch_size": size,
+            "learning_rate": 2e-3 * math.sqrt(max(size / 128, 1)),
+            "epochs": int(np.clip(math.ceil(_ENOUGH_DECISIONS / rows), _FEWEST_EPOCHS, _EPOCHS)),
+        }
+        return settings.model_copy(update={name: fitting[name] for name in fitting.keys() - settings.model_fields_set})
 
     def build_network(self) -> QNetwork:
         return QNetwork(self.encoding, self.settings, least_support=0)
@@ -117,34 +121,35 @@ class QLearner(Policy):
         # In units of the largest return, so that one learning rate and one penalty suit any rewards.
         scaled = rewards_by_row(data.table) / (np.abs(returns_to_go(data.table)).max() or 1)
         continues = ~np.isin(np.arange(len(scaled)), stays.rows[stays.ends])
-        reward, not_done = tensors(self.device, [scaled[:, None], continues[:, None].astype(float)])
-        next_state = steps.state.roll(-1, dims=0)
-
-        @torch.no_grad()
-        def of_next_states(part: nn.Module) -> Tensor:
-            return torch.cat([part(rows) for rows in torch.split(next_state, 2048)])
-
-        rows, how = (
-            Rows(data.train.rows, data.validation.rows),
-            RowSchedule.until_no_better(len(data.train), self.settings.seed),
-        )
+        reward, discount = tensors(self.device, [scaled, continues * self.settings.discount])
+        next_state, rows = steps.state.roll(-1, dims=0), Rows(data.train.rows, data.validation.rows)
+        how = RowSchedule.beside(self.settings, rows, len(data.train))
         network.behaviour_policy.fit(steps.state, steps.action, rows, how, "Fitting the behaviour policy")
-        action_mask = network.action_mask(of_next_states(network.behaviour_policy))
-        targets = torch.empty_like(action_mask)  # for every action that might be the best next one
+        with torch.no_grad():
+            action_mask = network.action_mask(
+                torch.cat([*map(network.behaviour_policy, torch.split(next_state, 2048))])
+            )
+        frozen, updates = deepcopy(network.values), 0
 
-        def freeze_targets() -> None:
-            targets[:] = (reward + not_done * self.settings.discount * of_next_states(network.values)).clamp(-1, 1)
+        def freeze() -> None:
+            nonlocal updates
+            updates = 0
+            frozen.load_state_dict(network.values.state_dict())
 
         def loss(batch: Windows) -> tuple[Tensor, Tensor]:
+            nonlocal updates
+            if (updates := updates + network.values.training) > _UPDATES_FROZEN:
+                freeze()
             rows = torch.as_tensor(batch.rows, device=self.device)
-            frozen = targets.index_select(0, rows)
             with torch.no_grad():
-                next_q = network.values(next_state.index_select(0, rows)) if self.is_double else frozen
-                target_q = _pick(frozen, (next_q + action_mask.index_select(0, rows)).argmax(dim=1))
+                next_q = frozen(following := next_state.index_select(0, rows)).float()
+                chooser = network.values(following) if self.is_double else next_q
+                next_v = _pick(next_q, (chooser + action_mask.index_select(0, rows)).argmax(dim=1))
+                target_q = reward[rows].addcmul_(discount[rows], next_v).clamp_(-1, 1)
             q = network.values(steps.state.index_select(0, rows)).float()
             return self.loss(q, steps.action.index_select(0, rows), target_q), torch.tensor(len(rows))
 
-        return Fit(self.descend(network.values, loss, data, checkpoint, freeze_targets))
+        return Fit(self.descend(network.values, loss, data, checkpoint, freeze))
 
 
 class NFQI(QLearner):

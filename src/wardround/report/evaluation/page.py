@@ -46,8 +46,8 @@ def present(evaluation: Evaluation, truth: pd.DataFrame | None, folder: Path, pl
     for name, table in (results | {"support": evaluation.support, "subgroups": evaluation.subgroups}).items():
         write_csv(table, folder / f"{name}.csv")
     shown, partly = _supported(estimates), evaluation.adherence.dropna(subset="gain")
-    if truth is not None or shown["value"].count() > 1:
-        plots.add("estimates", partial(figures.estimates, scale), shown.drop(columns="omits"))
+    has_any = truth is not None or shown["value"].count() > 1
+    plots.add("estimates", partial(figures.estimates, scale), shown.drop(columns="omits"), is_drawn=has_any)
     plots.add("adherence", partial(figures.adherence, scale), partly[partly["decisions"] == np.inf])
     plots.add("effective-sample", figures.effective_sizes, evaluation.ess_by_step)
     plots.add("calibration", figures.calibration, evaluation.calibration)

@@ -34,13 +34,11 @@ def write_report(
     plots = Gallery(folder / "figures")
     shared = present(evaluation, tables.get("truth"), folder, plots)
     by_seed = partial(figures.estimates_by_seed, evaluation.scale)
-    tables = {
-        name: each for name, each in tables.items() if name != "seeds" or each.filter(figures.BY_SEED).count().any()
-    }
+    has_any = bool(tables["seeds"].filter(figures.BY_SEED).count().any())
+    plots.add("seeds", by_seed, tables["seeds"], is_drawn=has_any)
     errors = tables["horizons"].groupby("guess")["value"].mean()
     drawings: dict[str, Callable[[pd.DataFrame], Figure]] = {
         "flow": figures.flow_chart,
-        "seeds": by_seed,
         "rollouts": evaluation_figures.mean_rollouts,
         "doses": partial(figures.doses_by_acuity, about["acuity"]),
         "actions": partial(figures.actions_taken, about["action_space"]),

@@ -15,8 +15,9 @@ from filelock import FileLock
 from wardround.files.code import code_checksum
 from wardround.files.outputs import blaming_the_disk
 from wardround.sources.mimic.catalogue import items
+from wardround.sources.raw.checksums import raw_checksum
 from wardround.sources.raw.layout import RawTable
-from wardround.sources.raw.scanning import RawFile, raw_checksum, scan
+from wardround.sources.raw.scanning import RawFile, scan
 
 _ORIGIN, _SKIPPED = "wardround-origin.json", b"skipped"
 _ROWS_IN_A_GROUP = 120_000
@@ -34,7 +35,7 @@ def extract(cache: Path, file: RawFile, table: RawTable, advance: Callable[[floa
     origin = _origin(file.path)
     folder = cache / _name(origin)
     # A file's time can be restored after an edit, so only its content shows that it is the same.
-    made_from = _name([raw_checksum(file.path), code_checksum(__name__)])
+    made_from = _name([raw_checksum(file.path, folder), code_checksum(__name__)])
     path = folder / f"{made_from}-{_name([dict(file.columns), str(pa.schema(table.columns)), item_ids])}.parquet"
     with blaming_the_disk(cache), FileLock(folder / "lock"):
         with suppress(OSError, pa.ArrowException):

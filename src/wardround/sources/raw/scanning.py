@@ -17,7 +17,6 @@ import pyarrow.parquet as pq
 from isal import igzip, isal_zlib
 
 from wardround.files.errors import WardroundError
-from wardround.files.outputs import file_checksum
 
 SUFFIXES = (".parquet", ".csv", ".csv.gz")  # fastest to read first
 _BLOCK_BYTES = 2 << 20
@@ -40,7 +39,7 @@ class Chunk:
 
 def header(path: Path) -> dict[str, str]:
     """The file's column names in lower case, each with its own spelling."""
-    with _blaming(path):
+    with blaming_the_download(path):
         if path.suffix.lower() == ".parquet":
             names = pq.read_schema(path).names
         else:
@@ -50,17 +49,12 @@ def header(path: Path) -> dict[str, str]:
     return {name.strip().lower(): name for name in names}
 
 
-def raw_checksum(path: Path) -> str:
-    with _blaming(path):
-        return file_checksum(path)
-
-
 def scan(
     file: RawFile, types: Mapping[str, pa.DataType], ids: Sequence[int] = (), key: str = "itemid"
 ) -> Iterator[Chunk]:
     """Read the file to its end. Columns that it lacks are empty. Any `ids`, of the column `key`, choose the rows."""
     wanted = pa.array(ids, pa.int64())
-    with _blaming(file.path), closing(_batches(file)) as batches, ThreadPoolExecutor(1) as parser:
+    with blaming_the_download(file.path), closing(_batches(file)) as batches, ThreadPoolExecutor(1) as parser:
         # The next batch is parsed while this one is converted and stored.
         ahead = parser.submit(next, batches, None)
         while parsed := ahead.result():
@@ -123,7 +117,7 @@ def _whole_numbers(column: pa.Array) -> pa.Array:
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def blaming_the_download(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, EOFError, UnicodeDecodeError, isal_zlib.error, csv.Error, pa.ArrowException) as error:

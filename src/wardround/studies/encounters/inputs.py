@@ -76,7 +76,7 @@ def _build(folder: Path, plan: EncounterPlan, jobs: Jobs) -> tuple[Path, dict[st
     from wardround.encounters.build import build_encounters
     from wardround.sources.codes.recognising import recognise_codes
 
-    checksums = of_raw_files(recognise_codes(folder, bedside=plan.build.bedside).paths, folder)
+    checksums = of_raw_files(recognise_codes(folder, bedside=plan.build.bedside).paths, folder, jobs)
     needs = {"data": checksums, "settings": plan.build.model_dump(mode="json", exclude_unset=True)}
     build = partial(build_encounters, folder, settings=plan.build, resources=plan.resources)
     return jobs.folder("encounters", needs, build).path, checksums

@@ -1,8 +1,7 @@
 """The study's use of off-policy evaluation: choosing a seed, and judging each learner on stays that it never met."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -79,21 +78,22 @@ def evaluated(
 
 def cross_fitted(fit: CrossFit, models: Sequence[TargetPolicy]) -> Scored:
     """Each stay is advised by the model of its own fold, which did not learn from it."""
-    logs, each_guidance = fit.logs, [target.model.variants() if target.model else {} for target in models]
+    logs, is_in = fit.logs, []
+    for target in models:
+        assert target.model
+        settings = target.model.settings
+        is_in.append(logs.table.splits(settings.given_split_seed, settings.folds, settings.fold) == "test")
+    order = np.concatenate([np.flatnonzero(each) for each in is_in]).argsort()[logs.rows]
 
-    def out_of_fold(guidance: float | None) -> Floats:
-        probabilities = np.full(fit.propensities.shape, np.nan)
-        for target, others in zip(models, each_guidance, strict=True):
-            assert target.model
-            settings = target.model.settings
-            is_in = logs.table.splits(settings.given_split_seed, settings.folds, settings.fold) == "test"
-            asked = target if guidance is None else target.with_model(others[guidance])
-            given = asked.probabilities(logs.table.take(np.flatnonzero(is_in)).visible())
-            probabilities[is_in[logs.rows]] = given[np.isin(np.flatnonzero(is_in), logs.rows)]
-        return probabilities
+    def asked() -> Iterator[tuple[TargetPolicy, pd.DataFrame]]:
+        return zip(models, (logs.table.take(np.flatnonzero(each)).visible() for each in is_in), strict=True)
 
-    variants = {guidance: partial(out_of_fold, guidance) for guidance in each_guidance[0]}
-    return Scored(fit, out_of_fold(None), variants, is_cross_fitted=True)
+    def variants() -> dict[float, Floats]:
+        folds = [target.by_guidance(table) for target, table in asked()]
+        return {guidance: np.concatenate([fold[guidance] for fold in folds])[order] for guidance in folds[0]}
+
+    given = np.concatenate([target.probabilities(table) for target, table in asked()])
+    return Scored(fit, given[order].astype("f4"), variants, is_cross_fitted=True)
 
 
 def _values(result: PolicyEstimates) -> dict[str, float]:

@@ -84,7 +84,7 @@ def built_cohort(
     # Imported here, so that a study of a table runs where DuckDB is absent.
     from wardround.cohorts.build import build_cohort, reader_for
 
-    checksums = of_raw_files(reader_for(folder, settings, protocol).files, folder)
+    checksums = of_raw_files(reader_for(folder, settings, protocol).files, folder, jobs)
     inputs = {
         "data": checksums,
         "settings": settings.model_dump(mode="json"),

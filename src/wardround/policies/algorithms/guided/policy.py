@@ -1,5 +1,6 @@
 """The guided policy: MeDT's logits, plus a multiple of each action's advantage as a critic estimates it."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -15,13 +16,16 @@ from wardround.learning.checkpoints import Checkpoint
 from wardround.learning.rows import Rows, RowSchedule
 from wardround.learning.training import seeded
 from wardround.learning.transformer import Cache
-from wardround.policies.algorithms.guided.critic import FULL_STRENGTH, Critic
+from wardround.policies.algorithms.guided.critic import FULL_STRENGTH, Critic, Judgement
 from wardround.policies.algorithms.guided.fitted_q_iteration import Transitions, fit_critic
+from wardround.policies.algorithms.guided.format_1 import StateCritic
+from wardround.policies.algorithms.guided.radial_basis import ROWS_A_CENTRE
 from wardround.policies.algorithms.medt import MeDTSettings, SequencePolicy
 from wardround.policies.encoding import Encoding, Steps, tensors
 from wardround.policies.model import Fit, TrainingData
 from wardround.policies.network import Network
 from wardround.policies.policy import Overruled, softmax
+from wardround.policies.settings import ModelSettings
 from wardround.policies.transformer import TRANSFORMER_PRESETS, Fused
 from wardround.trajectories.goals import Goals
 from wardround.trajectories.returns import returns_to_go, rewards_by_row
@@ -38,17 +42,15 @@ class GuidedSettings(MeDTSettings):
     """How much guided's critic counts. At 0 the policy is MeDT alone, close to the clinicians."""
     critic_support: float = Field(default=0.25, gt=0, le=1)
     """guided penalises actions whose propensity is under this share of the highest."""
-    critic_features: int = Field(default=1536, ge=2, le=4096)
-    """How many random features the critic has for telling similar patients apart."""
+    critic_features: int = Field(default=1024, ge=2, le=4096)
+    """How many radial basis functions the critic has, at most, for telling similar patients apart."""
 
 
 # It is asked no goal unless the user sets one, so it must often learn without. The paper has no such model.
 _DEFAULT: dict[str, Any] = {
     "layers": 2,
     "width": 64,
-    "epochs": 30,
     "max_updates": 3000,
-    "patience": 4,
     "learning_rate": 2e-3,
     "hide_goals": 0.4,
     "goal_rule": "none",
@@ -57,7 +59,7 @@ _DEFAULT: dict[str, Any] = {
 _PRESETS = {
     "quick": _DEFAULT | TRANSFORMER_PRESETS["quick"] | {"critic_features": 256},
     "default": _DEFAULT,
-    "paper": _DEFAULT | {"paper_state": True},
+    "paper": _DEFAULT | {"paper_state": True, "epochs": 30, "patience": 4},
 }
 
 
@@ -66,9 +68,10 @@ class GuidedNetwork(Network):
         super().__init__()
         self.medt = Fused(encoding, settings, predicts_state=False)
         self.outputs, self.context = self.medt.outputs, self.medt.context
-        self.critic = Critic(encoding.state_width, self.outputs, settings.critic_features, settings.critic_support)
-        # Exponential, because the first few units of strength move the policy most.
-        self._strength = (FULL_STRENGTH + 1) ** settings.guidance - 1
+        self.critic: Critic | StateCritic = Critic(
+            encoding, settings.context, settings.critic_features, settings.critic_support
+        )
+        self._strength = _strength(settings.guidance)
         self.temperature = 1 + self._strength * _GOAL_WEIGHT
 
     def forward(
@@ -79,48 +82,86 @@ class GuidedNetwork(Network):
         maps: list[Tensor] | None = None,
         skip: int = 0,
     ) -> Tensor:
-        """What the goals change in MeDT's logits grows with the strength, or they would count for nothing."""
+        if not self._strength:
+            return self.medt.forward(steps, windows, cache, maps, skip)
+        return _guided(self.logits_and_scores(steps, windows, cache, maps, skip), self._strength)
+
+    def logits_and_scores(
+        self,
+        steps: Steps,
+        windows: Windows,
+        cache: Cache | None = None,
+        maps: list[Tensor] | None = None,
+        skip: int = 0,
+    ) -> Tensor:
+        """Side by side. What goals change in the logits joins the scores, or strength would drown it."""
         hidden = self.medt.read(steps, windows, cache, maps, skip)
         logits = self.medt.answer(hidden, steps)
-        if not self._strength:
-            return logits
         unsteered = self.medt.answer(hidden, replace(steps, goal=torch.full_like(steps.goal, torch.nan)))
         steering = (logits.log_softmax(dim=1) - unsteered.log_softmax(dim=1)).clamp(-_MOST_STEERING, _MOST_STEERING)
-        shift: Tensor = self._strength * (self.critic(steps.state) + _GOAL_WEIGHT * steering)
-        return logits + (shift - shift.detach().amax(dim=1, keepdim=True)).clamp(min=_LOWEST_LOGIT).float()
+        scores = self.critic(steps, windows, cache).logit_shift + _GOAL_WEIGHT * steering
+        return torch.cat([logits, (scores - scores.detach().amax(dim=1, keepdim=True)).float()], dim=1)
+
+
+def _strength(guidance: float) -> float:
+    """Exponential, because the first few units move the policy most."""
+    return float((FULL_STRENGTH + 1) ** guidance - 1)
+
+
+def _guided(logits_and_scores: Tensor, strength: float) -> Tensor:
+    logits, scores = logits_and_scores.chunk(2, dim=1)
+    return logits + (strength * scores).clamp(min=_LOWEST_LOGIT)
 
 
 class Guided(SequencePolicy):
     name, label = "guided", "Steerable, with a critic (guided)"
     Settings, presets = GuidedSettings, _PRESETS
-    reads_return = reads_goals = True
+    reads_return = reads_goals = has_guidance = True
+    annealed_epochs = 4
     settings: GuidedSettings
     network: GuidedNetwork
 
+    @classmethod
+    def sized(cls, settings: ModelSettings, training: Trajectories) -> ModelSettings:
+        assert isinstance(settings, GuidedSettings)
+        centres = min(settings.critic_features, 2 + len(training.rows) // ROWS_A_CENTRE)
+        return super().sized(settings, training).model_copy(update={"critic_features": centres})
+
     def build_network(self) -> GuidedNetwork:
         return GuidedNetwork(self.encoding, self.settings)
+
+    def load_arrays(self, arrays: Mapping[str, Tensor]) -> None:
+        if "critic.frequencies" in arrays:
+            sizes = self.encoding.state_width, self.action_space.count, self.settings.critic_features
+            self.network.critic = StateCritic(*sizes, self.settings.critic_support).to(self.device)
+        super().load_arrays(arrays)
 
     def fit(self, data: TrainingData, checkpoint: Checkpoint) -> Fit:
         remark = self._fit_critic(data)
         return Fit(self.imitate(self.network.medt, data, checkpoint), remark)
 
     def _fit_critic(self, data: TrainingData) -> str:
-        steps, earned, returns = self.steps(data.table), rewards_by_row(data.table), returns_to_go(data.table)
-        mean, unit = returns[data.train.first].mean(), np.ptp(returns[data.train.rows]) or 1
+        """On the CPU, whose sparse products give the same sums every time."""
+        steps, critic = self.steps(data.table).map(Tensor.cpu), self.network.critic.cpu().float()
+        assert isinstance(critic, Critic)
+        critic.reader.fit(steps, data.train)
+        history, rows = critic.reader(steps, data.table.stays), Rows(data.train.rows, data.validation.rows)
+        critic.radial_basis.fit(steps.state[rows.train], data.train.first.repeat(data.train.length), self.settings.seed)
+        how = RowSchedule.beside(self.settings, rows, len(data.train))
+        critic.behaviour_policy.fit(critic.covariates(history), steps.action, rows, how, "Fitting the behaviour policy")
+
+        earned, returns = rewards_by_row(data.table), returns_to_go(data.table)
+        mean, unit = returns[data.train.first].mean(), np.ptp(returns[rows.train]) or 1
 
         def transitions(stays: Windows) -> Transitions:
             reward = (earned[stays.rows] - mean * stays.is_last) / unit
-            discount, taken = np.where(stays.is_last, 0.0, self.settings.discount), steps.take(stays.rows)
-            return Transitions(
-                Windows.end_to_end(stays.length), taken.state, taken.action, *tensors(self.device, [reward, discount])
-            )
+            discount = np.where(stays.is_last, 0.0, self.settings.discount)
+            taken = tensors(steps.state.device, [steps.action.numpy()[stays.rows], reward, discount])
+            return Transitions(Windows.end_to_end(stays.length), history.take(stays.rows), *taken)
 
-        limits = (returns[data.train.rows].min() - mean) / unit, (returns[data.train.rows].max() - mean) / unit
-        critic, rows = self.network.critic.float(), Rows(data.train.rows, data.validation.rows)
-        how = RowSchedule.until_no_better(len(data.train), self.settings.seed)
-        critic.behaviour_policy.fit(steps.state, steps.action, rows, how, "Fitting the behaviour policy")
+        limits = (returns[rows.train].min() - mean) / unit, (returns[rows.train].max() - mean) / unit
         check = fit_critic(critic, transitions(data.train), transitions(data.validation), limits)
-        critic.double()
+        critic.double().to(self.device)
         remark = f"There, its critic's advantages agree with what followed by {check.found:+.1f} standard errors"
         if check.weight < 1:
             return f"{remark}, so it is trusted {check.weight:.0%}, and the clinicians' usual choices count for more."
@@ -135,23 +176,26 @@ class Guided(SequencePolicy):
         other.roster, other.warnings = self.roster, self.warnings
         return other
 
-    def variants(self) -> dict[float, Self]:
-        return {guidance: self.with_guidance(guidance) for guidance in _GUIDANCES}
+    def by_guidance(self, goals: Goals, trajectories: Trajectories) -> dict[float, Floats]:
+        scaled = self.scaled_goals(self.goals_of_rows(trajectories, goals))
+        both = self.outputs(self.steps(trajectories), trajectories.stays, scaled, self.network.logits_and_scores)
+        return {guidance: softmax(_guided(both, _strength(guidance))) for guidance in _GUIDANCES}
 
     def more_columns(self, goals: Goals, trajectories: Trajectories) -> dict[str, Indices]:
         return {"unguided_action": self._unguided.probabilities_of(goals, trajectories).argmax(axis=1)}
 
-    @torch.no_grad()
     def propensities(self, trajectories: Trajectories) -> Floats:
-        return softmax(self.network.critic.behaviour_policy(self.steps(trajectories).state.double()))
+        return softmax(self._judgement(trajectories).log_propensity)
 
-    @torch.no_grad()
     def overruled(self, stay: Trajectories, goals: Goals, action: int) -> Overruled | None:
         if (alone := int(self._unguided.probabilities_of(goals, stay)[-1].argmax())) == action:
             return None
-        critic = self.network.critic
-        penalty = critic.support_penalty(critic.behaviour_policy(self.steps(stay).state[-1:].double()))
-        return Overruled(alone, is_rare=bool(penalty[0, alone] < 0))
+        return Overruled(alone, is_rare=bool(self._judgement(stay).penalty[-1, alone] < 0))
+
+    @torch.no_grad()
+    def _judgement(self, trajectories: Trajectories) -> Judgement:
+        judgement: Judgement = self.network.critic(self.steps(trajectories), trajectories.stays)
+        return judgement
 
     @cached_property
     def _unguided(self) -> Self:
