@@ -22,7 +22,6 @@ from wardround.studies.jobs import Jobs
 MODELS = ("guided", "bcq", "cql", "medt", "d3rlpy-bcq", "d3rlpy-cql")
 THRICE = ("icu", "noisy", "two-organs", "slow-harm")
 """Where `guided` has three seeds. In the simulator that nothing was tuned on, every learner has."""
-GUIDED_ALONE = ("icu", "rotated", "slow-harm-large", "toxic-sooner")
 WITH_ALL = ("noisy", "middling", "two-organs")
 
 
@@ -35,9 +34,7 @@ def ours(world, model, seed):
 def runs(names, models):
     for model, name, seed in product(models, names, (1, 2, 3)):
         has_seed = seed == 1 or name == "two-organs" or (model == "guided" and name in THRICE)
-        if has_seed and (
-            model == "guided" or (name not in GUIDED_ALONE if model in ("bcq", "cql") else name in WITH_ALL)
-        ):
+        if has_seed and (model == "guided" or name in WITH_ALL):
             yield name, model, seed
 
 

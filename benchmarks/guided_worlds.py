@@ -51,7 +51,12 @@ class World:
         if not policy:
             return self.tabular.exact_value(self.tabular.clinicians(self.skill))
         rng, ask = np.random.default_rng(TRUE_SEED), policy.function()
-        return self.tabular.value_samples(lambda table: ask(self.charted(table, rng)), TRUE_STAYS, TRUE_SEED).mean()
+
+        def latest(table):
+            """Only the last rows' answers are used, and those read no further back than the context."""
+            return ask(self.charted(table[table["step"] >= table["step"].max() - policy.settings.context], rng))
+
+        return self.tabular.value_samples(latest, TRUE_STAYS, TRUE_SEED).mean()
 
     def gap_closed(self, value):
         best = self.tabular.exact_value(self.tabular.clinicians(1)) if self.tabular else np.nan

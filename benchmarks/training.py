@@ -109,18 +109,15 @@ def medt(arguments, scratch):
 
 def q_learners(arguments, scratch):
     logs = wardround.world_logs("hospital", stays=Q_STAYS, seed=70)
-    for model in ("cql", "bcq", "ddqn"):
-        same = {"layers": 2, "width": 256, "batch_size": 256, "epochs": EPOCHS["q-learners"]}
+    for seed, model in enumerate(("cql", "bcq", "ddqn")):
+        # With a seed of its own, each fits its own behaviour policy.
+        same = {"seed": seed, "layers": 2, "width": 256, "batch_size": 256, "epochs": EPOCHS["q-learners"]}
         ours, seconds = timed(wardround.sepsis_train, logs, model, scratch, **same)
         data = arrays(wardround.load(scratch), logs, "train")
         theirs = ask_peer(
             arguments.python, "q_learner", model, 0, updates=PEER_UPDATES, every_state=data["states"][:2], **data
         )
         yield f"{model}, decisions", len(ours.history) * len(data["ends"]) / seconds, theirs["rate"]
-        # Reading the table and learning the clinicians' habits are done once, and are not in the peer's time.
-        with_one_epoch = timed(wardround.sepsis_train, logs, model, scratch, **same | {"epochs": 1})[1]
-        later_decisions = (len(ours.history) - 1) * len(data["ends"])
-        yield f"{model}, decisions after the first epoch", later_decisions / (seconds - with_one_epoch), theirs["rate"]
 
 
 def encounters(arguments, scratch):

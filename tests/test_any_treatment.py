@@ -12,6 +12,7 @@ from sklearn.linear_model import LinearRegression
 
 import wardround
 from tests.console.conftest import serving
+from tests.shortcuts import brief_fits
 from tests.tables import TINY, own_table, two_steps
 from wardround.cli import app
 
@@ -31,6 +32,7 @@ def table():
     return pd.DataFrame({"stay_id": range(stays), "step": 0, "sugar": rng.normal(7, 2, stays), **doses, "died": died})
 
 
+@brief_fits()
 def test_three_named_treatments_are_trained_evaluated_and_recommended(table, tmp_path):
     table.to_csv(tmp_path / "table.csv", index=False)
     flags = "--treatment insulin=5 --treatment heparin --treatment prone --preset quick"
@@ -50,6 +52,7 @@ def test_three_named_treatments_are_trained_evaluated_and_recommended(table, tmp
     assert wardround.sepsis_evaluate(table, tmp_path / "model").verdicts["policy"][0] == "model"
 
 
+@brief_fits()
 def test_a_study_and_its_console_name_them(tmp_path, visit):
     rng, table = np.random.default_rng(0), own_table(60).drop(columns="action")
     table = table.assign(**{name: rng.choice([0, 4, 8], len(table)) for name in TREATMENTS})

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import wardround
-from tests.drawing import blank_figures
+from tests.shortcuts import blank_figures, brief_fits
 from wardround.cli import main
 
 TINY = "--layers 1 --width 8 --max-updates 2"
@@ -69,6 +69,7 @@ def test_from_raw_files_to_links(run):
 
 
 @blank_figures()
+@brief_fits()
 def test_from_raw_files_to_an_explanation(run):
     for line, printed in [
         ("sepsis cohort raw --out mine --outcome 90d --max-steps 6 --exclude-stays 1,2", "no suspected infection"),

@@ -8,6 +8,7 @@ import pytest
 
 import wardround
 from tests.encounters.made_up import TINY, ward
+from tests.shortcuts import brief_fits
 from tests.tables import own_table, said, train_tiny, two_steps
 from wardround import OwnTable, WardroundError
 from wardround.encounters.reading import read_encounters
@@ -45,6 +46,7 @@ OVERLAPS = {
 
 
 @pytest.mark.parametrize("change", OVERLAPS)
+@brief_fits()
 def test_external_data_is_scored_without_those_whom_the_model_met(policy, change, tmp_path):
     table = read_for_training(STAYS)
     strangers = table.rows["stay_id"][table.splits(0) == "test"]
@@ -71,6 +73,7 @@ def test_other_people_who_are_numbered_alike_are_all_scored(policy, risk, tmp_pa
         assert "learnt from" not in words
 
 
+@brief_fits()
 def test_one_mimic_does_not_validate_the_other(data, tmp_path):
     third, fourth = (
         wardround.sepsis_cohort(data / name, tmp_path / name).path for name in ("mimic-iii-demo", "mimic-iv-demo")

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import wardround
-from tests.drawing import blank_figures
 from tests.encounters.made_up import TINY, probabilities, ward
+from tests.shortcuts import blank_figures, brief_fits
 from tests.tables import own_table, said, train_tiny, two_steps
 from wardround import OwnTable
 from wardround.encounters.reading import read_encounters
@@ -56,6 +56,7 @@ def test_inputs_are_compared_with_training(logs, model, spoil, tmp_path):
 
 
 @blank_figures()
+@brief_fits()
 def test_pages_show_the_warnings_of_their_table_and_of_their_model(logs, model, tmp_path):
     spoilt = logs.assign(creatinine=logs["creatinine"] * 88.4, copy=logs["died"])
     wardround.sepsis_explain(model, spoilt, tmp_path / "why", stay=logs["stay_id"][0])

@@ -9,8 +9,8 @@ import uvicorn
 from playwright.sync_api import expect
 
 import wardround
-from tests.drawing import blank_figures
 from tests.encounters.made_up import TINY, ward
+from tests.shortcuts import blank_figures, brief_fits
 from wardround.console.guard import Access
 from wardround.console.server import make_app
 from wardround.simulators.hospital.mimic_files import write_hospital
@@ -35,6 +35,7 @@ def serving(folder, token=None, host="127.0.0.1", **options):
 
 @pytest.fixture(scope="session")
 @blank_figures()
+@brief_fits()
 def folder(tmp_path_factory):
     """Both studies, with small models. One diagnosis has markup for a name."""
     root = tmp_path_factory.mktemp("console")

@@ -17,7 +17,7 @@ from schemathesis.checks import not_a_server_error
 
 import wardround
 from tests.console.conftest import serving
-from tests.drawing import blank_figures
+from tests.shortcuts import blank_figures
 from tests.stored.test_formats import unpacked
 from tests.tables import two_steps
 from wardround import WardroundError

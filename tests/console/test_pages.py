@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 import wardround
 from tests.console.answers import expect_grid, percent, recommendation
 from tests.console.conftest import MARKUP, serving
-from tests.drawing import blank_figures
+from tests.shortcuts import blank_figures
 
 
 def test_the_list_is_searched_sorted_and_paged(page, folder, stay):

@@ -11,8 +11,8 @@ from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 import wardround
-from tests.drawing import blank_figures
 from tests.encounters.made_up import TINY, probabilities, ward
+from tests.shortcuts import blank_figures
 from wardround import WardroundError, WardroundWarning
 from wardround.encounters.reading import read_encounters
 from wardround.encounters.scoring.calibration import net_benefit

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import wardround
-from tests.drawing import blank_figures
+from tests.shortcuts import blank_figures
 from tests.tables import own_table
 from wardround.evaluation.estimators.decisions import Decisions
 from wardround.evaluation.estimators.episodes import Episodes

@@ -10,8 +10,8 @@ import pytest
 
 import wardround
 from tests.console.conftest import serving
-from tests.drawing import blank_figures
 from tests.manual.test_manual import ROOT, blocks
+from tests.shortcuts import blank_figures, brief_fits
 from tests.tables import TINY, two_steps
 from wardround.cohorts.settings import CohortSettings
 from wardround.cohorts.steps import cohort_tables
@@ -38,6 +38,7 @@ def add_file(tmp_path, monkeypatch):
 
 
 @blank_figures()
+@brief_fits()
 def test_a_learner_and_fixed_policies_stand_beside_ours(small_cohort, steps, tmp_path, visit):
     (tmp_path / "cloning.py").write_text(LEARNER)
     (tmp_path / "rule.py").write_text(blocks(ROOT / "docs/evaluation.md", "python")[0])

@@ -9,8 +9,8 @@ import pytest
 from typer.main import get_command
 
 import wardround
-from tests.drawing import blank_figures
 from tests.manual import reference_tables
+from tests.shortcuts import blank_figures, brief_fits
 from tests.tables import own_table
 from wardround.cli import app
 from wardround.files.settings import Settings
@@ -60,6 +60,7 @@ def give_the_readers_files(data):
 
 
 @blank_figures()
+@brief_fits()
 def test_every_example_runs(data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(Settings, "gather", briefly(Settings.gather.__func__))

@@ -62,7 +62,7 @@ def test_it_acts_on_an_earlier_dose_that_the_chart_does_not_show(tmp_path):
 def test_it_stops_a_drug_that_helps_at_once_before_the_cumulative_dose_leaves_the_logs(tmp_path):
     logs = wardround.world_logs("slow-harm", stays=2000, seed=4)
     policy = train_tiny(logs, "guided", tmp_path, **SMALL | {"max_updates": 1, "critic_support": 0.1})
-    overdosed = pd.DataFrame({"stay_id": 1, "step": range(10), "acuity_severity": 4, "action": 2})
+    overdosed = pd.DataFrame({"stay_id": 1, "step": range(10), "acuity_severity": 2, "action": 2})
     advice = policy.probabilities(overdosed).argmax(axis=1)
     assert (advice[0] > 0, advice[-1]) == (True, 0)
 

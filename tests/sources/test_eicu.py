@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import wardround
-from tests.drawing import blank_figures
+from tests.shortcuts import blank_figures, brief_fits
 from tests.tables import TINY, so_far
 from wardround.sources.eicu.reader import Eicu
 
@@ -84,6 +84,7 @@ def test_nothing_from_a_moment_on_changes_a_state_up_to_it(raw, steps, tmp_path)
 
 
 @blank_figures()
+@brief_fits()
 def test_one_model_is_validated_on_the_raw_folder(data, small_cohort, tmp_path):
     model = wardround.sepsis_train(small_cohort, "bc", tmp_path / "bc", preset="quick", max_updates=1).path
     result = wardround.sepsis_evaluate(data / "eicu-demo", model, tmp_path / "out", external=True)

@@ -11,7 +11,7 @@ import pytest
 
 import wardround
 from tests.console.conftest import serving
-from tests.drawing import blank_figures
+from tests.shortcuts import blank_figures, brief_fits
 from tests.stored.make import answers
 from tests.stored.surface import surface
 from wardround.files.folders import FORMAT_VERSION
@@ -39,6 +39,7 @@ def test_what_was_stored_opens_and_answers_as_it_did(name, tmp_path):
 
 
 @blank_figures()
+@brief_fits()
 def test_a_released_study_is_warned_of_and_then_rebuilt(tmp_path, capsys):
     study = unpacked("format-1-8c8e7e9", tmp_path) / "sepsis"
     model, steps = study / "models/cql-seed0", pd.read_parquet(study / "cohort/steps.parquet")
@@ -74,6 +75,7 @@ def test_a_job_depends_on_the_code_and_the_item_lists_that_make_it_and_on_no_oth
 
 
 @blank_figures()
+@brief_fits()
 def test_every_released_name_argument_flag_route_and_column_is_still_there(tmp_path):
     released = set(Path(__file__).with_name("surface-8c8e7e9.txt").read_text().splitlines())
     assert released - surface(tmp_path) == set()

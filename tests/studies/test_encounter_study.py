@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import wardround
-from tests.drawing import blank_figures
 from tests.encounters.made_up import TINY, ward
+from tests.shortcuts import blank_figures
 from wardround.encounters.split import by_person
 
 TABLE = ward(150).assign(encounter_id=lambda rows: rows["encounter_id"] + 31_000_000)

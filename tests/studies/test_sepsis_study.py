@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import wardround
-from tests.drawing import blank_figures
+from tests.shortcuts import blank_figures, brief_fits
 from tests.tables import TINY, own_table, two_steps
 from wardround.studies.sepsis import evaluating, summaries
 from wardround.studies.sepsis.plan import SepsisPlan
@@ -24,6 +24,7 @@ def logs(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+@brief_fits()
 def study(logs, tmp_path_factory):
     return wardround.sepsis_study(logs, tmp_path_factory.mktemp("study"), data_sizes=True, **SMALL)
 
@@ -93,6 +94,7 @@ def test_its_own_settings_reproduce_it_with_no_job_run_twice(study, logs, tmp_pa
 
 
 @blank_figures()
+@brief_fits()
 def test_test_patients_have_no_part_in_the_choice(study, logs, tmp_path):
     table = pd.read_parquet(logs / "steps.parquet")
     is_test = table["stay_id"].isin(
@@ -104,6 +106,7 @@ def test_test_patients_have_no_part_in_the_choice(study, logs, tmp_path):
 
 
 @blank_figures()
+@brief_fits()
 def test_it_resumes_and_notices_what_changed(tmp_path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -125,6 +128,7 @@ def test_it_resumes_and_notices_what_changed(tmp_path, monkeypatch):
 
 
 @blank_figures()
+@brief_fits()
 def test_an_action_that_only_test_patients_got(tmp_path):
     table = own_table().assign(
         split=lambda rows: np.where(rows.index < rows["stay_id"].eq("case 30").idxmax(), "train", "test")
@@ -149,6 +153,7 @@ def test_final_acuity_worked_by_hand():
     assert table["error"].tolist() == [1] * 4
 
 
+@brief_fits()
 def test_on_the_real_demo_it_cannot_tell(data, tmp_path, visit):
     study = wardround.sepsis_study(
         data / "mimic-iii-demo", tmp_path, seeds=1, models=["medt", "cql"], exclude_stays=[98765432], **TINY

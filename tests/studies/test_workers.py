@@ -14,9 +14,9 @@ import pytest
 from distributed import Client, LocalCluster
 
 import wardround
-from tests.drawing import blank_figures
 from tests.encounters.made_up import TINY as TINY_CODES
 from tests.encounters.made_up import ward
+from tests.shortcuts import blank_figures
 from tests.tables import TINY, own_table
 from wardround.studies.jobs import Jobs
 from wardround.studies.workers import Workers

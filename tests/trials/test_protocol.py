@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import wardround
 from tests.cohorts.handmade import Database
-from tests.drawing import blank_figures
+from tests.shortcuts import blank_figures, brief_fits
 from tests.tables import TINY
 from wardround.cohorts.protocol.expressions import Expression
 from wardround.cohorts.protocol.protocol import Protocol
@@ -129,6 +129,7 @@ sofa = -0.1
 
 
 @blank_figures()
+@brief_fits()
 def test_what_a_protocol_adds_agrees_with_the_raw_demo_and_reaches_a_study(data, tmp_path):
     (tmp_path / "p.toml").write_text(MORE)
     raw = data / "mimic-iv-demo"

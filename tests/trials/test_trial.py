@@ -4,7 +4,7 @@ import pytest
 
 import wardround
 from benchmarks.trial_worlds import DOSE_STRATEGIES, simulate, true_survival
-from tests.drawing import blank_figures
+from tests.shortcuts import blank_figures
 from tests.tables import said, two_steps
 
 HOSTILE = "=<img src=x onerror=alert(1)>$^$"

@@ -23,6 +23,7 @@ from wardround.files.progress import progress_bar
 from wardround.learning.batching import Windows
 from wardround.learning.rows import Rows
 from wardround.learning.split import places_of
+from wardround.learning.threads import each_of
 from wardround.learning.training import seeded
 from wardround.trajectories.returns import ended_badly
 
@@ -55,11 +56,11 @@ class CrossFit:
         folds = 3 if is_scored.mean() > 0.5 else 2
         fold_of = np.full(len(people), -1)
         fold_of[is_scored] = places_of(people[is_scored], seed) % folds
-        self._folds = []
+        self._folds: list[_Fold] = []
         with progress_bar("Fitting the propensity and outcome models", folds) as advance:
-            for number in range(folds):
-                advance(number, "")
-                self._folds.append(self._fit(fold_of == number, seed))
+            for fold in each_of(lambda number: self._fit(fold_of == number, seed), range(folds)):
+                self._folds.append(fold)
+                advance(len(self._folds), "")
         self.propensities = np.full((len(logs.rows), logs.action_space.count), np.nan)
         for fold in self._folds:
             self.propensities[fold.is_scored] = fold.propensities[fold.is_scored]
@@ -89,12 +90,12 @@ class CrossFit:
         validates[~is_scored] = places_of(logs.first_rows["patient_id"][~is_scored], seed + 1) % _VALIDATING_EVERY == 0
         rows = Rows(logs.stays[~is_scored & ~validates].rows, logs.stays[validates].rows)
         known, count = histories(logs, logs.per_decision(~is_scored)), logs.action_space.count
-        with seeded(seed, torch.device("cpu")):
-            if (classifier := self.models.unfitted("propensity_model", seed)) is None:
-                propensities = fit_propensities(known, logs.action, count, rows, seed)
-            else:
+        if (classifier := self.models.unfitted("propensity_model", seed)) is None:
+            propensities = fit_propensities(known, logs.action, count, rows, seed)
+        else:
+            with seeded(seed, torch.device("cpu")):
                 propensities = users_propensities(classifier, known, logs.action, count, rows)
-            features = learn_features(logs, known, rows, seed) if self.models.outcome_model is None else known.whole
+        features = learn_features(logs, known, rows, seed) if self.models.outcome_model is None else known.whole
         return _Fold(logs.per_decision(is_scored), propensities, features)
 
     def q(self, policy: Floats | None) -> Floats:

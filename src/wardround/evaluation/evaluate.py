@@ -18,6 +18,7 @@ from wardround.evaluation.targets.querying import logged_probabilities
 from wardround.evaluation.targets.scored import Scored, variants_of
 from wardround.evaluation.targets.target_policy import TargetPolicy
 from wardround.files.errors import WardroundError, listed, recall, warn
+from wardround.learning.threads import each_of
 from wardround.policies.model import Model
 from wardround.policies.predictor import Predictor
 from wardround.trajectories.actions import Numbered
@@ -62,7 +63,8 @@ def prepare(
         card.check(table)
     if predictor and (absent := [name for name in predictor.columns if name not in table.rows]):
         raise WardroundError(f"{table.name} lacks what the predictor was trained on: {listed(absent)}.")
-    probabilities = {each.name: logged_probabilities(each, table, splits, scored) for each in targets}
+    given = each_of(lambda target: logged_probabilities(target, table, splits, scored), targets)
+    probabilities = dict(zip((each.name for each in targets), given, strict=True))
     widths = {name: each.shape[1] for name, each in probabilities.items()}
     if isinstance(space, Numbered):
         space = Numbered(count=max(space.count, *widths.values()))

@@ -30,6 +30,7 @@ from wardround.evaluation.verdicts import (
 )
 from wardround.files.errors import recorded_warnings, warn
 from wardround.files.progress import progress_bar
+from wardround.learning.threads import each_of
 
 Row = dict[str, Any]
 _MOST_RARE_FOR_A_WARNING = 0.25
@@ -78,26 +79,30 @@ def conclude(fit: CrossFit, policies: Mapping[str, Scored], rollouts: pd.DataFra
     """The clinicians and the controls are scored on all of `fit`'s stays."""
     logs, scale, visible = fit.logs, scale_of(fit), fit.logs.table.visible()
     rows: dict[str, list[Row]] = defaultdict(list)
-    control_policies, judged = controls(logs.action_space, visible.columns), dict[str, tuple[Evidence, float]]()
+    control_policies = {each.name: each for each in controls(logs.action_space, visible.columns)}
+    judged: dict[str, tuple[Evidence, float]] = {}
 
-    def keep(name: str, result: PolicyEstimates, error_rate: float | None) -> None:
-        for table, row in _rows(name, result):
-            rows[table].append({"policy": name, **row})
-        if error_rate:
-            judged[name] = (evidence := result.evidence), error_rate
-            rows["adherence"] += [{"policy": name, **row} for row in _adherence(evidence, scale, error_rate)]
+    def estimate(name: str) -> tuple[list[tuple[str, Row]], Evidence]:
+        if name in policies:
+            result = policies[name].estimated()
+            found = [("trade_off", row) for row in trade_off(name, policies[name], result)]
+        else:
+            given = None if name == CLINICIANS else control_policies[name].probabilities(visible)[logs.rows]
+            result, found = PolicyEstimates(fit, given), []
+        return [*found, *_rows(name, result)], result.evidence
 
-    with progress_bar("Estimating", len(policies) + len(control_policies)) as advance:
-        keep(CLINICIANS, PolicyEstimates(fit, None), None)
-        for name, policy in policies.items():
+    # The controls are corrected among themselves, so that checking the evaluation costs the policies nothing.
+    rates = dict.fromkeys(policies, ERROR_RATE / max(len(policies), 1))
+    rates |= dict.fromkeys(control_policies, CONTROLS_ERROR_RATE / len(control_policies))
+    names = [CLINICIANS, *rates]
+    with progress_bar("Estimating", len(rates)) as advance:
+        for name, (found, evidence) in zip(names, each_of(estimate, names), strict=True):
+            if name in rates:
+                judged[name] = evidence, rates[name]
+                found += [("adherence", row) for row in _adherence(evidence, scale, rates[name])]
+            for table, row in found:
+                rows[table].append({"policy": name, **row})
             advance(len(judged), "")
-            keep(name, result := policy.estimated(), ERROR_RATE / len(policies))
-            rows["trade_off"] += trade_off(name, policy, result)
-        # The controls are corrected among themselves, so that checking the evaluation costs the policies nothing.
-        for control in control_policies:
-            advance(len(judged), "")
-            result = PolicyEstimates(fit, control.probabilities(visible)[logs.rows])
-            keep(control.name, result, CONTROLS_ERROR_RATE / len(control_policies))
 
     # A drug that harms at once and helps later flatters no drug too, so nothing is then extrapolated.
     suspects = [name for name in judged if name in NEGATIVE_CONTROLS and _has_failed(name, *judged[name], scale)]

@@ -18,6 +18,7 @@ from wardround.files.user_code import blaming_the_code
 from wardround.learning.perceptron import perceptron
 from wardround.learning.ridge import Stage, StagedRidge
 from wardround.learning.rows import Rows, RowSchedule, fit_rows
+from wardround.learning.threads import initialised
 
 _WIDTH, _FEATURES, _ROWS_AT_ONCE = 128, 64, 4096
 _STAGES = (
@@ -52,7 +53,8 @@ def learn_features(logs: Logs, known: Histories, rows: Rows, seed: int) -> Tenso
     # The whole next state counts as much as the outcomes do, and not at all after the end.
     importance = torch.ones_like(targets)
     importance[:, :state_width] = torch.tensor(~logs.is_last)[:, None] * 3 / max(state_width, 1)
-    network, actions = _Encoder(histories.shape[1], logs.action_space.count, state_width), torch.tensor(logs.action)
+    network = initialised(lambda: _Encoder(histories.shape[1], logs.action_space.count, state_width), seed)
+    actions = torch.tensor(logs.action)
 
     def loss(batch: Tensor) -> Tensor:
         history, action, target, weight = (

@@ -11,6 +11,7 @@ from wardround.arrays import Floats, Indices
 from wardround.evaluation.nuisance.histories import Histories
 from wardround.files.user_code import blaming_the_code
 from wardround.learning.rows import Rows, RowSchedule
+from wardround.learning.threads import initialised
 from wardround.policies.behaviour_policy import BehaviourPolicy
 
 _TEMPERATURES = np.geomspace(0.5, 4, 64)
@@ -36,7 +37,7 @@ def fit_propensities(histories: Histories, actions: Indices, count: int, rows: R
 
 
 def _calibrated(inputs: Tensor, logged: Tensor, count: int, rows: Rows, seed: int) -> Floats:
-    network = BehaviourPolicy(inputs.shape[1], count)
+    network = initialised(lambda: BehaviourPolicy(inputs.shape[1], count), seed)
     network.start_at_frequencies(torch.bincount(logged[rows.train], minlength=count))
     network.fit(inputs, logged, rows, RowSchedule.annealed(rows, seed))
     with torch.no_grad():

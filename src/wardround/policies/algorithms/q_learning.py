@@ -50,6 +50,7 @@ _PRESETS = {
     "default": _DEFAULT,
     "paper": _DEFAULT | {"paper_state": True, "epochs": _EPOCHS, "learning_rate": 6e-4},
 }
+_latest_behaviour_policy: dict[object, dict[str, Tensor]] = {}
 
 
 class QNetwork(Network):
@@ -123,8 +124,14 @@ class QLearner(Policy):
         continues = ~np.isin(np.arange(len(scaled)), stays.rows[stays.ends])
         reward, discount = tensors(self.device, [scaled, continues * self.settings.discount])
         next_state, rows = steps.state.roll(-1, dims=0), Rows(data.train.rows, data.validation.rows)
-        how = RowSchedule.beside(self.settings, rows, len(data.train))
-        network.behaviour_policy.fit(steps.state, steps.action, rows, how, "Fitting the behaviour policy")
+        # All four fit the same one from the same table and settings, so the latest is kept for the next.
+        made_from = data.table.fingerprint, self.card.model_dump_json(exclude={"model"}), self.device
+        if made_from not in _latest_behaviour_policy:
+            how = RowSchedule.beside(self.settings, rows, len(data.train))
+            network.behaviour_policy.fit(steps.state, steps.action, rows, how, "Fitting the behaviour policy")
+            _latest_behaviour_policy.clear()
+            _latest_behaviour_policy[made_from] = deepcopy(network.behaviour_policy.state_dict())
+        network.behaviour_policy.load_state_dict(_latest_behaviour_policy[made_from])
         with torch.no_grad():
             action_mask = network.action_mask(
                 torch.cat([*map(network.behaviour_policy, torch.split(next_state, 2048))])

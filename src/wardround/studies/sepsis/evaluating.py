@@ -15,6 +15,7 @@ from wardround.evaluation.results import conclude
 from wardround.evaluation.settings import EvaluationSettings
 from wardround.evaluation.targets.scored import Scored, variants_of
 from wardround.evaluation.targets.target_policy import TargetPolicy
+from wardround.learning.threads import each_of
 from wardround.studies.jobs import Tables
 from wardround.studies.sepsis.inputs import SepsisInputs
 from wardround.studies.sepsis.plan import Run, SepsisPlan
@@ -59,19 +60,21 @@ def evaluated(
         on_test = fit.only(splits == "test", splits == "train")
     else:
         fit = on_test = CrossFit(logs, splits == "test", plan.study.seed, plan.nuisance)
-    scored = {
-        run.kind: cross_fitted(fit, folds[run.kind])
-        if run.kind in folds
-        else Scored(on_test, probabilities[run.name], variants_of(targets[run], logs))
-        for run in chosen
-    }
-    evaluation, runs = conclude(fit, scored, pd.DataFrame()), list[dict[Any, Any]]()
-    for run in targets:
+
+    def scored(run: Run) -> Scored:
+        if run.kind in folds:
+            return cross_fitted(fit, folds[run.kind])
+        return Scored(on_test, probabilities[run.name], variants_of(targets[run], logs))
+
+    def on_test_stays(run: Run) -> dict[Any, Any]:
         if run in chosen and run.kind not in folds:
             rows = evaluation.estimates[evaluation.estimates["policy"] == run.kind].set_index("estimator")
-            runs.append(run.labels | rows["value"].where(rows["is_supported"]).to_dict())
-        else:
-            runs.append({**run.labels, **_values(PolicyEstimates(on_test, probabilities[run.name]))})
+            return run.labels | rows["value"].where(rows["is_supported"]).to_dict()
+        return run.labels | _values(PolicyEstimates(on_test, probabilities[run.name]))
+
+    by_kind = dict(zip((run.kind for run in chosen), each_of(scored, chosen), strict=True))
+    evaluation = conclude(fit, by_kind, pd.DataFrame())
+    runs = list(each_of(on_test_stays, targets))
     observed = logs.returns_of(logs.table.stays.first[splits[logs.table.stays.first] == "test"]).mean()
     return evaluation.tables | {"runs": pd.DataFrame(runs).assign(observed=observed)}
 

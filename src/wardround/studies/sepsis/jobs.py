@@ -16,6 +16,8 @@ from wardround.evaluation.targets.controls import controls
 from wardround.evaluation.targets.target_policy import CLINICIANS, CONTROL, TargetPolicy
 from wardround.files.errors import warn
 from wardround.files.outputs import file_checksum
+from wardround.learning.threads import side_by_side
+from wardround.policies.algorithms.q_learning import QLearner
 from wardround.policies.algorithms.user_policy import UserPolicy
 from wardround.policies.policy import Policy
 from wardround.policies.predictor import Predictor
@@ -31,6 +33,8 @@ from wardround.studies.sepsis.plan import Run, SepsisPlan
 from wardround.studies.workers import Task
 from wardround.trajectories.actions import ActionSpace, Doses, fit_action_space
 from wardround.trajectories.table import NUMBERED
+
+_MOST_THREADS = 3  # each holds a fold's histories
 
 
 class SepsisJobs:
@@ -62,9 +66,16 @@ class SepsisJobs:
         return load_policy(self.model(run).path, self._device)
 
     def trainings(self) -> list[Task]:
-        """The slowest first."""
-        ours = (run for run in (*self._every_run, *self._all_fold_runs) if run.kind not in self._plan.users_files)
-        return [partial(self.model, run) for run in sorted(ours, key=lambda run: run.kind != "predictor")]
+        """The slowest first. Q-learners of the same people go together, since they share their behaviour policy."""
+        groups: dict[Run, list[Run]] = defaultdict(list)
+        for run in (*self._every_run, *self._all_fold_runs):
+            if run.kind not in self._plan.users_files:
+                groups[run._replace(kind="") if issubclass(self._plan.learner(run.kind), QLearner) else run].append(run)
+        in_order = sorted(groups, key=lambda run: run.kind not in ("predictor", "guided", ""))
+        return [partial(self._models_of, groups[run]) for run in in_order]
+
+    def _models_of(self, runs: list[Run]) -> list[Done]:
+        return [self.model(run) for run in runs]
 
     def users_policies(self) -> list[Task]:
         """A user's function cannot be stored, so one task does all the jobs that need it."""
@@ -105,10 +116,14 @@ class SepsisJobs:
 
         return self._job("seed-choice", runs, work, self._plan.nuisance.checksums)["seed_choice"]
 
-    def evaluation(self, chosen: list[Run]) -> Tables:
+    def evaluation(self, chosen: list[Run], cores: int = 1) -> Tables:
+        """It outlasts the other jobs, so it takes up their cores. A user's code may not be safe in threads."""
+
         def work() -> Tables:
             folds = {kind: list(self._targets(runs).values()) for kind, runs in self._fold_runs.items()}
-            return evaluating.evaluated(self._inputs, self._targets(self._runs), chosen, folds, self._plan)
+            targets, is_ours = self._targets(self._runs), all(each is None for _, each in self._plan.nuisance)
+            with side_by_side(min(cores, _MOST_THREADS) if is_ours else 1):
+                return evaluating.evaluated(self._inputs, targets, chosen, folds, self._plan)
 
         settings = [chosen, self.folds, self._plan.nuisance.checksums]
         return self._job("evaluation", [*self._runs, *self._all_fold_runs], work, settings)

@@ -76,7 +76,10 @@ def _run(source: TableLike, out: Path, plan: SepsisPlan, device: str, workers: W
     seeds = {} if choice is None else choice[choice["is_chosen"]].set_index("policy")["seed"].to_dict()
     chosen = [Run(kind, seeds.get(kind, plan.study.seed)) for kind in work.policies]
     explained = [run for run in chosen if run.kind in POLICIES and POLICIES[run.kind].is_explainable][:1]
-    tasks: list[Task] = [partial(work.evaluation, chosen), partial(work.keep_for_the_console, chosen[0])]
+    tasks: list[Task] = [
+        partial(work.evaluation, chosen, workers.processes),
+        partial(work.keep_for_the_console, chosen[0]),
+    ]
     tasks += [*work.experiments(), *work.truths().values()]
     workers.finish(jobs, "Evaluating", [*tasks, *(partial(work.relevance, run) for run in explained)])
     each_seed, judged = work.each_seed(), work.evaluation(chosen)

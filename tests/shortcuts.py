@@ -1,4 +1,4 @@
-"""Drawing is half of a small study's time, so tests that look at no figure go without."""
+"""Drawing and the evaluation's fits are most of a small study's time, so tests of neither go without."""
 
 from contextlib import contextmanager
 from unittest import mock
@@ -16,4 +16,13 @@ def blank_figures():
         add(self, name, lambda _: Figure(), numbers, **options)
 
     with mock.patch.object(Gallery, "add", add_blank):
+        yield
+
+
+@contextmanager
+def brief_fits():
+    with (
+        mock.patch("wardround.learning.rows._EPOCHS", 1),
+        mock.patch("wardround.evaluation.nuisance.outcome._MOST_REFITS", 1),
+    ):
         yield
