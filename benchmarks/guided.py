@@ -21,8 +21,8 @@ from wardround.studies.jobs import Jobs
 
 MODELS = ("guided", "bcq", "cql", "medt", "d3rlpy-bcq", "d3rlpy-cql")
 THRICE = ("icu", "noisy", "two-organs", "slow-harm")
-"""Where `guided` has three seeds. In the simulator that nothing was tuned on, every learner has."""
-WITH_ALL = ("noisy", "middling", "two-organs")
+"""Where `guided` has three seeds."""
+WITH_ALL = ("noisy", "two-organs")
 
 
 def ours(world, model, seed):
@@ -33,7 +33,7 @@ def ours(world, model, seed):
 
 def runs(names, models):
     for model, name, seed in product(models, names, (1, 2, 3)):
-        has_seed = seed == 1 or name == "two-organs" or (model == "guided" and name in THRICE)
+        has_seed = seed == 1 or (model == "guided" and name in THRICE)
         if has_seed and (model == "guided" or name in WITH_ALL):
             yield name, model, seed
 
@@ -59,9 +59,8 @@ def main():
             settings = peers.searched(arguments.python, peer, known, once)
             work = partial(peers.value, arguments.python, world, peer, seed, settings)
         value, usual = once(f"{name}-{model}-{seed}", work), once(f"{name}-clinicians", partial(world.value, None))
-        print(
-            f"{name}, {model}, seed {seed}: {value:.3f} against {usual:.3f}, {world.gap_closed(value):.1%}", flush=True
-        )
+        gap = f", {world.gap_closed(value):.1%} of the gap" if world.tabular else ""
+        print(f"{name}, {model}, seed {seed}: {value:.3f} against {usual:.3f}{gap}", flush=True)
 
 
 if __name__ == "__main__":

@@ -59,8 +59,8 @@ class World:
         return self.tabular.value_samples(latest, TRUE_STAYS, TRUE_SEED).mean()
 
     def gap_closed(self, value):
-        best = self.tabular.exact_value(self.tabular.clinicians(1)) if self.tabular else np.nan
-        return (value - self.value(None)) / (best - self.value(None)) if self.tabular else np.nan
+        best = self.tabular.exact_value(self.tabular.clinicians(1))
+        return (value - self.value(None)) / (best - self.value(None))
 
 
 def worlds():

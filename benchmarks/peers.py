@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-NOISY_COPIES, SEARCH_SEED, SEARCHED_IN = 20, 11, ("noisy", "middling")
+NOISY_COPIES, SEARCH_SEED, SEARCHED_IN = 20, 11, "noisy"
 CAUTIONS = {"bcq": (0.15, 0.3, 0.6), "cql": (0.03, 0.1, 0.5)}
 """BCQ's threshold, and CQL's penalty."""
 RATES = (7e-4, 3e-3)
@@ -42,15 +42,11 @@ def value(python, world, model, seed, settings):
 
 
 def searched(python, model, worlds, once):
-    """The settings with the highest mean share of the gap. Like our defaults, they are chosen by true values."""
+    """The settings with the highest value. Like our defaults, they are chosen by true values."""
 
     def score(settings):
-        shares = []
-        for name in SEARCHED_IN:
-            work = partial(value, python, worlds[name], model, SEARCH_SEED, settings)
-            job = f"search-{model}-{name}-{settings['caution']}-{settings['learning_rate']}"
-            shares.append(worlds[name].gap_closed(once(job, work)))
-        return np.mean(shares)
+        job = f"search-{model}-{SEARCHED_IN}-{settings['caution']}-{settings['learning_rate']}"
+        return once(job, partial(value, python, worlds[SEARCHED_IN], model, SEARCH_SEED, settings))
 
     grid = ({"caution": caution, "learning_rate": rate} for caution in CAUTIONS[model] for rate in RATES)
     return max(grid, key=score)
