@@ -15,7 +15,7 @@ from wardround.cohorts.settings import CohortSettings
 from wardround.encounters import settings as encounters
 from wardround.evaluation.nuisance.choice import NuisanceModels
 from wardround.evaluation.settings import EvaluationSettings
-from wardround.learning.training import Schedule
+from wardround.learning.schedule import Schedule
 from wardround.policies.registry import MODELS, TrainingSettings
 from wardround.policies.settings import PRESETS
 from wardround.sources.mimic.catalogue import items

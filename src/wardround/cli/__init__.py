@@ -12,6 +12,7 @@ import typer
 import wardround
 from wardround.cli import display, display_encounters, display_sepsis, encounters, sepsis, simulators, trials
 from wardround.cli.options import Columns, Device, Ignore, Seed, Treatments, own, parse_treatments
+from wardround.files.processes import collect_garbage_seldom
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(sepsis.app, name="sepsis")
@@ -92,6 +93,7 @@ def serve(
 
 
 def main() -> None:
+    collect_garbage_seldom()
     # Torch's idle threads spin for so long that, on a machine with other work, training all but stops.
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     if isinstance(sys.stdout, io.TextIOWrapper):

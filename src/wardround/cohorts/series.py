@@ -30,9 +30,13 @@ class Series:
     @classmethod
     def of(cls, times: npt.ArrayLike, values: npt.ArrayLike) -> Self:
         times, values = np.asarray(times, dtype=float), np.asarray(values, dtype=float)
+        order = np.argsort(times, kind="stable")
+        times, values = times[order], values[order]
         # Ties go by value, so that the order of the raw rows changes no sum.
-        order = np.lexsort((values, times))
-        return cls(times[order], values[order])
+        repeats = np.diff(times, prepend=np.nan, append=np.nan) == 0
+        tied = np.flatnonzero(repeats[:-1] | repeats[1:])
+        values[tied] = values[tied][np.lexsort((values[tied], times[tied]))]
+        return cls(times, values)
 
     def over(self, operation: np.ufunc, start: Floats, end: Floats) -> Floats:
         """The sum, minimum or maximum in each window; NaN where it has no value."""
@@ -55,12 +59,16 @@ class Series:
 
     def per_moment(self, operation: np.ufunc) -> Self:
         """One value for each moment."""
-        moments = np.unique(self.times)
-        return type(self)(moments, self.over(operation, moments, np.nextafter(moments, np.inf)))
+        first = self._first_of_each_moment()
+        return type(self)(self.times[first], operation.reduceat(self.values, first))
 
     def mean_per_moment(self) -> Self:
-        sums = self.per_moment(np.add)
-        return type(self)(sums.times, sums.values / np.unique(self.times, return_counts=True)[1])
+        first = self._first_of_each_moment()
+        counts = np.diff(first, append=len(self.times))
+        return type(self)(self.times[first], np.add.reduceat(self.values, first) / counts)
+
+    def _first_of_each_moment(self) -> Indices:
+        return np.flatnonzero(np.diff(self.times, prepend=np.nan) != 0)
 
     def _ranges(self, start: Floats, end: Floats) -> tuple[Indices, Indices]:
         return np.searchsorted(self.times, start), np.searchsorted(self.times, end)

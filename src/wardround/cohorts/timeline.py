@@ -32,6 +32,7 @@ class Timeline:
         self._rows_of = self._measurements.groupby("signal", observed=True).indices
         self._known_at, self._values = floats(self._measurements["known"]), floats(self._measurements["value"])
         self._is_plausible = self._measurements["plausible"].to_numpy(dtype=bool, na_value=False)
+        self._known: dict[str, Series] = {}
 
     def _shifted(self, table: pd.DataFrame, *columns: str) -> pd.DataFrame:
         offset = self._stay_ids.get_indexer(pd.Index(table["stay_id"])) * float(_SPACING)
@@ -54,9 +55,11 @@ class Timeline:
 
     def known(self, signal: str) -> Series:
         """A signal's plausible values, each at the moment when it became known."""
-        rows = np.asarray(self._rows_of.get(signal, []), dtype=np.intp)
-        rows = rows[self._is_plausible[rows]]
-        return Series.of(self._known_at[rows], self._values[rows])
+        if signal not in self._known:
+            rows = np.asarray(self._rows_of.get(signal, []), dtype=np.intp)
+            rows = rows[self._is_plausible[rows]]
+            self._known[signal] = Series.of(self._known_at[rows], self._values[rows])
+        return self._known[signal]
 
     def drips(self, drug: str) -> Drips:
         rows = self.vasoactives[self.vasoactives["drug"] == drug]

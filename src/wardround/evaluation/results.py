@@ -82,14 +82,14 @@ def conclude(fit: CrossFit, policies: Mapping[str, Scored], rollouts: pd.DataFra
     control_policies = {each.name: each for each in controls(logs.action_space, visible.columns)}
     judged: dict[str, tuple[Evidence, float]] = {}
 
-    def estimate(name: str) -> tuple[list[tuple[str, Row]], Evidence]:
+    def estimate(name: str) -> tuple[list[tuple[str, Row]], Evidence | None]:
         if name in policies:
             result = policies[name].estimated()
             found = [("trade_off", row) for row in trade_off(name, policies[name], result)]
         else:
             given = None if name == CLINICIANS else control_policies[name].probabilities(visible)[logs.rows]
             result, found = PolicyEstimates(fit, given), []
-        return [*found, *_rows(name, result)], result.evidence
+        return [*found, *_rows(name, result)], None if name == CLINICIANS else result.evidence
 
     # The controls are corrected among themselves, so that checking the evaluation costs the policies nothing.
     rates = dict.fromkeys(policies, ERROR_RATE / max(len(policies), 1))
@@ -97,7 +97,7 @@ def conclude(fit: CrossFit, policies: Mapping[str, Scored], rollouts: pd.DataFra
     names = [CLINICIANS, *rates]
     with progress_bar("Estimating", len(rates)) as advance:
         for name, (found, evidence) in zip(names, each_of(estimate, names), strict=True):
-            if name in rates:
+            if evidence:
                 judged[name] = evidence, rates[name]
                 found += [("adherence", row) for row in _adherence(evidence, scale, rates[name])]
             for table, row in found:

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from wardround.files.code import code_checksum
 from wardround.files.outputs import whole_file
+from wardround.learning.adamw import AdamW
 
 _SECONDS_BETWEEN = 10.0
 
@@ -24,7 +25,7 @@ class Run:
     """All that an epoch changes."""
 
     network: nn.Module
-    optimizer: torch.optim.Optimizer
+    optimizer: AdamW
     rng: np.random.Generator
     history: list[tuple[int, int, float, float]] = field(default_factory=list)
     """epoch, updates so far, training loss, validation loss"""
@@ -47,11 +48,10 @@ class Checkpoint:
     def keep(self, run: Run) -> None:
         if time.monotonic() - self._saved < _SECONDS_BETWEEN:
             return
-        optimizer = run.optimizer.state_dict()
-        parts = {"now": run.network.state_dict(), "best": run.best_weights, **optimizer["state"]}
+        parts = {"now": run.network.state_dict(), "best": run.best_weights, "adamw": run.optimizer.state}
         parts["torch"] = {"random": run.generator.get_state()}
         arrays = {f"{part}/{name}": each.cpu().clone() for part, named in parts.items() for name, each in named.items()}
-        facts = [run.history, run.best_epoch, run.rng.bit_generator.state, optimizer["param_groups"]]
+        facts = [run.history, run.best_epoch, run.rng.bit_generator.state, run.optimizer.learning_rate]
         with whole_file(self._path) as unfinished:
             unfinished.write_bytes(save(arrays, {self._key: json.dumps(facts)}))
         self._saved = time.monotonic()
@@ -64,7 +64,7 @@ class Checkpoint:
         parts: dict[str, dict[str, Any]] = {}
         try:
             with safe_open(self._path, "pt") as file:
-                history, best_epoch, rng, groups = json.loads(file.metadata()[self._key])
+                history, best_epoch, rng, learning_rate = json.loads(file.metadata()[self._key])
                 for key in file.keys():  # noqa: SIM118, since it is no dict
                     part, _, name = key.partition("/")
                     parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
@@ -74,4 +74,6 @@ class Checkpoint:
         run.network.load_state_dict(parts.pop("now"))
         run.generator.set_state(parts.pop("torch")["random"])
         run.rng.bit_generator.state = rng
-        run.optimizer.load_state_dict({"state": {int(at): each for at, each in parts.items()}, "param_groups": groups})
+        run.optimizer.learning_rate = learning_rate
+        for name, each in parts["adamw"].items():
+            run.optimizer.state[name].copy_(each)

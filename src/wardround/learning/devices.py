@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -11,6 +10,7 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from wardround.files.errors import require_one_of
+from wardround.learning.schedule import Precision
 
 # oneDNN keeps a kernel for each shape that it has met. Ours seldom repeat, and 1,024 of them take a gigabyte.
 for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
@@ -18,7 +18,6 @@ for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
 # Without it, cuBLAS may give other sums on another run.
 os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
 
-Precision = Literal["auto", "float32", "bfloat16"]
 _SMALL_NETWORK, _SMALL_FOR_ONE_SHAPE = 1_000_000, 20_000
 
 

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from wardround.arrays import Indices
-from wardround.learning.devices import Precision
-from wardround.learning.training import Schedule, fit
+from wardround.learning.schedule import Precision, Schedule
+from wardround.learning.training import fit
 
 _EPOCHS, _FEWEST_UPDATES_AN_EPOCH, _MANY_ROWS = 8, 80, 40_000
 _SMALLEST_BATCH, _LARGEST_BATCH, _RATE_FOR_THE_LARGEST = 32, 1024, 0.015

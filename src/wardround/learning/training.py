@@ -12,48 +12,18 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from wardround.files.errors import WardroundError, recorded_warnings
 from wardround.files.progress import progress_bar
-from wardround.files.settings import Settings
+from wardround.learning.adamw import AdamW
 from wardround.learning.checkpoints import Checkpoint, Run
-from wardround.learning.devices import Precision, repeatably, uses_bfloat16
+from wardround.learning.devices import repeatably, uses_bfloat16
+from wardround.learning.schedule import Schedule
 
 Batch = TypeVar("Batch")
 Loss = Callable[[Batch], tuple[Tensor, Tensor]]
 """A batch's summed loss, and the number of terms in that sum."""
-
-
-class Schedule(Settings):
-    seed: int = Field(default=0, ge=0, lt=2**63)
-    """Seeds the weights and the batches, and never the split."""
-    epochs: int = Field(default=60, ge=1)
-    """Passes over the training data, at most."""
-    max_updates: int | None = Field(default=None, ge=1)
-    """Stop after this many batches, whatever the epoch."""
-    patience: int | None = Field(default=6, ge=1)
-    """Stop after this many epochs with no better validation loss. With none, the last epoch is kept."""
-    batch_size: int = Field(default=64, ge=1)
-    """Stays or encounters in a batch; for a Q-learner, decisions."""
-    learning_rate: float = Field(default=1e-3, gt=0, le=1)
-    """AdamW's, at the start."""
-    slowdown: float = Field(default=0.4, gt=0, le=1)
-    """The learning rate is multiplied by this after every second epoch with no better validation loss."""
-    annealing: bool = False
-    """Instead, the learning rate falls evenly to zero over all the epochs."""
-    weight_decay: float = Field(default=0.1, ge=0)
-    """AdamW's, on the linear layers."""
-    gradient_limit: float | None = Field(default=1, gt=0)
-    """A gradient with a larger norm is shrunk to this one."""
-    precision: Precision = "auto"
-    """`auto` is bfloat16 on a GPU, and for all but small networks on a CPU that has the instructions."""
-
-    def kept_loss(self, history: pd.DataFrame) -> float:
-        """The validation loss of the epoch that `fit` keeps."""
-        losses = history["validation_loss"]
-        return float(losses.min() if self.patience else losses.iloc[-1])
 
 
 @dataclass(frozen=True)
@@ -90,27 +60,25 @@ def fit(
     has_one_shape: bool = False,
 ) -> pd.DataFrame:
     """Train, leave the network at its best epoch, and return each epoch's losses."""
-    run = Run(network, _optimizer(network, schedule), np.random.default_rng(schedule.seed))
+    optimizer = AdamW(network, schedule.learning_rate, schedule.weight_decay)
+    run = Run(network, optimizer, np.random.default_rng(schedule.seed))
     weights = list(network.parameters())
     in_bfloat16 = uses_bfloat16(network, schedule.precision, has_one_shape=has_one_shape)
 
     def update(batch: Batch) -> tuple[Tensor, Tensor]:
         with torch.autocast(weights[0].device.type, torch.bfloat16, enabled=in_bfloat16):
             total, count = loss(batch)
-        for weight in weights:
-            weight.grad = None
         torch.autograd.backward(total / count.clamp(min=1))
         if schedule.gradient_limit:
             nn.utils.clip_grad_norm_(weights, schedule.gradient_limit, foreach=True)
-        run.optimizer.step()
+        optimizer.step()
         return total.detach(), count
 
     def paced(batches: list[Batch], epoch: int, note: str) -> Iterator[Batch]:
         for done, batch in enumerate(batches):
             advance(progress := epoch - 1 + done / len(batches), note)
             if schedule.annealing:
-                for group in run.optimizer.param_groups:
-                    group["lr"] = schedule.learning_rate * (1 - progress / schedule.epochs)
+                optimizer.learning_rate = schedule.learning_rate * (1 - progress / schedule.epochs)
             yield batch
 
     if checkpoint:
@@ -135,8 +103,7 @@ def fit(
             if losses[1] < best_loss or schedule.patience is None:
                 run.best_epoch, run.best_weights = epoch, deepcopy(network.state_dict())
             elif (epoch - run.best_epoch) % 2 == 0:
-                for group in run.optimizer.param_groups:
-                    group["lr"] *= schedule.slowdown
+                optimizer.learning_rate *= schedule.slowdown
             if epoch - run.best_epoch == schedule.patience or updates == schedule.max_updates:
                 break
             if checkpoint:
@@ -145,16 +112,6 @@ def fit(
 
     network.eval().load_state_dict(run.best_weights)
     return pd.DataFrame(run.history, columns=["epoch", "updates", "training_loss", "validation_loss"])
-
-
-def _optimizer(network: nn.Module, schedule: Schedule) -> torch.optim.AdamW:
-    decayed = [module.weight for module in network.modules() if isinstance(module, nn.Linear)]
-    others = [weight for weight in network.parameters() if all(weight is not each for each in decayed)]
-    groups = [
-        {"params": decayed, "weight_decay": schedule.weight_decay},
-        {"params": others, "weight_decay": 0},
-    ]
-    return torch.optim.AdamW(groups, lr=schedule.learning_rate, betas=(0.9, 0.95), fused=True)
 
 
 def _mean(sums: Iterable[tuple[Tensor, Tensor]]) -> float:

@@ -97,14 +97,7 @@ class Model:
         """A plain rule and its loss, where the loss says how good a model is."""
         return None
 
-    def descend(
-        self,
-        part: nn.Module,
-        loss: Loss[Windows],
-        data: TrainingData,
-        checkpoint: Checkpoint,
-        begin_epoch: Callable[[], None] = lambda: None,
-    ) -> pd.DataFrame:
+    def descend(self, part: nn.Module, loss: Loss[Windows], data: TrainingData, checkpoint: Checkpoint) -> pd.DataFrame:
         """Train this part of the network by gradient descent."""
         settings = self.settings
         # Batches of one shape make bfloat16 pay on a CPU. A few stays could not spare the rows that this cuts off.
@@ -112,7 +105,6 @@ class Model:
         shuffled = Windows.shuffled_evenly if has_one_shape else Windows.shuffled
 
         def epoch(rng: np.random.Generator) -> Iterator[Windows]:
-            begin_epoch()
             return shuffled(data.train.cut(settings.context, rng), settings.batch_size, rng)
 
         validation = list(self.scoring_batches(data.validation.cut(settings.context)))

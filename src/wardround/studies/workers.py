@@ -17,6 +17,7 @@ import psutil
 import torch
 
 from wardround.files.errors import WardroundError, gathered_warnings, warn
+from wardround.files.processes import collect_garbage_seldom
 from wardround.files.progress import progress_bar, silenced
 from wardround.learning.devices import choose_device
 from wardround.studies.jobs import Jobs
@@ -81,7 +82,7 @@ class Workers:
             return_as="generator_unordered",
             batch_size=1,
             max_nbytes=None,
-            initializer=_end_with,
+            initializer=_start_worker,
             initargs=(os.getpid(),),
         )
         try:
@@ -160,8 +161,9 @@ def _run(batch: _Batch, place: int) -> tuple[list[str], list[str]]:
     return batch.jobs.ran[before:], messages
 
 
-def _end_with(parent: int) -> None:
-    """A process that outlived a killed study would stand in the way of its rerun."""
+def _start_worker(parent: int) -> None:
+    """It ends with its parent: a process that outlived a killed study would stand in the way of its rerun."""
+    collect_garbage_seldom()
 
     def watch() -> None:
         # Not by getppid, which on Windows goes on giving a dead parent's id.

@@ -76,26 +76,34 @@ def _before(values: Floats, stays: Windows) -> Floats:
     return np.where(stays.positions > 0, np.roll(values, 1), np.nan)
 
 
-def _ranks(values: Floats) -> "pd.Series[float]":
-    return pd.Series(values).rank()
+def _ranks(values: Floats) -> Floats:
+    return pd.Series(values).rank().to_numpy()
 
 
-def _varies(ranks: "pd.Series[float]") -> bool:
-    return bool(ranks.count() - np.unique(ranks.dropna(), return_counts=True)[1].max(initial=0) >= _FEWEST)
+def _varies(ranks: Floats) -> bool:
+    return bool(len(ranks) - np.unique(ranks, return_counts=True)[1].max() >= _FEWEST)
 
 
-def _agreement(first: "pd.Series[float]", second: "pd.Series[float]") -> float:
+def _covariance(first: Floats, second: Floats) -> float:
+    return float(((first - first.mean()) * (second - second.mean())).mean())
+
+
+def _agreement(first: Floats, second: Floats) -> float:
     """The size of Spearman's correlation, from ranks. It is 0 if it is low, or rests on a few odd rows."""
-    with np.errstate(invalid="ignore", divide="ignore"):
-        size = abs(first.corr(second, min_periods=_FEWEST))
-    is_known = first.notna() & second.notna() if size >= _TELLS_THE_DOSE else None
-    return size if is_known is not None and _varies(first[is_known]) and _varies(second[is_known]) else 0
+    is_known = ~np.isnan(first + second)
+    first, second = first[is_known], second[is_known]
+    if len(first) < _FEWEST or not (spread := first.std() * second.std()):
+        return 0
+    size = float(abs(_covariance(first, second)) / spread)
+    return size if size >= _TELLS_THE_DOSE and _varies(first) and _varies(second) else 0
 
 
 def _separation(values: Floats, outcomes: Floats) -> float:
     """As `_agreement`, over the most that these outcomes' ties allow. With two outcomes, it is 2 x AUROC - 1."""
-    first, second = (_ranks(each[~np.isnan(values)]) for each in (values, outcomes))
-    if len(second) < _FEWEST or not (variance := np.var(second.to_numpy(), ddof=1)):
+    is_known = ~np.isnan(values + outcomes)
+    values, outcomes = values[is_known], outcomes[is_known]
+    if len(values) < _FEWEST or not np.ptp(values) or not np.ptp(outcomes):
         return 0
-    size = float(abs(first.cov(second)) / variance)
+    first, second = _ranks(values), _ranks(outcomes)
+    size = float(abs(_covariance(first, second)) / second.var())
     return size if size >= _TELLS_THE_OUTCOME and _varies(first) and _varies(second) else 0

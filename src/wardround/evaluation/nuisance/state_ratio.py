@@ -6,7 +6,6 @@ next step's features, which is far less noisy than weighting the logged changes.
 """
 
 import numpy as np
-from scipy.signal import lfilter
 
 from wardround.arrays import Floats, Indices
 from wardround.learning.batching import Windows
@@ -69,9 +68,11 @@ class StateRatios:
 
 def _cumulative(doses: Floats, stays: Windows) -> Floats:
     """Of the stay's earlier decisions."""
-    running = lfilter([0, 1], [1, -DOSE_KEPT], doses, axis=0)
-    from_other_stays = DOSE_KEPT ** stays.positions[:, None] * running[stays.first].repeat(stays.length, axis=0)
-    return np.asarray(running - from_other_stays)
+    cumulative = np.zeros_like(doses)
+    for step in range(1, stays.length.max(initial=0)):
+        rows = stays.first[stays.length > step] + step
+        cumulative[rows] = DOSE_KEPT * cumulative[rows - 1] + doses[rows - 1]
+    return cumulative
 
 
 def _standardised(values: Floats, farthest: float = _FARTHEST) -> Floats:

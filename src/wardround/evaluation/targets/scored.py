@@ -30,6 +30,8 @@ class Scored(NamedTuple):
 
 
 def variants_of(target: TargetPolicy, logs: Logs) -> Variants:
+    if not target.has_guidance:
+        return dict
     return lambda: {
         guidance: np.pad(given[logs.rows], ((0, 0), (0, logs.action_space.count - given.shape[1])))
         for guidance, given in target.by_guidance(logs.table.visible()).items()

@@ -54,12 +54,15 @@ class TargetPolicy:
         """A table has answers for the logged rows only, and NaN for those that it lacks."""
         return self.model.answers_any_state if self.model else not isinstance(self.function, ProbabilityTable)
 
+    @property
+    def has_guidance(self) -> bool:
+        return bool(self.model and self.model.has_guidance)
+
     def probabilities(self, table: pd.DataFrame) -> Floats:
         return self._as_acted(self.function(table))
 
     def by_guidance(self, table: pd.DataFrame) -> dict[float, Floats]:
-        if not self.model or not self.model.has_guidance:
-            return {}
+        assert self.model
         read = self.model.read_unchecked(table)
         each = self.model.by_guidance(self.goals or self.model.goals(), read)
         return {guidance: self._as_acted(given[read.source_order()]).astype("f4") for guidance, given in each.items()}

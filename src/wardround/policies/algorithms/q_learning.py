@@ -1,10 +1,12 @@
 """NFQI, double DQN, discrete BCQ and discrete CQL. Each takes its targets from a frozen copy of its network."""
 
 import math
+from collections.abc import Iterator
 from copy import deepcopy
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -13,8 +15,10 @@ from torch.nn import functional
 from wardround.arrays import Floats
 from wardround.learning.batching import Windows
 from wardround.learning.checkpoints import Checkpoint
+from wardround.learning.devices import using_threads
 from wardround.learning.perceptron import perceptron
 from wardround.learning.rows import Rows, RowSchedule
+from wardround.learning.training import fit
 from wardround.learning.transformer import Cache
 from wardround.policies.behaviour_policy import WIDTH, BehaviourPolicy
 from wardround.policies.encoding import Encoding, Steps, tensors
@@ -36,6 +40,8 @@ class QLearningSettings(ModelSettings):
 
 
 _EPOCHS, _FEWEST_EPOCHS, _ENOUGH_DECISIONS, _UPDATES_FROZEN = 30, 8, 2_000_000, 128
+# With fewer products in a batch, threads gain nothing, and on a busy machine they lose much.
+_PRODUCTS_FOR_THREADS, _ROWS_AT_ONCE = 100_000_000, 1024
 # The loss chases a moving target, so it cannot say when to stop.
 _DEFAULT: dict[str, Any] = {
     "layers": 2,
@@ -51,6 +57,12 @@ _PRESETS = {
     "paper": _DEFAULT | {"paper_state": True, "epochs": _EPOCHS, "learning_rate": 6e-4},
 }
 _latest_behaviour_policy: dict[object, dict[str, Tensor]] = {}
+
+
+class _Batch(NamedTuple):
+    rows: Tensor
+    until_next_freeze: Tensor | None
+    """If the network is frozen at this batch: its rows, and those of the later batches with the same target network."""
 
 
 class QNetwork(Network):
@@ -118,45 +130,63 @@ class QLearner(Policy):
         return functional.huber_loss(_pick(q, action), target_q, reduction="sum")
 
     def fit(self, data: TrainingData, checkpoint: Checkpoint) -> Fit:
-        network, steps, stays = self.network, self.steps(data.table), decisions(data.table)
-        # In units of the largest return, so that one learning rate and one penalty suit any rewards.
-        scaled = rewards_by_row(data.table) / (np.abs(returns_to_go(data.table)).max() or 1)
-        continues = ~np.isin(np.arange(len(scaled)), stays.rows[stays.ends])
-        reward, discount = tensors(self.device, [scaled, continues * self.settings.discount])
-        next_state, rows = steps.state.roll(-1, dims=0), Rows(data.train.rows, data.validation.rows)
-        # All four fit the same one from the same table and settings, so the latest is kept for the next.
+        steps, weights = self.steps(data.table), sum(each.numel() for each in self.network.values.parameters())
+        with using_threads(1 if self.settings.batch_size * weights < _PRODUCTS_FOR_THREADS else None):
+            self._fit_behaviour_policy(data, steps)
+            return Fit(self._fit_values(data, steps, checkpoint))
+
+    def _fit_behaviour_policy(self, data: TrainingData, steps: Steps) -> None:
+        """All four fit the same one from the same table and settings, so the latest is kept for the next."""
+        policy, rows = self.network.behaviour_policy, Rows(data.train.rows, data.validation.rows)
         made_from = data.table.fingerprint, self.card.model_dump_json(exclude={"model"}), self.device
         if made_from not in _latest_behaviour_policy:
             how = RowSchedule.beside(self.settings, rows, len(data.train))
-            network.behaviour_policy.fit(steps.state, steps.action, rows, how, "Fitting the behaviour policy")
+            policy.fit(steps.state, steps.action, rows, how, "Fitting the behaviour policy")
             _latest_behaviour_policy.clear()
-            _latest_behaviour_policy[made_from] = deepcopy(network.behaviour_policy.state_dict())
-        network.behaviour_policy.load_state_dict(_latest_behaviour_policy[made_from])
+            _latest_behaviour_policy[made_from] = deepcopy(policy.state_dict())
+        policy.load_state_dict(_latest_behaviour_policy[made_from])
+
+    def _fit_values(self, data: TrainingData, steps: Steps, checkpoint: Checkpoint) -> pd.DataFrame:
+        network, stays, size = self.network, decisions(data.table), self.settings.batch_size
+        # In units of the largest return, so that one learning rate and one penalty suit any rewards.
+        scaled = rewards_by_row(data.table) / (np.abs(returns_to_go(data.table)).max() or 1)
+        continues = ~np.isin(np.arange(len(scaled)), stays.rows[stays.ends])
+        reward, discount = tensors(self.device, [scaled[:, None], continues[:, None] * self.settings.discount])
+        next_state = steps.state.roll(-1, dims=0)
         with torch.no_grad():
-            action_mask = network.action_mask(
-                torch.cat([*map(network.behaviour_policy, torch.split(next_state, 2048))])
-            )
-        frozen, updates = deepcopy(network.values), 0
+            logits = torch.cat([*map(network.behaviour_policy, torch.split(next_state, _ROWS_AT_ONCE))])
+        action_mask, target_by_next_action = network.action_mask(logits), torch.empty_like(logits)
 
-        def freeze() -> None:
-            nonlocal updates
-            updates = 0
-            frozen.load_state_dict(network.values.state_dict())
+        def freeze(rows: Tensor) -> None:
+            """The copy's answers stand in for it, since many rows at once cost less than a batch at a time."""
+            for some in torch.split(rows, _ROWS_AT_ONCE):
+                next_q = network.values(next_state.index_select(0, some)).float()
+                target_by_next_action[some] = reward[some].addcmul(discount[some], next_q)
 
-        def loss(batch: Windows) -> tuple[Tensor, Tensor]:
-            nonlocal updates
-            if (updates := updates + network.values.training) > _UPDATES_FROZEN:
-                freeze()
-            rows = torch.as_tensor(batch.rows, device=self.device)
-            with torch.no_grad():
-                next_q = frozen(following := next_state.index_select(0, rows)).float()
-                chooser = network.values(following) if self.is_double else next_q
-                next_v = _pick(next_q, (chooser + action_mask.index_select(0, rows)).argmax(dim=1))
-                target_q = reward[rows].addcmul_(discount[rows], next_v).clamp_(-1, 1)
+        def loss(batch: _Batch) -> tuple[Tensor, Tensor]:
+            rows = batch.rows
             q = network.values(steps.state.index_select(0, rows)).float()
+            with torch.no_grad():
+                if batch.until_next_freeze is not None:
+                    freeze(batch.until_next_freeze)
+                targets = target_by_next_action.index_select(0, rows)
+                chooser = network.values(next_state.index_select(0, rows)) if self.is_double else targets
+                target_q = _pick(targets, (chooser + action_mask.index_select(0, rows)).argmax(dim=1)).clamp_(-1, 1)
             return self.loss(q, steps.action.index_select(0, rows), target_q), torch.tensor(len(rows))
 
-        return Fit(self.descend(network.values, loss, data, checkpoint, freeze))
+        def epoch(rng: np.random.Generator) -> Iterator[_Batch]:
+            order = torch.as_tensor(rng.permutation(data.train.rows), device=self.device)
+            for period in torch.split(order, _UPDATES_FROZEN * size):
+                yield from (
+                    _Batch(rows, None if place else period) for place, rows in enumerate(torch.split(period, size))
+                )
+
+        held_out = torch.as_tensor(data.validation.rows, device=self.device)
+        validation, title = (
+            [_Batch(rows, rows) for rows in torch.split(held_out, _ROWS_AT_ONCE)],
+            f"Training {self.name}",
+        )
+        return fit(title, network.values, loss, epoch, validation, self.settings, checkpoint, has_one_shape=True)
 
 
 class NFQI(QLearner):

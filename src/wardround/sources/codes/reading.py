@@ -174,7 +174,7 @@ def _spell_units(group: Connection) -> None:
 
 def _in_words(group: Connection, encounters: pa.Table, names: Sequence[str]) -> pa.Table:
     """The kept rows with their text, which stays a dictionary until it is written."""
-    rows, terms = (pa.table(group.sql(f"from {name}")) for name in ("coded", "terms"))
+    rows, terms = (pa.table(group.sql(f"from {name}")).combine_chunks() for name in ("coded", "terms"))
     columns = {name: rows[name] for name in ("value", "hours")}
     for table, key in ((terms, "term"), (encounters, "place")):
         for name in set(table.column_names) & set(names):

@@ -47,6 +47,10 @@ def load_lookups(connection: Connection, source: Source, lists: dict[str, pd.Dat
     lookups["drugs"] = pd.DataFrame(equivalents.NOREPINEPHRINE_PER_RATE.items(), columns=["drug", "potency"])
     for name, frame in lookups.items():
         connection.from_df(frame).create(name)
+    connection.execute(
+        "create type signal_name as enum (select signal from chart_items union select signal from labs_items "
+        "union select unnest(['pao2_fio2', 'urine', 'urine_before_icu']) order by 1)"
+    )
     connection.execute(f"create macro intubated() as {INTUBATED}")
     connection.execute(f"create macro highest_norepinephrine() as {equivalents.HIGHEST_NOREPINEPHRINE}")
     connection.execute(f"create macro orders_are_dates() as {source.database.orders_are_dates}")

@@ -81,6 +81,7 @@ def _batches(file: RawFile) -> Generator[tuple[pa.RecordBatch, float], None, Non
         column_types=dict.fromkeys(columns, pa.string()),
         null_values=[""],
         strings_can_be_null=True,
+        check_utf8=False,  # `_typed` checks the text that is kept
     )
     size = file.path.stat().st_size
     with file.path.open("rb") as raw:
@@ -98,6 +99,8 @@ def _typed(file: RawFile, batch: pa.RecordBatch, name: str, kind: pa.DataType) -
     try:
         if name == "icd_code" and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
             raise ValueError("it is saved as numbers, so its codes have lost their leading zeros")
+        if kind == pa.string():
+            column.validate(full=True)
         return _whole_numbers(column) if kind == pa.int64() else column.cast(kind)
     except (ValueError, pa.ArrowException) as error:
         raise WardroundError(

@@ -92,6 +92,8 @@ def cross_fitted(fit: CrossFit, models: Sequence[TargetPolicy]) -> Scored:
         return zip(models, (logs.table.take(np.flatnonzero(each)).visible() for each in is_in), strict=True)
 
     def variants() -> dict[float, Floats]:
+        if not models[0].has_guidance:
+            return {}
         folds = [target.by_guidance(table) for target, table in asked()]
         return {guidance: np.concatenate([fold[guidance] for fold in folds])[order] for guidance in folds[0]}
 

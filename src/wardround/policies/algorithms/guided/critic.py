@@ -19,6 +19,8 @@ _MOST_PRODUCTS, _FARTHEST = 60_000_000, 5
 _PROPENSITY_WEIGHT = 0.01
 # The past is scaled down, so that the behaviour policy leans on it only where the present does not suffice.
 _PAST_SCALE = 0.1
+LOWEST_LOGIT = -50.0
+"""Far below it, a probability rounds to zero, and float32's denormal numbers are very slow."""
 FULL_STRENGTH = 300
 """What the critic's shift is multiplied by at a guidance of 1."""
 

@@ -11,12 +11,11 @@ from torch import Tensor
 from wardround.files.progress import progress_bar
 from wardround.learning.batching import Windows
 from wardround.learning.ridge import Stage, StagedRidge
-from wardround.policies.algorithms.guided.critic import FULL_STRENGTH, Critic, Features
+from wardround.policies.algorithms.guided.critic import FULL_STRENGTH, LOWEST_LOGIT, Critic, Features
 from wardround.policies.algorithms.guided.history import History
 
 _SWEEPS, _ROWS_AT_ONCE = 25, 2048
 _PARTLY_RIGHT, _PRIOR_ODDS = 0.25, 4
-_LOWEST_LOGIT = -50.0  # below it, float32's denormal numbers are very slow
 
 
 class Transitions(NamedTuple):
@@ -79,7 +78,7 @@ class _Design:
 
     def values_and_targets(self) -> tuple[Tensor, Tensor]:
         values = self._critic.values(self.features)
-        shift = (FULL_STRENGTH * self._critic.judge(self.features, values).logit_shift).clamp_(min=_LOWEST_LOGIT)
+        shift = (FULL_STRENGTH * self._critic.judge(self.features, values).logit_shift).clamp_(min=LOWEST_LOGIT)
         probabilities = (self.features.log_propensity + shift).softmax(dim=1)
         next_v = (probabilities * values).sum(dim=1).clamp(*self._limits).roll(-1)
         return values, self.transitions.reward + self.transitions.discount * next_v

@@ -16,7 +16,7 @@ from wardround.learning.checkpoints import Checkpoint
 from wardround.learning.rows import Rows, RowSchedule
 from wardround.learning.training import seeded
 from wardround.learning.transformer import Cache
-from wardround.policies.algorithms.guided.critic import FULL_STRENGTH, Critic, Judgement
+from wardround.policies.algorithms.guided.critic import FULL_STRENGTH, LOWEST_LOGIT, Critic, Judgement
 from wardround.policies.algorithms.guided.fitted_q_iteration import Transitions, fit_critic
 from wardround.policies.algorithms.guided.format_1 import StateCritic
 from wardround.policies.algorithms.guided.radial_basis import ROWS_A_CENTRE
@@ -33,7 +33,6 @@ from wardround.trajectories.table import Trajectories
 
 _GOAL_WEIGHT = 1 / 30
 _MOST_STEERING = 2.5  # in logits, so that no goal outweighs a clear harm
-_LOWEST_LOGIT = -50.0  # so that no action's probability rounds to zero
 _GUIDANCES = (0, 0.25, 0.5, 0.75, 1)
 
 
@@ -110,7 +109,7 @@ def _strength(guidance: float) -> float:
 
 def _guided(logits_and_scores: Tensor, strength: float) -> Tensor:
     logits, scores = logits_and_scores.chunk(2, dim=1)
-    return logits + (strength * scores).clamp(min=_LOWEST_LOGIT)
+    return logits + (strength * scores).clamp(min=LOWEST_LOGIT)
 
 
 class Guided(SequencePolicy):

@@ -6,35 +6,39 @@ create macro celsius(value) as case when value > 70 then (value - 32) / 1.8 else
 -- Between 1 and 20 is a misplaced oxygen flow.
 create macro fraction(value) as case when value >= 20 then value / 100 else value end;
 
+-- Text is slow, so each item's is read once, and a row's only where there is no number. A kept row has no fault.
 create table chart_rows as
-with converted as (
-    select c.stay_id, c.itemid, c.charttime, c.error, i.signal, low, high,
-        i.signal in ('breathing', 'code_status') as is_in_words,
+with items as (
+    select itemid, signal::signal_name as signal, scale,
+        case signal when 'gcs_verbal' then 0 when 'gcs_eye' then 1 when 'gcs_motor' then 1 else low end as low,
+        case signal when 'gcs_verbal' then 5 when 'gcs_eye' then 4 when 'gcs_motor' then 6 else high end as high,
+        signal in ('breathing', 'code_status') as is_in_words, any_text.level as level_of_any_text,
+        signal = 'temperature' as is_temperature, signal = 'fio2' as is_fio2, signal = 'gcs_verbal' as is_verbal
+    from chart_items
+    left join limits using (signal)
+    left join (from worded_items where text = '*') any_text using (itemid)
+), converted as (
+    select c.stay_id, c.itemid, c.charttime, c.error, signal, low, high,
         case
-            when i.signal = 'temperature' then celsius(c.valuenum)
-            when i.signal = 'fio2' then fraction(c.valuenum)
-            when i.signal = 'gcs_verbal' and trim(c.value) in ('No Response-ETT', '1.0 ET/Trach') then intubated()
+            when is_temperature then celsius(c.valuenum)
+            when is_fio2 then fraction(c.valuenum)
+            when if(is_verbal, trim(c.value) in ('No Response-ETT', '1.0 ET/Trach'), false) then intubated()
             when is_in_words and named.itemid is not null then named.level
-            when is_in_words and c.value is not null then any_text.level
-            when not is_in_words and c.valuenum is not null then c.valuenum * i.scale
-            when not is_in_words then within(limit_of(c.value) * i.scale, low, high)
+            when is_in_words then if(c.value is null, null, level_of_any_text)
+            when c.valuenum is not null then c.valuenum * scale
+            else within(limit_of(c.value) * scale, low, high)
         end::double as value
     from timed_chartevents c
-    join chart_items i using (itemid)
-    left join limits using (signal)
-    left join worded_items named on named.itemid = c.itemid and lower(named.text) = lower(trim(c.value))
-    left join worded_items any_text on any_text.itemid = c.itemid and any_text.text = '*'
+    join items using (itemid)
+    left join worded_items named
+        on named.itemid = c.itemid and lower(named.text) = if(is_in_words, lower(trim(c.value)), null)
 )
-select *,
+select stay_id, itemid, charttime, signal, value,
     case
         when error = 1 then 'marked as an error'
         when not has_stay(stay_id) then 'no ICU stay'
         when charttime is null then 'no time'
         when value is null or not isfinite(value) then 'no usable value'
         when value not between low and high then 'implausible value'
-        when signal = 'gcs_eye' and value not between 1 and 4
-            or signal = 'gcs_motor' and value not between 1 and 6
-            or signal = 'gcs_verbal' and value not between 0 and 5 then 'implausible value'
-        else 'kept'
-    end as disposition
+    end as fault
 from converted;

@@ -1,13 +1,21 @@
 -- How many rows of each item and unit were kept, and why the others were not.
 
 create view dispositions as
-with judged as (
-    select 'chartevents' as source, itemid, disposition from chart_rows
+with labs as (
+    select itemid, count(*) as "rows", count(charttime) as timed from labevents group by all
+), near as (
+    select itemid, count(*) as near from lab_rows group by all
+), judged as (
+    select 'chartevents' as source, itemid, fault as disposition, count(*) as "rows" from chart_rows group by all
     union all by name
-    select 'labevents' as source, itemid, unknown_unit as unit,
-        if(disposition = 'kept' and at_limit is not null, 'kept, at the limit of its assay', disposition) as disposition
-    from lab_rows
-    union all by name select 'outputevents' as source, itemid, disposition from urine_rows
+    select 'labevents' as source, itemid, unknown_unit as unit, count(*) as "rows",
+        coalesce(fault, if(at_limit is null, null, 'kept, at the limit of its assay')) as disposition
+    from lab_rows group by all
+    union all by name
+    select 'labevents' as source, itemid,
+        unnest(['no time', 'not near an ICU stay']) as disposition, unnest(["rows" - timed, timed - coalesce(near, 0)]) as "rows"
+    from labs join labs_items using (itemid) left join near using (itemid)
+    union all by name select 'outputevents' as source, itemid, fault as disposition from urine_rows
     union all by name select source, itemid, unit, disposition from fluid_rows
     union all by name select source, itemid, unit, disposition from vasoactive_rows
     union all by name select 'prescriptions' as source, disposition from prescription_rows
@@ -19,10 +27,10 @@ with judged as (
     union select itemid, label from fluids_items
     union select itemid, label from vasoactives_items
 )
-select source, itemid, label, unit, disposition as fate, "rows"
-from (select source, itemid, unit, disposition, count(*) as "rows" from judged group by all)
+select source, itemid, label, unit, coalesce(disposition, 'kept') as fate, "rows"
+from (select source, itemid, unit, disposition, sum(coalesce("rows", 1))::bigint as "rows" from judged group by all)
 left join labels using (itemid)
 -- Every laboratory row is read, since encounters need them all.
 union all by name
-select 'labevents' as source, 'item not used' as fate,
-    (select count(*) from labevents) - (select count(*) from lab_rows) as "rows";
+select 'labevents' as source, 'item not used' as fate, coalesce(sum("rows"), 0)::bigint as "rows"
+from labs anti join labs_items using (itemid);

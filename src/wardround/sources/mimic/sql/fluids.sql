@@ -3,8 +3,11 @@
 -- A CareVue amount is charted once it is in. It ran since its order's last amount, or else for an hour.
 
 create table input_rows as
-with metavision as (select *, row_number() over (partition by i) as copy from inputevents i),
-carevue as (select *, row_number() over (partition by i) as copy from inputevents_cv i)
+with metavision as (
+    select *, unnest(generate_series(1, copies)) as copy from (select *, count(*) as copies from inputevents group by all)
+), carevue as (
+    select *, unnest(generate_series(1, copies)) as copy from (select *, count(*) as copies from inputevents_cv group by all)
+)
 select 'inputevents' as source, stay_id, itemid, starttime, endtime, amount, amountuom, rate, rateuom,
     patientweight, false as stops, null::timestamp as last_amount,
     case

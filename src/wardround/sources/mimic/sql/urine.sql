@@ -3,7 +3,7 @@
 
 create table urine_rows as
 select stay_id, itemid, charttime,
-    if(kind = 'before_icu', 'urine_before_icu', 'urine') as signal,
+    if(kind = 'before_icu', 'urine_before_icu', 'urine')::signal_name as signal,
     if(kind = 'irrigant_in', -abs(o.value), o.value) as ml,
     case
         when iserror = 1 then 'marked as an error'
@@ -12,6 +12,5 @@ select stay_id, itemid, charttime,
         when row_number() over (partition by stay_id, itemid, charttime, o.value, iserror) > 1 then 'repeats another row'
         when o.value is null or not isfinite(o.value) then 'no usable value'
         when kind = 'urine' and (o.value < 0 or o.value >= 5000) or abs(o.value) > 50000 then 'implausible value'
-        else 'kept'
-    end as disposition
+    end as fault
 from timed_outputevents o join urine_items using (itemid);

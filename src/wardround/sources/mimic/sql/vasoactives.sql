@@ -4,7 +4,7 @@
 create table vasoactive_rows as
 with weights as (
     select stay_id, time, max(value) as charted_kg from measurements
-    where signal = 'weight' and plausible
+    where signal = 'weight'::signal_name and plausible
     group by all
 ), named as (
     select *, epoch(starttime) as start, lower(replace(trim(rateuom), '/', '')) as spelled
