@@ -28,8 +28,8 @@ class Timeline:
         self.antibiotics = self._shifted(records.antibiotics, "time")
         self.cultures = self._shifted(records.cultures, "time")
         self.orders, self.diagnoses = self._shifted(records.orders, "start", "stop"), records.diagnoses
-        self._measurements = self._shifted(records.measurements, "time", "known")
-        self._rows_of = self._measurements.groupby("signal", observed=True).indices
+        self._measurements = self._shifted(records.measurements.drop(columns="signal"), "time", "known")
+        self._rows_of = records.measurements.groupby("signal", observed=True).indices
         self._known_at, self._values = floats(self._measurements["known"]), floats(self._measurements["value"])
         self._is_plausible = self._measurements["plausible"].to_numpy(dtype=bool, na_value=False)
         self._known: dict[str, Series] = {}

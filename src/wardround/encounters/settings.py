@@ -135,7 +135,7 @@ def training_settings(
         values |= {"batch_size": 32, "epochs": 20, "sampled_codes": 40, "dropout": 0.1}
     if require_one_of("preset", preset, PRESETS) == "quick":
         values |= {"width": 32, "epochs": 6, "annealing": True, "learning_rate": 5e-3, "batch_size": 64}
-        values |= {} if kind == "linear" else {"sampled_codes": 24}
+        values |= {} if kind == "linear" else {"sampled_codes": 24, "blocks": 2, "epochs": 5, "learning_rate": 1e-2}
     elif preset == "paper":
         values |= _PAPER
     elif kind in ATTENDING and encounters >= MANY_ENCOUNTERS:

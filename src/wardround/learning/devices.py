@@ -72,3 +72,11 @@ def uses_bfloat16(network: nn.Module, precision: Precision, *, has_one_shape: bo
     weights = sum(each.numel() for each in network.parameters())
     is_large = weights > (_SMALL_FOR_ONE_SHAPE if has_one_shape else _SMALL_NETWORK)
     return is_large and bool(torch.cpu._is_avx512_bf16_supported())
+
+
+@contextmanager
+def for_varying_shapes(network: nn.Module, precision: Precision) -> Iterator[None]:
+    """oneDNN compiles its GELU anew for each shape, which costs more than it saves. Only bfloat16 needs it."""
+    is_needed = uses_bfloat16(network, precision, has_one_shape=False)
+    with torch.backends.mkldnn.flags(is_needed, None, None, None):  # type: ignore[no-untyped-call]
+        yield

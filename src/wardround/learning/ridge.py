@@ -34,12 +34,14 @@ class StagedRidge:
         for stage, factors in self._stages:
             seen = left[:, stage.columns].sum(dim=0, keepdim=True) if stage.is_shared else left[:, stage.columns]
             unexplained = squares - float(((moments + left) * weights).sum())
-            options = [(torch.cholesky_solve(seen[..., None], factor)[..., 0], cost) for factor, cost in factors]
+            # Half of a Cholesky solve already tells how much a ridge would explain.
+            halves = [torch.linalg.solve_triangular(factor, seen[..., None], upper=False) for factor, _ in factors]
             deviance = [
-                self._rows * torch.log((unexplained - (seen * option).sum()).clamp(min=1e-12)) + cost
-                for option, cost in options
+                self._rows * torch.log((unexplained - half.square().sum()).clamp(min=1e-12)) + cost
+                for half, (_, cost) in zip(halves, factors, strict=True)
             ]
-            chosen = options[int(torch.stack(deviance).argmin())][0]
+            best = int(torch.stack(deviance).argmin())
+            chosen = torch.linalg.solve_triangular(factors[best][0].mT, halves[best], upper=True)[..., 0]
             weights[:, stage.columns] += chosen
             left = left - (chosen[:, None] @ self._products[:, stage.columns])[:, 0]
         unexplained = squares - float(((moments + left) * weights).sum())

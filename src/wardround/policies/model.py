@@ -29,6 +29,7 @@ from wardround.trajectories.scaling import scale
 from wardround.trajectories.table import Trajectories
 
 _TOKENS_PER_BATCH, _MANY_STAYS, _ENOUGH_BATCHES = 4096, 5000, 16
+_ANNEALED_EPOCHS = (5, 20)
 
 
 class TrainingData(NamedTuple):
@@ -59,6 +60,8 @@ class Model:
     needs_outcomes: ClassVar[bool] = True
     predicts_state: ClassVar[bool] = False
     annealed_epochs: ClassVar[int] = 10
+    enough_updates: ClassVar[int] = 180
+    """For annealing that is asked for with no number of epochs."""
     for_many_stays: ClassVar[Mapping[str, Any]] = {}
     """Settings that reach as low a loss sooner. They suit each other, so they apply only if none of them is given."""
 
@@ -73,6 +76,9 @@ class Model:
     @classmethod
     def sized(cls, settings: ModelSettings, training: Trajectories) -> ModelSettings:
         """What neither the user nor the preset has set may follow from how much there is to learn from."""
+        if settings.annealing and "epochs" not in settings.model_fields_set:
+            enough = round(cls.enough_updates * settings.batch_size / len(training.stays))
+            return settings.model_copy(update={"epochs": int(np.clip(enough, *_ANNEALED_EPOCHS))})
         if len(training.stays) < _MANY_STAYS or settings.model_fields_set & {"epochs", "patience", "annealing"}:
             return settings
         # Waiting for many stays' loss to stop falling takes longer, and ends no better.

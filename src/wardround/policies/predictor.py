@@ -20,7 +20,7 @@ from wardround.trajectories.table import Trajectories
 class Predictor(Model):
     name, label = "predictor", "State predictor"
     Settings, presets = TransformerSettings, TRANSFORMER_PRESETS
-    predicts_state, needs_outcomes, annealed_epochs = True, False, 15
+    predicts_state, needs_outcomes, annealed_epochs, enough_updates = True, False, 15, 440
     for_many_stays = {"layers": 2, "width": 128, "dropout": 0, "learning_rate": 3e-3, "epochs": 6}  # noqa: RUF012
     settings: TransformerSettings
 

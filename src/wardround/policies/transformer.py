@@ -32,7 +32,7 @@ class TransformerSettings(ModelSettings):
 
 
 TRANSFORMER_PRESETS: dict[str, dict[str, Any]] = {
-    "quick": {"layers": 2, "width": 64, "epochs": 20, "patience": 4, "learning_rate": 3e-3},
+    "quick": {"layers": 2, "width": 64, "dropout": 0, "annealing": True, "patience": 4, "learning_rate": 6e-3},
     "paper": {
         "layout": "paper",
         "layers": 6,

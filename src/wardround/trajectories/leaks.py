@@ -77,7 +77,7 @@ def _before(values: Floats, stays: Windows) -> Floats:
 
 
 def _ranks(values: Floats) -> Floats:
-    return pd.Series(values).rank().to_numpy()
+    return np.asarray(pd.Series(values).rank(), dtype=float)
 
 
 def _varies(ranks: Floats) -> bool:

@@ -24,6 +24,7 @@ from wardround.encounters.table import Encounters
 from wardround.encounters.tasks import Examples, TaskExamples
 from wardround.learning.batching import Windows
 from wardround.learning.checkpoints import Checkpoint
+from wardround.learning.devices import for_varying_shapes
 from wardround.learning.training import fit, seeded
 
 _NODES_TO_COUNT = 3_000_000
@@ -99,4 +100,5 @@ def _descend(model: Neural, data: TrainingData, title: str | None, checkpoint: C
     checks: list[Callable[[], ExampleBatch]] = [
         partial(checked, chosen) for chosen in model.batches(data.validation.bags, data.validation.asked)
     ]
-    return fit(title, model.network, lambda make: model.loss(make()), epoch, checks, settings, checkpoint)
+    with for_varying_shapes(model.network, settings.precision):
+        return fit(title, model.network, lambda make: model.loss(make()), epoch, checks, settings, checkpoint)

@@ -22,6 +22,7 @@ from wardround.files.folders import claim_folder, stored_folder
 from wardround.files.frames import TableLike
 from wardround.files.progress import progress_bar
 from wardround.files.settings import Settings
+from wardround.learning.devices import using_threads
 from wardround.report.trial.page import write_trial
 from wardround.sources.resources import Resources
 from wardround.studies.comparison import about_source, compared, further_source, lacking, own_warnings, warnings_of
@@ -31,6 +32,7 @@ from wardround.studies.trial.enrolment import Enrolment, enrol
 from wardround.studies.trial.truth import true_contrasts
 from wardround.trajectories.treatments import USUAL_CARE
 
+_STAYS_FOR_THREADS = 10_000  # with fewer, gradient boosting is faster on one
 KIND, _MOST_STEPS = "sepsis trial", 100
 
 
@@ -96,10 +98,11 @@ def _run(data: TableLike, question: Question, out: Path, writes_report: bool) ->
             *_of_protocol(protocol, enrolment),
             *(Strategy(*each, settings.steps) for each in question.functions.items()),
         ]
-        arms = _weighted(strategies, people, question.models)
-        tables = {"feasibility": feasibility(arms, people, is_survival=is_survival)}
+        with using_threads(1 if people.count < _STAYS_FOR_THREADS else None):
+            arms = _weighted(strategies, people, question.models)
+            tables = {"feasibility": feasibility(arms, people, is_survival=is_survival)}
+            tables |= {} if settings.feasibility_only else analyse(arms, people, question.models)
         if not settings.feasibility_only:
-            tables |= analyse(arms, people, question.models)
             tables["contrasts"] = true_contrasts(tables["contrasts"], strategies, protocol, enrolment, settings.seed)
 
         further, alone = [], replace(question, settings=settings.model_copy(update={"validate_on": ()}))
