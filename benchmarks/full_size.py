@@ -59,11 +59,11 @@ def repeat(demo, out, share):
 
 
 def measured(*command):
-    """Seconds, and peak memory in GB."""
+    """Seconds, processor seconds, and peak memory in GB."""
     start, process = time.perf_counter(), subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, command
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9
 
 
 def main():
@@ -85,12 +85,11 @@ def main():
                 shutil.rmtree(cache, ignore_errors=True)
                 zcat = measured("zcat", *COMMANDS[command](source))[0]
                 ours = [sys.executable, "-m", "wardround", *command.split(), source, "--out", result, "--cache", cache]
-                seconds, memory = measured(*ours)
+                seconds, busy, memory = measured(*ours)
                 again = f", again {measured(*ours)[0]:.0f} s" if share < 1 else ""
                 shutil.rmtree(result)
-                figures = (
-                    f"zcat {zcat:.0f} s, ours {seconds:.0f} s ({seconds / zcat:.2f} times), {memory:.2f} GB{again}"
-                )
+                figures = f"zcat {zcat:.0f} s, ours {seconds:.0f} s ({seconds / zcat:.2f} times)"
+                figures += f", {busy:.0f} processor seconds, {memory:.2f} GB{again}"
                 print(f"{name} at {share:g} of full size, {command}: {figures}", flush=True)
 
 

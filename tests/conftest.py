@@ -6,9 +6,11 @@ import pandas as pd
 import pytest
 
 import wardround
+from wardround.files.processes import collect_garbage_seldom
 from wardround.simulators.hospital.mimic_files import write_hospital
 
 SLOW = {"test_manual", "test_cli", "console", "studies"}
+collect_garbage_seldom()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,4 +1,4 @@
-"""Drawing and the evaluation's fits are most of a small study's time, so tests of neither go without."""
+"""Drawing, the evaluation's fits and the simulated truth are most of a small study's time. Other tests go without."""
 
 from contextlib import contextmanager
 from unittest import mock
@@ -24,5 +24,6 @@ def brief_fits():
     with (
         mock.patch("wardround.learning.rows._EPOCHS", 1),
         mock.patch("wardround.evaluation.nuisance.outcome._MOST_REFITS", 1),
+        mock.patch("wardround.simulators.hospital.truth.DECISIONS", 2),
     ):
         yield

@@ -56,3 +56,14 @@ def test_a_repeated_stay_is_refused(tmp_path):
     mimic.rows["icustays"] *= 2
     with pytest.raises(wardround.WardroundError, match="stay_id 1 is in 2 rows"):
         mimic.cohort(tmp_path)
+
+
+def test_text_that_is_not_utf8_is_refused_by_its_column(tmp_path):
+    raw = filled().write(tmp_path / "raw")
+    rows = pd.read_csv(raw / "prescriptions.csv", dtype=str)
+    # Far enough down that reading the header does not meet it.
+    pd.concat([*[rows] * 2000, rows.assign(drug="Céfazoline")]).to_csv(
+        raw / "prescriptions.csv", index=False, encoding="latin-1"
+    )
+    with pytest.raises(wardround.WardroundError, match=r"prescriptions\.csv, column 'drug'"):
+        steps_of(raw, tmp_path / "out")

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-TINY = {"preset": "quick", "width": 16, "epochs": 2}
+TINY = {"preset": "quick", "blocks": 3, "width": 16, "epochs": 2}
 
 
 def ward(count=240, seed=0):

@@ -11,6 +11,7 @@ from tests.tables import TINY, own_table, train_tiny
 from wardround import WardroundError, WardroundWarning
 from wardround.learning.batching import Windows
 from wardround.policies.model import TrainingData
+from wardround.policies.registry import find_learner, training_settings
 from wardround.trajectories.reading import read_for_training
 
 
@@ -133,3 +134,11 @@ def test_a_gpus_model_gives_the_same_answers_on_a_cpu(small_cohort, tmp_path):
 def test_a_gpu_trains_the_same_model_twice(small_cohort, model, tmp_path):
     first, second = (train_tiny(small_cohort, model, tmp_path / name, device="cuda") for name in "ab")
     np.testing.assert_array_equal(first.probabilities(small_cohort), second.probabilities(small_cohort))
+
+
+@pytest.mark.parametrize(
+    ("given", "epochs"), [({}, 20), ({"batch_size": 4}, 7), ({"batch_size": 1}, 5), ({"epochs": 3}, 3)]
+)
+def test_the_quick_preset_takes_enough_epochs_for_its_updates(given, epochs):
+    settings = training_settings(learner := find_learner("bc"), "quick", given)
+    assert learner.sized(settings, read_for_training(own_table(100))).epochs == epochs

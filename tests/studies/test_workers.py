@@ -150,8 +150,8 @@ def test_a_cluster_whose_workers_have_gone_is_not_waited_for(tmp_path, monkeypat
 
 
 def test_a_process_ends_with_its_parent_where_getppid_does_not_tell():
-    watcher = "import os, sys, time; from wardround.studies.workers import _end_with; parent = int(sys.argv[1]); "
-    watcher += "os.getppid = lambda: parent; _end_with(parent); time.sleep(60)"
+    watcher = "import os, sys, time; from wardround.studies.workers import _start_worker; parent = int(sys.argv[1]); "
+    watcher += "os.getppid = lambda: parent; _start_worker(parent); time.sleep(60)"
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as parent:
         child = subprocess.Popen([sys.executable, "-c", watcher, str(parent.pid)])
         parent.kill()

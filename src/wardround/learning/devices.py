@@ -78,5 +78,5 @@ def uses_bfloat16(network: nn.Module, precision: Precision, *, has_one_shape: bo
 def for_varying_shapes(network: nn.Module, precision: Precision) -> Iterator[None]:
     """oneDNN compiles its GELU anew for each shape, which costs more than it saves. Only bfloat16 needs it."""
     is_needed = uses_bfloat16(network, precision, has_one_shape=False)
-    with torch.backends.mkldnn.flags(is_needed, None, None, None):  # type: ignore[no-untyped-call]
+    with torch.backends.mkldnn.flags(is_needed, None, None, None):
         yield

@@ -3,13 +3,11 @@
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
-import torch
-from torch import Tensor
 
 from wardround.arrays import Flags, Floats
 from wardround.files.errors import warn
@@ -48,15 +46,15 @@ class Roster:
         return cls(digests(people), digests(records), digests(contents), summary > summary.sum() / max(len(summary), 1))
 
     @classmethod
-    def taken_from(cls, arrays: dict[str, Tensor]) -> Self | None:
+    def taken_from(cls, arrays: dict[str, Any]) -> Self | None:
         """Out of a model's stored arrays. One of format 1 has none."""
         if f"{_PREFIX}person" not in arrays:
             return None
-        return cls(*(arrays.pop(_PREFIX + part.name).numpy() for part in fields(cls)))
+        return cls(*(np.asarray(arrays.pop(_PREFIX + part.name)) for part in fields(cls)))
 
-    def arrays(self) -> dict[str, Tensor]:
+    def arrays(self) -> dict[str, Digests | Flags]:
         order = np.lexsort((self.content, self.record))
-        return {_PREFIX + name: torch.tensor(array[order]) for name, array in vars(self).items()}
+        return {_PREFIX + name: array[order] for name, array in vars(self).items()}
 
     def __add__(self, other: Self) -> Self:
         both = pd.concat([pd.DataFrame(vars(each)) for each in (self, other)]).drop_duplicates(["record", "content"])

@@ -25,7 +25,7 @@ _FORMAT_1_NAMES = {"habits": "behaviour_policy", "wishes": "conditions", "trust"
 
 def save(model: Model, history: pd.DataFrame, draft: Draft) -> None:
     donors = {} if model.donors is None else {_DONORS: torch.tensor(model.donors)}
-    roster = model.roster.arrays() if model.roster else {}
+    roster = {name: torch.tensor(each) for name, each in model.roster.arrays().items()} if model.roster else {}
     write_model(draft, model.card.model_dump(mode="json"), model.arrays() | donors | roster, history, model.warnings)
 
 

@@ -22,7 +22,7 @@ def new_model(card: EncounterCard, arrays: Mapping[str, Tensor], device: torch.d
 
 
 def save(model: Neural | Trees, history: pd.DataFrame, draft: Draft) -> None:
-    roster = model.roster.arrays() if model.roster else {}
+    roster = {name: torch.tensor(each) for name, each in model.roster.arrays().items()} if model.roster else {}
     write_model(draft, model.card.model_dump(mode="json"), model.arrays() | roster, history, model.warnings)
 
 

@@ -3,7 +3,7 @@
 create table charted as
 with kept as (
     select hadm_id as encounter_id, signal::varchar as signal, value, hours_between(started, charttime) as hours
-    from chart_rows join icustays using (stay_id) join encounters on hadm_id = encounter_id where fault is null
+    from chart_rows join icustays using (stay_id) join encounters on hadm_id = encounter_id where chart_rows.fault is null
 ), coma_parts as (
     select encounter_id, hours, signal, greatest(max(value), 1) as points from kept where signal like 'gcs_%' group by all
 )
