@@ -1,5 +1,6 @@
 """Asking a peer, and searching the settings of d3rlpy's Q-learners by their true values."""
 
+import os
 import subprocess
 import tempfile
 from functools import partial
@@ -14,13 +15,14 @@ CAUTIONS = {"bcq": (0.15, 0.3, 0.6), "cql": (0.03, 0.1, 0.5)}
 RATES = (7e-4, 3e-3)
 
 
-def ask_peer(python, function, model, seed, **arrays):
+def ask_peer(python, function, model, seed, threads=None, **arrays):
     """Call a function of `peer_side.py`."""
     with tempfile.TemporaryDirectory() as scratch:
         given, result = Path(scratch) / "given.npz", Path(scratch) / "result.npz"
         np.savez(given, **arrays)
         command = [python, Path(__file__).with_name("peer_side.py"), function, given, model, str(seed), result]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=environment)
         return dict(np.load(result))
 
 

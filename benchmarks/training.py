@@ -114,10 +114,12 @@ def q_learners(arguments, scratch):
         same = {"seed": seed, "layers": 2, "width": 256, "batch_size": 256, "epochs": EPOCHS["q-learners"]}
         ours, seconds = timed(wardround.sepsis_train, logs, model, scratch, **same)
         data = arrays(wardround.load(scratch), logs, "train")
-        theirs = ask_peer(
-            arguments.python, "q_learner", model, 0, updates=PEER_UPDATES, every_state=data["states"][:2], **data
+        data |= {"updates": PEER_UPDATES, "every_state": data["states"][:2]}
+        # Ours choose one thread at this size, so the peer gets the better of one and all.
+        theirs = max(
+            ask_peer(arguments.python, "q_learner", model, 0, threads, **data)["rate"] for threads in (1, None)
         )
-        yield f"{model}, decisions", len(ours.history) * len(data["ends"]) / seconds, theirs["rate"]
+        yield f"{model}, decisions", len(ours.history) * len(data["ends"]) / seconds, theirs
 
 
 def encounters(arguments, scratch):

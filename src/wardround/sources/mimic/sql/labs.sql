@@ -9,7 +9,7 @@ from icustays;
 -- Implausible values stay, flagged: no state uses them, but mimic-code's Sepsis-3 rule does.
 create macro is_usable(fault) as coalesce(fault = 'implausible value', true);
 
--- Most results are far from any ICU stay, and are only counted. A kept row has no fault.
+-- Most results are far from any ICU stay, and are only counted. A kept row has no fault, and may have no unit.
 create table lab_rows as
 with items as (
     select itemid, signal::signal_name as signal, low, high, '|' || nullif(units, '') || '||' as known_units,
