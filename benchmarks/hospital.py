@@ -7,6 +7,7 @@ Each seed is a new synthetic hospital and new models. Everything is scored on te
 
 import argparse
 import tempfile
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -104,6 +105,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--preset", default="quick")
     arguments = parser.parse_args()
+    warnings.simplefilter("ignore", wardround.WardroundWarning)
     with tempfile.TemporaryDirectory() as scratch:
         runs = [measure(Path(scratch), arguments.stays, seed, arguments.preset) for seed in range(arguments.seeds)]
     print(pd.DataFrame(runs).agg(["mean", "min", "max"]).T.round(3).to_string())
