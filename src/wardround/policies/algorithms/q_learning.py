@@ -40,7 +40,7 @@ class QLearningSettings(ModelSettings):
 
 
 _EPOCHS, _FEWEST_EPOCHS, _ENOUGH_DECISIONS, _UPDATES_FROZEN = 30, 8, 2_000_000, 128
-# With fewer products in a batch, threads gain nothing, and on a busy machine they lose much.
+# With fewer products in a batch, threads gain little, and on a busy machine they lose much.
 _PRODUCTS_FOR_THREADS, _ROWS_AT_ONCE = 100_000_000, 1024
 # The loss chases a moving target, so it cannot say when to stop.
 _DEFAULT: dict[str, Any] = {
