@@ -3,6 +3,9 @@
 import re
 from typing import NamedTuple
 
+import numpy as np
+
+from wardround.arrays import Floats
 from wardround.clinical.results import standard_unit
 
 
@@ -11,6 +14,18 @@ class Conversion(NamedTuple):
     offset: float = 0
     is_rounded: bool = False
     """Whether laboratories round the factor, each in its own way. Three digits of the result are then kept."""
+
+    def apply(self, values: Floats) -> Floats:
+        if self == Conversion(1):
+            return values
+        converted = values * self.factor + self.offset
+        return _three_digits(converted) if self.is_rounded else converted.round(6)
+
+
+def _three_digits(values: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        scale = 10 ** (2 - np.floor(np.log10(np.abs(values))))
+        return np.where(values == 0, 0, (np.round(values * scale) / scale).round(9))
 
 
 def unit_key(unit: str) -> str:
@@ -77,6 +92,11 @@ CONVERSIONS: dict[str, dict[str, Conversion]] = {
     "crp": _same("mg/l") | {"mg/dl": Conversion(10)},
     "fibrinogen": _same("mg/dl") | {"g/l": Conversion(100)},
 }
+
+
+def conversion(concept: str, unit: str) -> Conversion | None:
+    """From a stated unit to the concept's own. None if either is not known."""
+    return CONVERSIONS.get(concept, {}).get(unit_key(unit))
 
 
 class DoseUnit(NamedTuple):
