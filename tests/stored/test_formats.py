@@ -14,9 +14,9 @@ from tests.console.conftest import serving
 from tests.shortcuts import blank_figures, brief_fits
 from tests.stored.make import answers
 from tests.stored.surface import surface
-from wardround.files.folders import FORMAT_VERSION
+from wardround.files.folders import MANIFEST, read_manifest, stored_kind
 
-RELEASES = ("format-1", "format-1-8c8e7e9", f"format-{FORMAT_VERSION}")
+RELEASES = ("format-1", "format-1-8c8e7e9", "format-2", "format-2-b6634e1")
 
 
 def unpacked(name, folder):
@@ -34,8 +34,39 @@ def test_what_was_stored_opens_and_answers_as_it_did(name, tmp_path):
             np.testing.assert_allclose(now[model], then[model], rtol=1e-3, atol=1e-4)
     with serving(tmp_path) as address, httpx.Client(base_url=address, trust_env=False) as client:
         stay = client.get("/api/sepsis/stays").json()["rows"][0]["stay_id"]
-        assert len(client.post("/api/sepsis/recommendation", json={"stay": stay}).json()["opinions"]) == 3
+        opinions = client.post("/api/sepsis/recommendation", json={"stay": stay}).json()["opinions"]
+        assert len(opinions) == len(list(tmp_path.glob("sepsis/models/*"))) - 1
         assert client.get("/api/encounters").json()["rows"]
+
+
+def test_all_else_that_a_release_stored_opens_whole(tmp_path):
+    root = unpacked("format-2-b6634e1", tmp_path)
+    for folder in (manifest.parent for manifest in root.rglob(MANIFEST)):
+        assert all((folder / name).exists() for name in read_manifest(folder, stored_kind(folder), "")["files"])
+    for table in ("sepsis/cohort", "encounters/encounters", "alone/logs"):
+        assert "error" not in set(wardround.check(root / table)["level"])
+    assert wardround.sepsis_cohort(root / "alone/records", root / "again").attrition["remaining"].iloc[0] == 3
+
+    exported = {path: path.read_text() for path in root.glob("sepsis/review/*.csv")}
+    assert len(exported) == 3
+    assert wardround.sepsis_review(root / "sepsis").ratings.groupby("rater")["case"].nunique().tolist() == [3, 1]
+    assert {path: path.read_text() for path in exported} == exported
+
+    with serving(root) as address, httpx.Client(base_url=f"{address}/api/", trust_env=False) as client:
+        evidence = client.get("sepsis/evidence").json()
+        verdicts = pd.read_csv(root / "sepsis/verdicts.csv")
+        assert [policy["verdict"] for policy in evidence["policies"]] == verdicts["verdict"].tolist()
+        contrasts = pd.read_csv(root / "trial/contrasts.csv")
+        assert [contrast["why"] for contrast in evidence["trials"][0]["contrasts"]] == contrasts["why"].tolist()
+        stay = {"stay": client.get("sepsis/stays").json()["rows"][0]["stay_id"], "step": 0}
+        for view in ("chart", "why", "what-if"):
+            client.post(f"sepsis/{view}", json=stay).raise_for_status()
+        encounter = client.get("encounters").json()["rows"][0]["encounter_id"]
+        client.post("encounters/predictions", json={"encounter": encounter}).raise_for_status()
+        case = client.get("review", params={"rater": "b"}).json()["next"]
+        assert (case["case"], case["own_action"]) == (2, 2)
+        ratings = [{"action": action, "is_safe": True, "is_preferred": True} for action in case["actions"]]
+        assert client.post("review/ratings", json={"rater": "b", "case": 2, "ratings": ratings}).json()["done"] == 2
 
 
 @blank_figures()

@@ -15,7 +15,7 @@ from wardround.files.errors import WardroundError, recorded_warnings
 from wardround.files.outputs import UNFINISHED, blaming_the_disk, read_warnings, whole_file, write_warnings
 
 MANIFEST, WARNINGS = "wardround.json", "warnings.txt"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _DRAFT, _LOCK, _REPLACED = f"{UNFINISHED}draft-", f"{UNFINISHED}lock", "replaced-"
 
 
