@@ -94,6 +94,8 @@ def serve(
 
 def main() -> None:
     collect_garbage_seldom()
+    # Ours are private in any case. This is for what a library writes, or a user's learner that is handed the rows.
+    os.umask(0o077)
     # Torch's idle threads spin for so long that, on a machine with other work, training all but stops.
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     if isinstance(sys.stdout, io.TextIOWrapper):

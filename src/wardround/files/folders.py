@@ -12,7 +12,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from wardround.files.errors import WardroundError, recorded_warnings
-from wardround.files.outputs import UNFINISHED, blaming_the_disk, read_warnings, whole_file, write_warnings
+from wardround.files.outputs import blaming_the_disk, read_warnings, write_warnings
+from wardround.files.private import FILE_MODE, UNFINISHED, make_folder, make_private, scratch_folder
 
 MANIFEST, WARNINGS = "wardround.json", "warnings.txt"
 FORMAT_VERSION = 3
@@ -35,20 +36,22 @@ class Draft:
 @contextmanager
 def stored_folder(folder: Path, kind: str) -> Iterator[Draft]:
     """Publish a draft as `folder` once the block ends well. Until then earlier output stays as it was."""
-    with blaming_the_disk(folder), _held(folder, kind):
-        draft = Draft(folder / f"{_DRAFT}{uuid.uuid4().hex}")
+    with blaming_the_disk(folder), _held(folder, kind), scratch_folder(folder) as scratch:
+        draft = Draft(scratch)
+        yield draft
+        write_warnings(recorded_warnings(), scratch / WARNINGS)
+        names = sorted(entry.name for entry in scratch.iterdir())
+        manifest = {"kind": kind, "format_version": FORMAT_VERSION, "files": names, **draft.manifest}
+        (scratch / MANIFEST).write_text(json.dumps(manifest, indent=1, allow_nan=False), encoding="utf-8")
+        make_private(scratch)
+        # Under this name it outlasts the process, and whoever comes next finishes publishing it.
+        finished = folder / f"{_DRAFT}{uuid.uuid4().hex}"
         try:
-            draft.path.mkdir()
-            yield draft
-            write_warnings(recorded_warnings(), draft.path / WARNINGS)
-            names = sorted(entry.name for entry in draft.path.iterdir())
-            manifest = {"kind": kind, "format_version": FORMAT_VERSION, "files": names, **draft.manifest}
-            with whole_file(draft.path / MANIFEST) as unfinished:
-                unfinished.write_text(json.dumps(manifest, indent=1, allow_nan=False), encoding="utf-8")
-            _settle(draft.path)
+            scratch.rename(finished)
+            _settle(finished)
             draft.checkpoint.unlink(missing_ok=True)
         finally:
-            _settle(draft.path)
+            _settle(finished)
 
 
 @contextmanager
@@ -69,12 +72,12 @@ def claim_folder(folder: Path, kind: str) -> Iterator[None]:
 @contextmanager
 def _held(folder: Path, kind: str) -> Iterator[None]:
     """For this run alone. The system lets go of the lock if the run is killed."""
-    new_folders = [each for each in (folder, *folder.parents) if not each.exists()]
+    new_folders = [path for path in (folder, *folder.parents) if not path.exists()]
     if not any(folder.glob(f"{UNFINISHED}*")):
         _require_ours(folder, kind)
     try:
         with blaming_the_disk(folder):
-            folder.mkdir(parents=True, exist_ok=True)
+            make_folder(folder)
         with _locked(folder):
             _require_ours(folder, kind)
             yield
@@ -86,7 +89,7 @@ def _held(folder: Path, kind: str) -> Iterator[None]:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    lock = FileLock(folder.resolve() / _LOCK, timeout=0, is_singleton=True)
+    lock = FileLock(folder.resolve() / _LOCK, timeout=0, mode=FILE_MODE, is_singleton=True)
     with blaming_the_disk(folder):
         try:
             lock.acquire()

@@ -1,17 +1,16 @@
-"""Result files. Each appears whole or not at all."""
+"""Result files. Each appears whole or not at all, and only its owner can read it."""
 
 import hashlib
-import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from wardround.files.errors import WardroundError
-
-UNFINISHED = ".wardround-unfinished-"
+from wardround.files.private import UNFINISHED as UNFINISHED
+from wardround.files.private import scratch_file
 
 
 @contextmanager
@@ -57,15 +56,9 @@ def read_warnings(path: Path) -> tuple[str, ...]:
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """Yield a file to write, which takes the place of `path` once the block ends well."""
-    unfinished = path.parent / f"{UNFINISHED}{uuid.uuid4().hex}"
-    try:
-        with blaming_the_disk(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            yield unfinished
-            unfinished.replace(path)
-    finally:
-        with suppress(OSError):
-            unfinished.unlink()
+    with blaming_the_disk(path), scratch_file(path.parent) as unfinished:
+        yield unfinished
+        unfinished.replace(path)
 
 
 def file_checksum(path: Path) -> str:

@@ -8,12 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock
 
 from wardround.files.code import code_checksum
-from wardround.files.outputs import blaming_the_disk
+from wardround.files.outputs import blaming_the_disk, whole_file
+from wardround.files.private import FILE_MODE, make_folder, make_private, scratch_folder
 from wardround.sources.mimic.catalogue import items
 from wardround.sources.raw.checksums import raw_checksum
 from wardround.sources.raw.layout import RawTable
@@ -34,21 +36,22 @@ def extract(cache: Path, file: RawFile, table: RawTable, advance: Callable[[floa
     item_ids = [item for names in table.item_lists for item in items(names)["itemid"]] + list(table.more_items)
     origin = _origin(file.path)
     folder = cache / _name(origin)
+    with blaming_the_disk(cache):
+        make_folder(folder)
     # A file's time can be restored after an edit, so only its content shows that it is the same.
     made_from = _name([raw_checksum(file.path, folder), code_checksum(__name__)])
     path = folder / f"{made_from}-{_name([dict(file.columns), str(pa.schema(table.columns)), item_ids])}.parquet"
-    with blaming_the_disk(cache), FileLock(folder / "lock"):
+    with blaming_the_disk(cache), FileLock(folder / "lock", mode=FILE_MODE):
         with suppress(OSError, pa.ArrowException):
             return Extract(path, int(pq.read_metadata(path).metadata[_SKIPPED]))
         for stale in set(folder.glob("*.parquet")) - set(folder.glob(f"{made_from}-*")):
             stale.unlink()
-        (folder / _ORIGIN).write_text(json.dumps(origin), encoding="utf-8")
-        unfinished = folder / "unfinished"
-        try:
-            skipped = _write(unfinished, file, table, item_ids, advance)
-            unfinished.replace(path)
-        finally:
-            unfinished.unlink(missing_ok=True)
+        with whole_file(folder / _ORIGIN) as note:
+            note.write_text(json.dumps(origin), encoding="utf-8")
+        with scratch_folder(folder) as scratch:
+            skipped = _write(scratch / path.name, file, table, item_ids, advance)
+            make_private(scratch)
+            (scratch / path.name).replace(path)
     return Extract(path, skipped)
 
 
@@ -63,7 +66,8 @@ def forget_what_is_gone(cache: Path) -> None:
 
 def _origin(path: Path) -> list[str | int]:
     facts = path.stat()
-    return [str(path.resolve()), facts.st_size, facts.st_mtime_ns, facts.st_ino]
+    # Users who share a cache cannot read each other's rows, so each has their own.
+    return [str(path.resolve()), facts.st_size, facts.st_mtime_ns, facts.st_ino, psutil.Process().username()]
 
 
 def _name(value: object) -> str:

@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from wardround.clinical import results
 from wardround.files.errors import WardroundError
+from wardround.files.private import FOLDER_MODE
 from wardround.files.progress import progress_bar
 from wardround.sources.raw.layout import Source
 from wardround.sources.raw.loading import load_raw
@@ -94,7 +95,7 @@ class Scratch:
 @contextmanager
 def scratch_database(source: Source, folder: Path, resources: Resources) -> Iterator[Scratch]:
     """`folder` is a new one for what does not fit in memory; it is removed after."""
-    folder.mkdir()
+    folder.mkdir(FOLDER_MODE)
     at_once = max(min(pa.cpu_count(), resources.memory // _BYTES_FOR_A_GROUP), 1)
     config: dict[str, str | bool | int | float | list[str]] = {
         "memory_limit": f"{resources.memory}B",

@@ -1,0 +1,106 @@
+"""Patients' rows are their owner's alone, and a killed process leaves none behind."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import psutil
+import pytest
+
+import wardround
+from tests.encounters.made_up import ward
+from tests.tables import train_tiny
+from wardround.files.folders import stored_folder
+from wardround.files.outputs import whole_file
+from wardround.files.private import scratch_folder
+from wardround.sources.passing import passing_folder
+from wardround.sources.resources import Resources
+
+WRITER = """
+import sys
+from pathlib import Path
+from wardround.files.private import scratch_file, scratch_folder
+
+with scratch_folder(Path(sys.argv[1])) as folder, scratch_file(Path(sys.argv[1])) as file:
+    (folder / "steps.csv").write_text("rows")
+    file.write_text("rows")
+    print("writing", flush=True)
+    sys.stdin.read()
+"""
+
+
+@pytest.fixture(autouse=True)
+def open_umask():
+    before = os.umask(0)
+    yield
+    assert os.umask(before) == 0
+
+
+def exposed(folder):
+    return [path for path in folder.rglob("*") if path.stat().st_mode & 0o077]
+
+
+def test_every_output_and_the_cache_are_private(small_cohort, tmp_path):
+    raw, cache, out = small_cohort.parent / "raw", tmp_path / "cache", tmp_path / "new" / "results"
+    cache.mkdir()
+    cohort = wardround.sepsis_cohort(raw, out / "cohort", cache=cache).path
+    train_tiny(cohort, "bc", out / "model")
+    wardround.sepsis_recommend(out / "model", cohort, out / "doses.csv")
+    wardround.sepsis_export(cohort, out / "arrays")
+    wardround.encounters_audit(ward(60), out / "deeper" / "audit.csv")
+    assert (out / "doses.csv.warnings.txt").exists()
+    assert exposed(tmp_path) == [cache]
+
+
+def test_nothing_is_exposed_while_it_is_written_and_the_users_own_files_stay_as_they_are(tmp_path):
+    (folder := tmp_path / "out").mkdir()
+    with stored_folder(folder, "result") as draft, whole_file(tmp_path / "rows.csv") as unfinished:
+        assert {draft.path.stat().st_mode & 0o777, unfinished.stat().st_mode & 0o777} == {0o700, 0o600}
+        assert exposed(tmp_path) == [folder]
+    (folder / "notes.txt").write_text("mine")
+    with stored_folder(folder, "result") as draft:
+        (draft.path / "part").mkdir()
+        (draft.path / "part" / "steps.csv").write_text("rows")
+    assert exposed(tmp_path) == [folder, folder / "notes.txt"]
+
+
+def writing_in(folder):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    writer = subprocess.Popen([sys.executable, "-c", WRITER, folder], start_new_session=True, **pipes)
+    assert writer.stdout.readline() == b"writing\n"
+    assert len(list(folder.rglob("steps.csv"))) == 1
+    return writer
+
+
+@pytest.mark.parametrize("signal_number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_killed_process_leaves_nothing(tmp_path, signal_number):
+    writer = writing_in(tmp_path)
+    os.killpg(writer.pid, signal_number)
+    # The janitor shares the error stream, which so ends once it has finished.
+    assert writer.communicate() == (b"", b"")
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_folder_that_a_power_cut_left_goes_with_the_next_run_and_one_in_use_stays(tmp_path):
+    writer = writing_in(tmp_path)
+    with scratch_folder(tmp_path):
+        assert any(tmp_path.rglob("steps.csv"))
+    for process in (*psutil.Process(writer.pid).children(), writer):
+        process.kill()
+    writer.communicate()
+    assert any(tmp_path.rglob("steps.csv"))
+    with scratch_folder(tmp_path):
+        assert not any(tmp_path.rglob("steps.csv"))
+
+
+@pytest.mark.parametrize(("cache", "place"), [("cache", "cache"), ("none", "tmp"), ("file/cache", "tmp")])
+def test_a_passing_cohort_is_built_in_the_cache_if_there_is_one(tmp_path, monkeypatch, cache, place):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tempfile.tempdir", "tmp")
+    (tmp_path / "file").touch()
+    with suppress(KeyboardInterrupt), passing_folder(Resources(cache=cache)) as folder:
+        raise KeyboardInterrupt
+    assert folder.parent.name == place
+    assert not any(folder.parent.iterdir())
