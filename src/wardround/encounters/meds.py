@@ -22,15 +22,20 @@ def read_labels(path: Path) -> pa.Table:
         try:
             if missing := set(_LABEL.names) - set(pq.read_schema(file).names):
                 raise WardroundError(f"{file} lacks {listed(sorted(missing))}. Give MEDS labels of yes or no.")
-            parts.append(pq.read_table(file, columns=_LABEL.names).cast(_LABEL))
+            part = pq.read_table(file, columns=_LABEL.names)
+            parts.append(part.cast(_LABEL))
         except (OSError, pa.ArrowException) as error:
             raise WardroundError(f"{file} cannot be read as MEDS labels ({error}).") from None
-        if empty := [name for name in _LABEL.names if parts[-1][name].null_count]:
+        if empty := [name for name in _LABEL.names if part[name].null_count]:
             raise WardroundError(f"{file} has empty cells in {listed(empty)}, which MEDS does not allow. Remove them.")
-    labels = pa.concat_tables(parts)
-    if repeated := len(labels) - len(labels.group_by(_LABEL.names[:2]).aggregate([])):
-        warn(f"{repeated:,} labels have the subject and the time of another. Each counts, so remove any copies.")
-    return labels
+        # Any number but 0 is cast to true, even NaN.
+        if any(not isinstance(value, str) and value not in (0, 1) for value in part["boolean_value"].unique().tolist()):
+            raise WardroundError(f"{file} has labels that are neither true nor false. Remove those that are unknown.")
+    labels = pa.concat_tables(parts).to_pandas().drop_duplicates()
+    is_disputed = labels.duplicated(["subject_id", "prediction_time"], keep=False)
+    if is_disputed.any():
+        warn(f"{is_disputed.sum() // 2:,} labels are both true and false for one subject and time, and are left out.")
+    return pa.Table.from_pandas(labels[~is_disputed], _LABEL, preserve_index=False)
 
 
 def label_name(path: Path) -> str:

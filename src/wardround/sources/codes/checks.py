@@ -1,6 +1,6 @@
 """Faults in a database's codes that leave no sound way to read them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from wardround.files.errors import WardroundError
 from wardround.sources.raw.layout import Source
@@ -33,12 +33,13 @@ def check_icd_codes(connection: Connection, source: Source) -> None:
             )
 
 
-def check_meds(connection: Connection, starts: Sequence[str]) -> None:
+def check_meds(connection: Connection, prefixes: Mapping[str, Sequence[str]], *, needs_ends: bool) -> None:
     twice = connection.execute("select subject_id from own_splits group by 1 having count(*) > 1").fetchall()
     if twice:
         raise WardroundError(f"subject_splits.parquet has subject {min(twice)[0]} in two splits. Keep one.")
-    if not connection.execute("from all_admissions limit 1").fetchall():
-        raise WardroundError(
-            f"No MEDS code starts with {' or '.join(starts)}, so there is no encounter. "
-            "Name the codes that start and end one in the setting meds_prefixes."
-        )
+    for role in ("start", "end") if needs_ends else ("start",):
+        if not connection.execute(f"from {role}s limit 1").fetchall():
+            raise WardroundError(
+                f"No MEDS code starts with {' or '.join(prefixes[role])}, so no encounter has its {role}. "
+                "Name the codes that start and end one in the setting meds_prefixes."
+            )

@@ -17,6 +17,7 @@ from wardround.sources.codes.bedside import bedside_views, prepare_bedside
 from wardround.sources.codes.checks import check_icd_codes, check_meds
 from wardround.sources.eicu.layout import EICU
 from wardround.sources.meds.layout import MEDS
+from wardround.sources.mimic.layout import MIMIC_III
 from wardround.sources.raw.layout import Source
 from wardround.sources.raw.scratch import Connection, run_script, scratch_database
 from wardround.sources.resources import Resources
@@ -24,12 +25,13 @@ from wardround.sources.resources import Resources
 UNSPLIT = "in none of the given splits"
 
 _ROWS_IN_A_GROUP = 2_000_000
-_SCRIPTS = {"mimic": "mimic/sql/codes", "eicu": "eicu/codes", "meds": "meds/codes"}
-_RECORDS_END = {
-    "mimic": "(select max(dischtime) from memory.main.admissions)",
-    "eicu": "null::timestamp",
-    "meds": "(select max(started + to_minutes(round(stay_hours * 60)::bigint)) from all_admissions)",
+_SCRIPTS = {
+    "mimic": ("mimic/sql/codes", "codes/spans"),
+    "eicu": ("eicu/codes",),
+    "meds": ("meds/stays", "codes/spans", "meds/codes"),
 }
+_RECORDS_END = {"mimic": "max(dischtime) from admissions", "eicu": "null", "meds": "max(ended) from all_admissions"}
+_MEDS_DEATHS = "from all_admissions where died = 1 or death is not null"
 _KEYS = {
     "mimic": {"admissions": "hadm_id", "patients": "subject_id"},
     "eicu": {"patient": "patientunitstayid"},
@@ -38,6 +40,7 @@ _KEYS = {
 _COLUMNS = (
     *("encounter_id", "patient_id", "kind", "system", "code", "value", "unit", "description", "hours"),
     *("site", "died", "apache", "stay_hours", "prediction_time", "split", "start", "ethnicity"),
+    *("database", "cut_off_hours"),
 )
 
 
@@ -71,7 +74,9 @@ def outcomes_of(source: Source, label: str) -> dict[str, str]:
     days = _long_stay_days(source)
     if source.database is EICU:
         return {LONG_STAY: f"over {days} days in the unit"}
-    return {READMISSION: "readmission within 30 days of discharge", LONG_STAY: f"over {days} days in hospital"}
+    # MIMIC-III holds only the admissions that had an ICU stay.
+    readmission = "readmission with an ICU stay" if source.database is MIMIC_III else "readmission"
+    return {READMISSION: f"{readmission} within 30 days of discharge", LONG_STAY: f"over {days} days in hospital"}
 
 
 def _long_stay_days(source: Source) -> int:
@@ -92,11 +97,17 @@ def read_codes(
         raise WardroundError("Labels need a MEDS folder, and have their own times. Give one, and leave out the hours.")
 
     outcomes = [f"outcome_{name}" for name in outcomes_of(source, choices.label)]
-    unknown = {"stay_hours": choices.hours, "start": script == "eicu", "ethnicity": script == "meds"}
+    unknown = {
+        "stay_hours": choices.hours,
+        "cut_off_hours": not choices.hours,
+        "start": script == "eicu",
+        "ethnicity": script == "meds",
+    }
     columns = [name for name in (*_COLUMNS, *outcomes) if not unknown.get(name)]
 
     def of_group(group: Connection) -> Codes:
-        run_script(group, _SCRIPTS[script])
+        for step in _SCRIPTS[script]:
+            run_script(group, step)
         if source.database is MEDS:
             run_script(group, "meds/no_labels" if labels is None else "meds/labels")
         views = ["coded_events", *(bedside_views(group, source) if choices.bedside else ())]
@@ -104,6 +115,7 @@ def read_codes(
         for step in ("codes/numbering", *["mimic/sql/code_entries"] * (script == "mimic")):
             run_script(group, step)
         _spell_units(group)
+        run_script(group, "codes/readmissions")
         run_script(group, "codes/selection")
         selection = pa.table(group.sql("from selection order by place"))
         everyone = (
@@ -132,28 +144,37 @@ def read_codes(
         if script == "mimic":
             run_script(connection, "mimic/sql/code_names")
             check_icd_codes(connection, source)
+            has_times = _has_rows(connection, "from prescriptions where not is_date(starttime)")
+            connection.execute(f"create macro orders_are_dates() as {not has_times}")
         elif script == "eicu":
             run_script(connection, "eicu/code_names")
         else:
             run_script(connection, "meds/admissions")
-            check_meds(connection, choices.meds_prefixes["start"])
+            check_meds(connection, choices.meds_prefixes, needs_ends=labels is None)
         if labels is not None:
             connection.from_arrow(labels).create("labels")
             run_script(connection, "meds/labelled")
-        ((end,),) = connection.execute(f"select {_RECORDS_END[script]}::varchar").fetchall()
+        ((end,),) = connection.execute(f"select {_RECORDS_END[script]}").fetchall()
         connection.execute(f"create macro records_end() as try_cast('{end}' as timestamp)")
+        # A MEDS dataset need not record deaths at all, and then shows nobody to have survived.
+        records_deaths = script != "meds" or labels is not None or _has_rows(connection, _MEDS_DEATHS)
+        connection.execute(f"create macro records_deaths() as {records_deaths}")
         yield from scratch.each_group("Gathering codes", of_group, _ROWS_IN_A_GROUP)
 
 
+def _has_rows(connection: Connection, query: str) -> bool:
+    return bool(connection.execute(f"{query} limit 1").fetchall())
+
+
 def _load_choices(connection: Connection, source: Source, choices: Choices) -> None:
-    has_split = source.database is MEDS and bool(connection.execute("from subject_splits limit 1").fetchall())
+    has_split = source.database is MEDS and _has_rows(connection, "from subject_splits")
     constants = {
         "cut_off": f"{'null' if choices.hours is None else float(choices.hours)}::double",
-        "orders_are_dates": source.database.orders_are_dates,
         "long_stay_days": _long_stay_days(source),
         "keeps_newborns": choices.keeps_newborns,
         "keeps_own_split": choices.keeps_own_split and has_split,
         "contradictory": f"'{CONTRADICTORY}'",
+        "database_title": f"'{source.title}'",
         "unsplit": f"'{UNSPLIT}'",
     }
     for name, value in constants.items():

@@ -2,20 +2,13 @@
 -- except that the encounter must still be under way.
 
 create table selection as
-with timed as (
-    select *, started + to_minutes(round(stay_hours * 60)::bigint) + interval 30 days as followed_until,
-        lead(started) over (partition by patient_id order by started, encounter_id) as next_started
-    from encounters
-)
-select *, started as start,
-    -- Neither a death nor the end of the records is a stay at home, and a death is no short stay.
+select * replace (if(records_deaths(), died, null) as died), started as start,
+    database_title() as "database", cut_off() as cut_off_hours,
+    -- A death is no short stay.
     case
-        when died = 1 or followed_until > records_end() then null
-        when next_started <= followed_until then 1
-        when death <= followed_until then null
-        else 0
-    end::tinyint as outcome_readmission,
-    case when stay_hours > 24 * long_stay_days() then 1 when died = 0 then 0 end::tinyint as outcome_long_stay,
+        when stay_hours > 24 * long_stay_days() then 1
+        when died = 0 and last_hour <= 24 * long_stay_days() then 0
+    end::tinyint as outcome_long_stay,
     row_number() over (order by encounter_id) - 1 as place,
     case
         when patient_id is null then 'no patient id'
@@ -25,7 +18,7 @@ select *, started as start,
         when split is null and keeps_own_split() then unsplit()
         when stay_hours <= cut_off() then 'over by the cut-off'
     end as reason
-from timed;
+from encounters left join readmissions using (encounter_id);
 
 -- Age and sex are codes too, but come from no raw row of their own.
 insert into entries by name
@@ -61,7 +54,7 @@ select entry, place, value, hours,
         when place is null then 'in no encounter'::disposition
         when reason is not null then 'its encounter is left out'::disposition
         when hours is null then 'no time'::disposition
-        when hours > stay_hours then 'known after discharge'::disposition
+        when hours > last_hour then 'known after discharge'::disposition
         when hours > cut_off() then 'known after the cut-off'::disposition
         else 'kept'::disposition
     end as disposition

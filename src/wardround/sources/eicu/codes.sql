@@ -10,11 +10,11 @@ with scored as (
 select
     patientunitstayid as encounter_id,
     tidy(uniquepid) as patient_id,
-    unitdischargeoffset / 60 as stay_hours,
+    unitdischargeoffset / 60 as stay_hours, stay_hours as last_hour,
     case lower(trim(unitdischargestatus)) when 'expired' then 1 when 'alive' then 0 end::tinyint as died,
     if(age like '%>%', very_old(), try_cast(age as double)) as age,
     sex_of(gender) as sex,
-    null::timestamp as started, null::timestamp as death, tidy(ethnicity) as ethnicity,
+    null::timestamp as started, null::timestamp as ended, null::timestamp as death, tidy(ethnicity) as ethnicity,
     hospitalid as site, apache, null::varchar as split, null::varchar as fault
 from patient left join scored using (patientunitstayid);
 

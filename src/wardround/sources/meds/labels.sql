@@ -4,7 +4,7 @@ create view labelled as from all_labelled where in_group(patient_id);
 
 create table encounters as
 select labelled.* exclude (admission), null::varchar as site, null::double as apache, split, null::varchar as fault,
-    null::timestamp as death, null::varchar as ethnicity
+    stay_hours as last_hour, null::timestamp as ended, null::timestamp as death, null::varchar as ethnicity
 from labelled left join own_splits on subject_id = patient_id;
 
 create view coded_events as

@@ -7,7 +7,9 @@ from dictionary d where e.kind = d.kind and e.system = d.system and e.code = d.c
 -- Labs are most of its events. They are numbered as in numbering.sql, but by their item ids, which is faster.
 create view results as
 select *, coalesce(isfinite(valuenum), false) as has_value,
-    if(has_value, null, value_or_comment(value, comments)) as words
+    if(has_value, null, value_or_comment(value, comments)) as words,
+    -- A report that bears only the day of the draw is known when that day ends.
+    if(storetime = date_trunc('day', charttime), storetime, greatest(charttime, storetime)) as reported
 from labevents;
 
 create table lab_entries as
@@ -19,18 +21,12 @@ select entry, 'labevents' as source, 'lab' as kind, 'MIMIC item' as system, item
     has_value or at_limit is not null as has_value, tidy(words) as result, valueuom as unit, title as description
 from lab_entries left join tests using (itemid);
 
--- Results from the emergency room have no admission id, and join the latest admission, if they were drawn during it.
+-- Results from the emergency room have no admission id, and join the admission during which they were drawn.
 insert into sightings
-with spans as (
-    select *, lead(started, 1, 'infinity') over (partition by patient_id order by started, encounter_id) as next_started
-    from encounters where started is not null
-)
-select entry, e.encounter_id, if(r.has_value, valuenum, at_limit), hours_between(e.started, greatest(charttime, storetime))
+select entry, e.encounter_id, if(r.has_value, valuenum, at_limit), hour_known(e.started, reported, e.last_hour)
 from results r
 join lab_entries l
     on r.itemid is not distinct from l.itemid and r.has_value = l.has_value
     and r.words is not distinct from l.words and r.valueuom is not distinct from l.valueuom
-left join spans s
-    on if(hadm_id is null, subject_id, null) = s.patient_id and charttime >= s.started and charttime < next_started
-left join encounters e
-    on coalesce(hadm_id, if(hours_between(s.started, charttime) <= s.stay_hours, s.encounter_id, null)) = e.encounter_id;
+left join spans s on if(hadm_id is null, subject_id, null) = s.patient_id and charttime >= opens and charttime < closes
+left join encounters e on coalesce(hadm_id, s.encounter_id) = e.encounter_id;
