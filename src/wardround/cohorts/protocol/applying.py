@@ -16,6 +16,9 @@ def _worked_out(expression: Expression, rows: pd.DataFrame, step_hours: float) -
     def column(name: str) -> Floats:
         if name in rows:
             return rows[name].to_numpy(dtype=float)
+        if "=" in name:
+            category, _, word = name.partition("=")
+            return np.where(rows[category] == "", np.nan, rows[category].str.lower() == word)
         if name == HOURS:
             return np.asarray(rows.groupby("stay_id").cumcount() * step_hours, dtype=float)
         return _worked_out(DERIVED[name], rows, step_hours)
@@ -44,7 +47,7 @@ def strategy(doses: Mapping[str, Expression], step_hours: float) -> Callable[[pd
 
     def changed(rows: pd.DataFrame) -> dict[str, Floats]:
         given = {name: _worked_out(dose, rows, step_hours) for name, dose in doses.items()}
-        return {name: np.where(np.isnan(each), rows[name], each) for name, each in given.items()}
+        return {name: np.where(np.isnan(dose), rows[name], dose) for name, dose in given.items()}
 
     return changed
 

@@ -14,14 +14,21 @@ import numpy as np
 from simpleeval import SimpleEval
 
 from wardround.arrays import Floats
+from wardround.cohorts.protocol import syntax
+from wardround.files.errors import WardroundError
 
-LONGEST = 500
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "min": lambda *values: reduce(np.minimum, values),
     "max": lambda *values: reduce(np.maximum, values),
     "known": lambda *values: np.where(np.isnan(values[0]), 0.0, 1.0),
 }
-_ARITHMETIC = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.USub: np.negative}
+_ARITHMETIC: dict[type[ast.AST], Callable[..., Any]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: lambda above, below: np.where(below == 0, np.nan, above / below),
+    ast.USub: np.negative,
+}
 _COMPARISONS = {
     ast.Lt: operator.lt,
     ast.LtE: operator.le,
@@ -30,39 +37,36 @@ _COMPARISONS = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
 }
-_SYNTAX = (ast.Name, ast.Constant, ast.UnaryOp, ast.BinOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Call)
-_ALLOWED = (*_SYNTAX, *_ARITHMETIC, *_COMPARISONS, ast.And, ast.Or, ast.Not, ast.Load)
 
 
 class Expression:
-    def __init__(self, text: str) -> None:
-        """Raises ValueError with what is wrong."""
+    def __init__(self, text: str, *, is_rule: bool = False) -> None:
+        """Raises ValueError with what is wrong. A rule's whole answer is read as yes or no."""
         self.text = " ".join(text.split())
-        if len(self.text) > LONGEST:
-            raise ValueError(f"an expression may have {LONGEST} characters at most.")
-        try:
-            self._tree = ast.parse(self.text, mode="eval").body
-        except SyntaxError:
-            raise ValueError(f"'{self.text}' cannot be read. Write it like: lactate > 2 and not female == 1") from None
+        self._tree = syntax.parse(self.text)
+        self.is_condition = syntax.is_condition(self._tree)
         nodes = list(ast.walk(self._tree))
         functions = [node.func for node in nodes if isinstance(node, ast.Call)]
-        for node in nodes:
-            if not isinstance(node, _ALLOWED) or (
-                isinstance(node, ast.Constant) and not isinstance(node.value, int | float)
-            ):
-                raise ValueError(
-                    f"'{self.text}' may hold only numbers, names, + - * /, comparisons, and, or, not, if and else."
-                )
-            if isinstance(node, ast.Call):
-                name = ast.unparse(node.func)
-                if name not in _FUNCTIONS or not node.args or (name == "known") != (len(node.args) == 1):
-                    raise ValueError(f"'{ast.unparse(node)}' is not min(a, b), max(a, b) or known(a).")
         self.names = sorted({node.id for node in nodes if isinstance(node, ast.Name) and node not in functions})
+        asked = [*syntax.conditions(self._tree), *[self._tree] * is_rule]
+        self._flags = [node for node in asked if not syntax.is_condition(node)]
 
     def __call__(self, columns: Mapping[str, Floats], rows: int) -> Floats:
+        evaluator = _OnColumns(columns)
         with np.errstate(all="ignore"):
-            values = np.broadcast_to(_OnColumns(columns).eval(self.text, self._tree), rows).astype(float)
+            for node in self._flags:
+                if not is_yes_or_no(evaluator.eval(self.text, node)):
+                    part = ast.unparse(node)
+                    raise WardroundError(
+                        f"In '{self.text}', '{part}' is read as yes or no, and has values other than 1 and 0. "
+                        f"Compare it with something, such as {part} > 0."
+                    )
+            values = np.broadcast_to(evaluator.eval(self.text, self._tree), rows).astype(float)
         return np.where(np.isinf(values), np.nan, values)
+
+
+def is_yes_or_no(values: Floats) -> bool:
+    return bool((np.isin(values, (0, 1)) | np.isnan(values)).all())
 
 
 def _truth(value: Any) -> Any:
@@ -78,7 +82,7 @@ class _OnColumns(SimpleEval):  # type: ignore[misc]
     def __init__(self, columns: Mapping[str, Floats]) -> None:
         operators = _ARITHMETIC | {ast.Not: lambda value: _unknown_if_half(1 - _truth(value))}
         super().__init__(operators=operators, functions=_FUNCTIONS, names=columns)
-        self.nodes[ast.Constant] = lambda node: np.float64(min(node.value, 1e300))
+        self.nodes[ast.Constant] = lambda node: np.float64(node.value)
 
     def _eval_boolop(self, node: ast.BoolOp) -> Any:
         combine = np.minimum if isinstance(node.op, ast.And) else np.maximum

@@ -1,7 +1,10 @@
 """A protocol's file, and where in it a mistake is."""
 
+import json
+import math
+import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.resources import files
@@ -9,13 +12,29 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn, Self, TypeVar
 
+from charset_normalizer import from_bytes
 from pydantic import BaseModel, ValidationError
 
 from wardround.cohorts.protocol import sections
+from wardround.cohorts.protocol.syntax import thousands_doubt
 from wardround.files.errors import WardroundError, listed, nearest
+from wardround.files.tables import plain_name
 
 READY = ("clovers", "classic")
+ProtocolLike = str | PathLike[str] | Mapping[str, Any]
 _MOST_BYTES, _MOST_LINES = 50_000, 1000
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_LABELLED = (["eligibility"], ["strategies"])
+"""The sections whose keys are the user's own words, and keep their letter case."""
+_DOUBLE, _SINGLE = "\u201c\u201d\u201e\xab\xbb", "\u2018\u2019\u201a"
+_TOKEN = re.compile(
+    r'""".*?"""|"(?:[^"\\\n]|\\.)*"(?=[ \t]*(?:[=,.\]}#\n]|$))|\'[^\'\n]*\'|#[^\n]*'
+    rf'|["{_DOUBLE}](?P<double>[^\n]*?)["{_DOUBLE}](?=[^\S\n]*(?:[=,.\]}}#\n]|$))'
+    rf"|[{_SINGLE}](?P<single>[^\n]*?)[{_SINGLE}](?!\w)"
+    r"|(?P<space>\xa0)",
+    re.DOTALL,
+)
+"""What TOML reads as text or a comment; and outside those, the quotes and spaces that a word processor puts in."""
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -23,28 +42,42 @@ Model = TypeVar("Model", bound=BaseModel)
 class ProtocolFile:
     name: str
     text: str
+    has_lines: bool = True
+    """One that was given as a dict has none that the user would know."""
 
     @classmethod
-    def open(cls, given: str | PathLike[str]) -> Self:
+    def open(cls, given: ProtocolLike) -> Self:
+        if isinstance(given, Mapping):
+            return cls("The protocol", "".join(_as_lines(given, [])), has_lines=False)
+        if not isinstance(given, str | PathLike):
+            raise WardroundError(
+                f"A {type(given).__name__} is no protocol. Give a TOML file, or its contents as a dict."
+            )
         path = Path(given)
-        if str(given) in READY and not path.is_file():
-            return cls(f"{given}.toml", (files(__package__) / "ready" / f"{given}.toml").read_text("utf-8"))
+        if (name := str(given).lower()) in READY and not path.is_file():
+            return cls(f"{name}.toml", _ready_text(name))
         if not path.is_file():
             raise WardroundError(
                 f"{path} does not exist. Give a protocol's TOML file, or a ready one: {listed(READY)}."
             )
-        if path.stat().st_size > _MOST_BYTES or path.read_bytes().count(b"\n") > _MOST_LINES:
+        if path.stat().st_size > _MOST_BYTES or len(lines := _decoded(path).splitlines()) > _MOST_LINES:
             raise WardroundError(
                 f"{path} is too long for a protocol: {_MOST_LINES:,} lines and {_MOST_BYTES:,} bytes at most."
             )
-        return cls(path.name, path.read_text("utf-8-sig", errors="replace"))
+        return cls(path.name, _with_plain_quotes("".join(f"{line}\n" for line in lines)))
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it is a ready protocol, or an unchanged copy of one."""
+        return any(self.text == _ready_text(name) for name in READY)
 
     def values(self) -> dict[str, Any]:
         try:
-            return tomllib.loads(self.text)
+            return self._folded(tomllib.loads(self.text, parse_float=self._decimal), [])
         except tomllib.TOMLDecodeError as error:
             raise WardroundError(
-                f"{self.name} cannot be read as TOML: {error}. Is every expression in quotes?"
+                f"{self.name} cannot be read as TOML: {error}. "
+                "Is every expression in quotes, and every number written like 1000 or 0.25?"
             ) from None
 
     def checked(self, model: type[Model], values: object, within: Sequence[str] = ()) -> Model:
@@ -61,17 +94,85 @@ class ProtocolFile:
             self.refuse(keys, f"{'.'.join(keys)}: {problem['msg'].removeprefix('Value error, ')}.")
 
     def refuse(self, keys: Sequence[str], problem: str) -> NoReturn:
-        raise WardroundError(f"{self.name}, line {self._line(keys)}: {problem}") from None
+        place = f"line {self._line(keys)}" if self.has_lines else f"at {'.'.join(keys)}"
+        raise WardroundError(f"{self.name}, {place}: {problem}") from None
+
+    def _decimal(self, number: str) -> float:
+        if doubt := thousands_doubt(number):
+            line = next(place for place, text in enumerate(self.text.split("\n"), start=1) if number in text)
+            raise WardroundError(f"{self.name}, line {line}: {doubt}")
+        return float(number)
+
+    def _folded(self, table: Mapping[str, Any], within: list[str]) -> dict[str, Any]:
+        """Names match in any letter case, as a table's do."""
+        folded: dict[str, Any] = {}
+        for written, value in table.items():
+            key = written.strip() if within in _LABELLED else plain_name(written)
+            if key.lower() in map(str.lower, folded):
+                self.refuse([*within, key], f"'{key}' is given twice, in different spellings. Keep one.")
+            folded[key] = self._folded(value, [*within, key]) if isinstance(value, dict) else value
+        return folded
 
     def _line(self, keys: Sequence[str]) -> int:
         """tomllib keeps no places, so this is where the file first has the key, or else its table."""
         lines, last_whole = self.text.split("\n"), 0
         for count in range(1, len(lines) + 1):
             with suppress(tomllib.TOMLDecodeError):
-                found: Any = tomllib.loads("\n".join(lines[:count]))
-                for key in keys:
-                    found = found.get(key) if isinstance(found, dict) else None
-                if found is not None:
+                if _has(tomllib.loads("\n".join(lines[:count])), keys):
                     return last_whole + 1
                 last_whole = count
         return self._line(keys[:-1])
+
+
+def _has(table: object, keys: Sequence[str]) -> bool:
+    if not keys or not isinstance(table, dict):
+        return not keys
+    return any(plain_name(key) == plain_name(keys[0]) and _has(value, keys[1:]) for key, value in table.items())
+
+
+def _ready_text(name: str) -> str:
+    return (files(__package__) / "ready" / f"{name}.toml").read_text("utf-8")
+
+
+def _decoded(path: Path) -> str:
+    readings = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    return str(min(readings, key=lambda each: _ENCODINGS.index(each.encoding)))
+
+
+def _with_plain_quotes(text: str) -> str:
+    """A file that is TOML as it stands is left alone."""
+
+    def plain(token: re.Match[str]) -> str:
+        if token.lastgroup is None:
+            return token[0]
+        return " " if token["space"] else json.dumps(token[token.lastgroup], ensure_ascii=False)
+
+    try:
+        tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        return _TOKEN.sub(plain, text)
+    return text
+
+
+def _as_lines(table: Mapping[str, Any], within: list[str]) -> Iterator[str]:
+    """As TOML, which a trial keeps beside its report."""
+    inner = {key: value for key, value in table.items() if isinstance(value, Mapping)}
+    if within and (len(inner) < len(table) or not table):
+        yield f"[{'.'.join(map(_quoted, within))}]\n"
+    for key, value in table.items():
+        if key not in inner and value is not None:
+            yield f"{_quoted(str(key))} = {_quoted(value)}\n"
+    for key, value in inner.items():
+        yield from _as_lines(value, [*within, str(key)])
+
+
+def _quoted(value: object) -> str:
+    def as_a_number(other: Any) -> Any:
+        if not hasattr(other, "tolist"):
+            raise WardroundError(
+                f"A protocol holds only text, numbers, lists and dicts, and not a {type(other).__name__}. "
+                "Give functions as strategies."
+            )
+        return other.tolist()
+
+    return json.dumps(value, ensure_ascii=False, default=as_a_number)

@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Collection, Mapping
-from os import PathLike
 from typing import Any
 
 from wardround.clinical.optional import COMORBIDITIES, DRUGS, LABORATORY, LIMITS_OF_CARE
 from wardround.clinical.variables import STATE
 from wardround.cohorts.protocol.expressions import Expression
-from wardround.cohorts.protocol.file import ProtocolFile
-from wardround.cohorts.protocol.sections import Sections, VariableSection
+from wardround.cohorts.protocol.file import ProtocolFile, ProtocolLike
+from wardround.cohorts.protocol.sections import RealTrial, Sections, VariableSection
 from wardround.cohorts.settings import CohortSettings
-from wardround.files.errors import nearest
+from wardround.files.errors import WardroundError, listed, nearest
 from wardround.sources.records import Wanted
 from wardround.trajectories.columns import NEVER_STATE
 from wardround.trajectories.scoring import SCORES
@@ -27,10 +26,12 @@ _BUILT = (*STATE, *SCORES, "saps2")
 
 
 class Protocol:
-    def __init__(self, given: str | PathLike[str]) -> None:
+    def __init__(self, given: ProtocolLike) -> None:
         self.file = file = ProtocolFile.open(given)
         self.sections = said = file.checked(Sections, file.values())
-        self.rules = {name: self._expression(("eligibility", name), text) for name, text in said.eligibility.items()}
+        self.rules = {
+            name: self._expression(("eligibility", name), text, is_rule=True) for name, text in said.eligibility.items()
+        }
         self.doses = {
             name: {
                 treatment: self._expression(("strategies", name, treatment), dose)
@@ -38,7 +39,7 @@ class Protocol:
             }
             for name, strategy in said.strategies.items()
         }
-        if USUAL_CARE in self.doses:
+        if USUAL_CARE in map(str.lower, self.doses):
             file.refuse(
                 ("strategies", USUAL_CARE), f"'{USUAL_CARE}' is always compared. Give this strategy another name."
             )
@@ -51,7 +52,8 @@ class Protocol:
             if name in (*_BUILT, *NEVER_STATE, *DERIVED, HOURS, "patient_id", *said.treatments):
                 file.refuse(("variables", name), f"the name '{name}' is taken. Choose another.")
         every = [*self.rules.values(), *(dose for doses in self.doses.values() for dose in doses.values())]
-        mentioned = {name for each in every for name in each.names} | set(said.reward)
+        self.mentioned = {name for expression in every for name in expression.names}
+        mentioned = self.mentioned | set(said.reward)
         self.variables = {
             name: VariableSection(concept=name) for name in CONCEPTS if name in mentioned
         } | said.variables
@@ -59,7 +61,8 @@ class Protocol:
         named = dict.fromkeys([*said.treatments, *(name for doses in self.doses.values() for name in doses)])
         drugs = {name: said.treatments[name].drug if name in said.treatments else None for name in named}
         self.drugs = {name: part for name, drug in drugs.items() if (part := drug or DRUGS.get(name))}
-        self.settings = self._settings()
+        self.settings = self.settings_at(None)
+        self.real_trial = self._real_trial()
 
     @property
     def wanted(self) -> Wanted:
@@ -86,14 +89,35 @@ class Protocol:
         variables = {name: each.model_dump(mode="json") for name, each in self.variables.items()}
         return said | {"variables": variables, "drugs": self.drugs}
 
+    @property
+    def counts_hours(self) -> bool:
+        """Whether its meaning depends on how long a step is."""
+        lasts_hours = any(strategy.hours for strategy in self.sections.strategies.values())
+        return lasts_hours or HOURS in self.mentioned or bool(self.rules and self.sections.time_zero.within_hours)
+
     def require_what_a_cohort_has(self) -> None:
         for name in self.drugs.keys() & {*_BUILT, *NEVER_STATE}:
             self.file.refuse(("treatments", name), f"the name '{name}' is taken. Choose another.")
         state = [*_BUILT, *self.variables, *(f"on_{name}" for name in self.drugs)]
         self.require(state, [*DOSES, *self.drugs])
 
+    def require_known(self, unknown_treatments: Mapping[str, str]) -> None:
+        """No strategy may set or read a treatment that the source cannot tell, each of which comes with the reason."""
+        for name, doses in self.doses.items():
+            for treatment, dose in doses.items():
+                for needed in unknown_treatments.keys() & {treatment, *dose.names}:
+                    self.file.refuse(
+                        ("strategies", name, treatment),
+                        f"'{name}' needs {needed}, which this source cannot tell. {unknown_treatments[needed]}",
+                    )
+
     def require(self, state: Collection[str], treatments: Collection[str]) -> None:
         """Every name must be one of these. Only a strategy may read the doses that were about to be given."""
+        if HOURS in state and HOURS in self.mentioned:
+            raise WardroundError(
+                f"{self.file.name} reads '{HOURS}', which counts from time zero, and the table has a column of that "
+                f"name too. Give the column another, such as with --column hours_since_entry={HOURS}."
+            )
         derived = [name for name, each in DERIVED.items() if set(each.names) <= set(state)]
         known = {*state, *derived, HOURS}
         for name, rule in self.rules.items():
@@ -110,9 +134,21 @@ class Protocol:
             for treatment, dose in doses.items():
                 self._require(("strategies", name, treatment), [treatment], treatments, "treatment")
                 self._require(("strategies", name, treatment), dose.names, {*known, *treatments}, "variable")
-        if trial := self.sections.real_trial:
-            for key in ("strategy", "versus"):
-                self._require(("real_trial", key), [getattr(trial, key)], [*self.doses, USUAL_CARE], "strategy")
+
+    def settings_at(self, step_hours: float | None) -> Mapping[str, Any]:
+        """The cohort's settings that it gives. Its follow-up lasts as many hours if a flag sets another step."""
+        given = {
+            name: value.strip().lower() if isinstance(value, str) and name != "time_zone" else value
+            for name, value in self.sections.cohort.items()
+        }
+        hours = given.pop("follow_up_hours", None)
+        own = self.file.checked(CohortSettings, given, ["cohort"])
+        step = CohortSettings.gather({"step_hours": step_hours or own.step_hours}).step_hours
+        if hours is not None:
+            if not isinstance(hours, int | float) or not 0 < hours <= 1000 * step or "max_steps" in given:
+                self.file.refuse(("cohort", "follow_up_hours"), "give up to 1,000 steps' hours, and no max_steps.")
+            given["max_steps"] = math.ceil(hours / step)
+        return given
 
     def decisions(self, strategy: str, step_hours: float) -> int:
         said = self.sections.strategies[strategy]
@@ -125,6 +161,14 @@ class Protocol:
 
     def _require(self, keys: tuple[str, ...], names: Collection[str], known: Collection[str], what: str) -> None:
         for name in names:
+            column, is_level, word = name.partition("=")
+            words = [other.partition("=")[2] for other in known if other.startswith(f"{column}=")]
+            if name not in known and words:
+                fault = f"is never '{word}'" if is_level else "holds words"
+                self.file.refuse(keys, f"{column} {fault}. Compare it with one of: {listed(map(repr, sorted(words)))}.")
+            if name not in known and is_level:
+                fault = "holds numbers, with 1 for yes and 0 for no" if column in known else "is no column of words"
+                self.file.refuse(keys, f"{column} {fault}, so it cannot be compared with '{word}'.")
             if name not in known:
                 others = {*known, *{"variable": CONCEPTS, "treatment": DRUGS}.get(what, ())} - {name}
                 advice = (
@@ -134,23 +178,18 @@ class Protocol:
                 )
                 self.file.refuse(keys, f"there is no {what} '{name}'.{advice}")
 
-    def _expression(self, keys: tuple[str, ...], given: object) -> Expression:
+    def _expression(self, keys: tuple[str, ...], given: object, *, is_rule: bool = False) -> Expression:
         try:
-            return Expression(str(given))
+            return Expression(str(given), is_rule=is_rule)
         except ValueError as error:
             self.file.refuse(keys, str(error))
 
-    def _settings(self) -> Mapping[str, Any]:
-        """The cohort's settings that it gives."""
-        given = dict(self.sections.cohort)
-        hours = given.pop("follow_up_hours", None)
-        settings = self.file.checked(CohortSettings, given, ["cohort"])
-        if hours is not None:
-            if (
-                not isinstance(hours, int | float)
-                or not 0 < hours <= 1000 * settings.step_hours
-                or "max_steps" in given
-            ):
-                self.file.refuse(("cohort", "follow_up_hours"), "give up to 1,000 steps' hours, and no max_steps.")
-            given["max_steps"] = math.ceil(hours / settings.step_hours)
-        return given
+    def _real_trial(self) -> RealTrial | None:
+        """With its strategies' names spelt as they are in [strategies]."""
+        if not (trial := self.sections.real_trial):
+            return None
+        spelt = {name.lower(): name for name in (*self.doses, USUAL_CARE)}
+        names = {"strategy": trial.strategy.strip().lower(), "versus": trial.versus.strip().lower()}
+        for key, name in names.items():
+            self._require(("real_trial", key), [name], spelt, "strategy")
+        return trial.model_copy(update={key: spelt[name] for key, name in names.items()})

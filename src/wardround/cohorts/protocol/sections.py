@@ -2,12 +2,14 @@
 
 from typing import Annotated, Self
 
-from pydantic import ConfigDict, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from wardround.files.settings import Settings
+from wardround.files.tables import plain_name
 from wardround.trajectories.actions import Edges
 
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
+Concept = Annotated[str, AfterValidator(plain_name)]
 Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80)]
 Code = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9.]{2,8}$")]
 MOST_STRATEGIES = 10
@@ -16,7 +18,7 @@ MOST_STRATEGIES = 10
 class VariableSection(Settings):
     """Exactly one of a concept, item ids, or earlier diagnoses."""
 
-    concept: str | None = None
+    concept: Concept | None = None
     items: tuple[int, ...] = ()
     hold_hours: float | None = Field(default=None, ge=0)
     icd9: tuple[Code, ...] = ()

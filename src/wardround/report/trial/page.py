@@ -31,7 +31,7 @@ def write_trial(folder: Path, tables: Mapping[str, pd.DataFrame], about: Mapping
     plots.add("following", figures.over_time, steps[~is_dose])
     plots.add("doses", figures.over_time, steps[is_dose & (steps["measure"] != "action")])
     plots.add("balance", figures.balance, tables["balance"])
-    real = protocol.sections.real_trial if protocol else None
+    real = protocol.real_trial if protocol else None
     emulated = _emulated(tables["contrasts"], real) if real and "contrasts" in tables and about["is_survival"] else None
     if "contrasts" in tables:
         drawn = tables["contrasts"].dropna(subset="difference").drop(columns="why").assign(is_real=False)
