@@ -158,7 +158,7 @@ def sepsis_rollout(
 
     check_result_file(out, data)
     policy, predictor_model = load_policy(Path(model), device), load_predictor(Path(predictor), device)
-    stays, chosen_goals = policy.read(data, also=predictor_model.columns).only(stay), policy.goals(goals, goal_rule)
+    stays, chosen_goals = policy.read(data, also=[predictor_model]).only(stay), policy.goals(goals, goal_rule)
     predictor_model.card.check(stays)
     recall(predictor_model.card.model, predictor_model.warnings)
     return saved(

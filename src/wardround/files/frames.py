@@ -20,7 +20,7 @@ class OwnTable:
 
     source: str | PathLike[str] | Frame
     columns: Mapping[str, str] = field(default_factory=dict)
-    """Our name, and theirs: {"stay_id": "Encounter no"}."""
+    """Our name, and theirs: {"stay_id": "Encounter no"}. {"died": "Status:D,X"} is 1 for those values, else 0."""
     ignore: tuple[str, ...] | list[str] = ()
     """Columns to leave out, by their own names."""
 

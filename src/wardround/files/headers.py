@@ -13,19 +13,23 @@ import pandas as pd
 from charset_normalizer import from_bytes
 from python_calamine import CalamineWorkbook
 
-from wardround.files.errors import WardroundError, warn
-from wardround.files.tables import cell_text, plain_name
+from wardround.files.errors import WardroundError, note
+from wardround.files.tables import bare_name, cell_text
 
 _HEADER_WITHIN_ROWS = 30
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 TOTAL = r"(?:grand |sub-?)?(?:totals?|sum|mean|average)(?: .*|:)?"
 
 
-def text_rows(path: PurePath, content: bytes, names: Collection[str]) -> list[list[str]]:
+def decoded(path: PurePath, content: bytes) -> str:
     # A table has too few letters to rank encodings by, so the first that can read it is taken.
     if not (readings := from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)):
         raise WardroundError(f"{path} is not UTF-8, UTF-16 or Western European text. Save it as 'CSV UTF-8'.")
-    text = io.StringIO(str(min(readings, key=lambda each: _ENCODINGS.index(each.encoding))), newline="")
+    return str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
+
+
+def text_rows(path: PurePath, content: bytes, names: Collection[str]) -> list[list[str]]:
+    text = io.StringIO(decoded(path, content), newline="")
     top = list(islice(text, _HEADER_WITHIN_ROWS))
     separator = max(",;\t|", key=lambda mark: _best_header(list(csv.reader(top, delimiter=mark)), names))
     text.seek(0)
@@ -42,8 +46,9 @@ def sheet_rows(file: BinaryIO, names: Collection[str]) -> list[list[str]]:
 
 def _best_header(rows: Sequence[Sequence[Any]], names: Collection[str]) -> tuple[int, int]:
     """How many of the names the best of the top rows holds, and minus its place, so the first wins."""
-    found = ({plain_name(cell).strip('_"') for cell in row} for row in rows[:_HEADER_WITHIN_ROWS])
-    return max(((len(row & set(names)), -place) for place, row in enumerate(found)), default=(0, 0))
+    wanted = set(map(bare_name, names))
+    found = ({bare_name(cell).strip('_"') for cell in row} for row in rows[:_HEADER_WITHIN_ROWS])
+    return max(((len(row & wanted), -place) for place, row in enumerate(found)), default=(0, 0))
 
 
 def under_header(path: PurePath, rows: list[list[str]], names: Collection[str]) -> pd.DataFrame:
@@ -51,11 +56,11 @@ def under_header(path: PurePath, rows: list[list[str]], names: Collection[str]) 
         raise WardroundError(f"{path} is empty.")
     found, minus_place = _best_header(rows, names)
     header, body = rows[-minus_place], {}
-    if found < 2:
+    if not found:
         return pd.DataFrame(columns=header)
-    while _is_a_footnote(rows[-1]):
+    while rows[-1] is not header and _is_a_footnote(rows[-1]):
         if words := "".join(rows.pop()).strip():
-            warn(f"{path}: row {len(rows) + 1} is taken for a note, and left out: '{words}'.")
+            note(f"{path}: row {len(rows) + 1} is taken for a note, and left out: '{words}'.")
     width = max(place for place, name in enumerate(header) if name.strip()) + 1
     for number, row in enumerate(rows[1 - minus_place :], start=2 - minus_place):
         if not "".join(row).strip() or row == header:

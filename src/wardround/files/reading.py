@@ -1,17 +1,17 @@
 """Reading a person's table: CSV, xlsx, Parquet or a frame, however it was saved."""
 
+import bz2
 import csv
 import gzip
 import io
-import re
+import lzma
 import zipfile
 import zlib
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import PurePath
-from typing import Any, BinaryIO, NamedTuple
+from typing import IO, Any, BinaryIO, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -20,15 +20,34 @@ from python_calamine import CalamineError
 
 from wardround.files.errors import MissingColumnsError, WardroundError, listed, warn
 from wardround.files.frames import OwnTable, TableLike, path_of
-from wardround.files.headers import TOTAL, sheet_rows, text_rows, under_header
-from wardround.files.tables import Table, plain_name
+from wardround.files.headers import sheet_rows, text_rows, under_header
+from wardround.files.margins import without_margins
+from wardround.files.renaming import named_headers, under_our_names, with_chosen_values
+from wardround.files.tables import Table
 
 _DAMAGE = (
     *(OSError, EOFError, NotImplementedError, UnicodeDecodeError),
-    *(csv.Error, zlib.error, zipfile.BadZipFile, CalamineError, pa.ArrowException),
+    *(csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile, CalamineError, pa.ArrowException),
 )
-_NO_ID_BUT_A_UNIT = r"|[-#]|[(\[].*[)\]]|id|text|units?:?"
 _PARQUET, _ROWS_IN_A_PIECE, _MOST_ROWS_IN_PIECES = (".parquet", ".pq"), 500_000, 2_000_000_000
+_ENCRYPTED = 0x1
+
+
+def _only_member(file: BinaryIO) -> IO[bytes]:
+    archive = zipfile.ZipFile(file)
+    members = [entry for entry in archive.infolist() if not entry.is_dir() and "__MACOSX" not in entry.filename]
+    if len(members) != 1 or members[0].flag_bits & _ENCRYPTED:
+        raise zipfile.BadZipFile("it must hold one table as text, with no password. Unpack it.")
+    return archive.open(members[0])
+
+
+UNPACKERS: Mapping[str, Callable[[BinaryIO], Any]] = {
+    ".gz": gzip.open,
+    ".xz": lzma.open,
+    ".bz2": bz2.open,
+    ".zst": lambda file: pa.CompressedInputStream(file, "zstd"),
+    ".zip": _only_member,
+}
 
 
 class Limits(NamedTuple):
@@ -52,6 +71,10 @@ class Form:
     """The first holds the ids."""
     others: Mapping[tuple[str, ...], Callable[[Table], Table]] = field(default_factory=dict)
     """Tables of other shapes, by the columns that tell them, and what makes them ours."""
+    likely: Collection[str] = ()
+    """Further names by which its header is found."""
+    converts_units: bool = False
+    """Whether its reader acts on `Table.units`."""
 
 
 def read_table(given: TableLike, form: Form) -> Table:
@@ -93,7 +116,7 @@ def read_pieces(given: TableLike, form: Form) -> Iterator[Table]:
 def read_file(file: BinaryIO, form: Form, own: OwnTable, limits: Limits = _USUAL_LIMITS) -> Table:
     """`own.source` only names the file, and tells its format."""
     path = PurePath(path_of(own) or "")
-    names = {*form.required, *chain(*form.others), *map(plain_name, own.columns.values())}
+    names = {*form.required, *chain(*form.others), *form.likely, *named_headers(own)}
 
     def limit(amount: int, most: int, of_what: str) -> None:
         if amount > most:
@@ -115,12 +138,15 @@ def read_file(file: BinaryIO, form: Form, own: OwnTable, limits: Limits = _USUAL
                 limit(file.seek(0, io.SEEK_END), limits.text_bytes, "bytes")
                 file.seek(0)
                 cells = under_header(path, text_rows(path, file.read(), names), names)
-            case ".gz":
-                with gzip.open(file) as packed:
+            case suffix if suffix in UNPACKERS:
+                with UNPACKERS[suffix](file) as packed:
                     limit(len(content := packed.read(limits.text_bytes + 1)), limits.text_bytes, "bytes")
                 cells = under_header(path, text_rows(path, content, names), names)
             case _:
-                raise WardroundError(f"{path} is not a .csv, .csv.gz, .tsv, .xlsx or .parquet file. Save it as one.")
+                raise WardroundError(
+                    f"{path} is not a .csv, .tsv, .xlsx or .parquet file, nor text packed as {listed(UNPACKERS)}. "
+                    "Save it as one."
+                )
     except _DAMAGE as error:
         raise WardroundError(f"{path} cannot be read: {error}") from None
     limit(len(cells), limits.rows, "rows")
@@ -138,44 +164,24 @@ def _frame_cells(frame: Any) -> pd.DataFrame:
 
 
 def _checked(name: str, cells: pd.DataFrame, form: Form, own: OwnTable) -> Table:
-    cells.columns = pd.Index([plain_name(column) for column in cells.columns])
-    ignored, ours = set(map(plain_name, own.ignore)), {plain_name(b): plain_name(a) for a, b in own.columns.items()}
-    if len(ours) < len(own.columns):
-        raise WardroundError(f"One column of {name} cannot stand for two. Give each of theirs once.")
-    if absent := sorted({*ignored, *ours} - set(cells.columns)):
-        raise WardroundError(f"{name} has no column {listed(absent)} to rename or ignore. It has: {listed(cells)}.")
-    # A column with no name is a saved index or a spreadsheet's margin.
-    is_kept = [column not in ignored and not re.fullmatch(r"(unnamed:_\d+)?", column) for column in cells.columns]
-    cells = cells.loc[:, is_kept].rename(columns=ours)
-    if repeated := [column for column, count in Counter(cells.columns).items() if count > 1]:
-        raise WardroundError(f"{name} has more than one column named {listed(repeated)}. Rename or ignore one.")
-    telling = next((each for each in (form.required, *form.others) if set(each) <= set(cells.columns)), None)
+    table = under_our_names(name, cells, own)
+    cells = table.cells
+    telling = next((names for names in (form.required, *form.others) if set(names) <= set(cells.columns)), None)
     if telling is None:
-        missing = [column for column in form.required if column not in cells]
-        raise MissingColumnsError(
-            f"{name} needs the column {listed(missing)}. It has: {listed(cells)}. "
-            f"If one of those is it, say so with --column {missing[0]}=NAME.",
-            missing,
-            cells.columns,
-        )
-    table = _without_margins(Table(name, cells), telling[0])
+        raise missing_columns(table, [column for column in form.required if column not in cells])
+    table = without_margins(table, telling[0] if telling else None)
     if table.cells.empty:
         raise WardroundError(f"{name} has no rows.")
+    if table.units and not form.converts_units:
+        warn(f"{name}: row {cells.index[0]} holds units, and is left out. No value is converted.")
+    table = with_chosen_values(table, own)
     return table if telling is form.required else form.others[tuple(telling)](table)
 
 
-def _without_margins(table: Table, id_column: str) -> Table:
-    """Without rows that are empty, that give the units, or that sum up the others."""
-    cells = table.cells
-    if cells.empty or (pd.api.types.is_integer_dtype(cells[id_column].dtype) and not cells[id_column].hasnans):
-        return table
-    distinct, place = table.distinct([id_column, cells.columns[0]])
-    ids, first = (distinct.text(column).str.lower() for column in (id_column, cells.columns[0]))
-    is_total = ids.str.fullmatch(TOTAL) | ((ids == "") & first.str.fullmatch(TOTAL))
-    top = Table(table.name, cells.iloc[:1])
-    is_units = re.fullmatch(_NO_ID_BUT_A_UNIT, ids.iloc[0]) and not any(map(top.has_number, cells.columns))
-    is_margin = is_total.to_numpy(dtype=bool)[place] | ((cells.index == cells.index[0]) & bool(is_units))
-    is_empty = cells.isna().all(axis=1).to_numpy()
-    if (is_margin := is_margin & ~is_empty).any():
-        warn(f"{table.name}: row {listed(cells.index[is_margin])} holds units or totals, and is left out.")
-    return Table(table.name, cells[~is_margin & ~is_empty])
+def missing_columns(table: Table, missing: Sequence[str], more: str = "") -> MissingColumnsError:
+    return MissingColumnsError(
+        f"{table.name} needs the column {listed(missing)}. It has: {listed(table.cells)}. "
+        f"If one of those is it, say so with --column {missing[0]}=NAME. {more}".strip(),
+        missing,
+        table.cells.columns,
+    )

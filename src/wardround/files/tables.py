@@ -1,8 +1,8 @@
 """A person's table, once read: its cells as text or numbers, and refusals that name the place."""
 
 import re
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -13,12 +13,14 @@ from wardround.arrays import Flags, Floats, Indices
 from wardround.files.errors import WardroundError, listed
 from wardround.files.findings import fault
 
-_NO_VALUE = ("na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "(null)", "none", "\\n")
+NO_VALUE = ("na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "(null)", "none", "\\n")
 _NO_ID = ("", "unknown", "missing", "?", "-", ".")
+UNKNOWN = (*_NO_ID, "--", "unk", "not known", "not done", "not recorded", "not measured", "n.a.", "n.d.", "pending")
+"""What people write where they have no value."""
 _LARGEST = 1e30
 _BEYOND_A_LIMIT = r"^(?:[<>]=?|[≤≥]|(?:less|greater) than) ?([-+]?[.,]?\d)"
 _INVISIBLE = "[\x00\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{ZERO WIDTH SPACE}]"
-_TRUTH = {"true": "1", "yes": "1", "y": "1", "false": "0", "no": "0", "n": "0"}
+TRUTH = {"true": "1", "yes": "1", "y": "1", "false": "0", "no": "0", "n": "0"}
 _DEATHS = {"dead": "1", "died": "1", "expired": "1", "alive": "0", "survived": "0"}
 _DECIMAL_COMMA = r"[-+]?\d+,\d+(?:e[-+]?\d+)?"
 _LEADING = r"[-+]?[1-9]\d{0,2}"
@@ -31,6 +33,10 @@ class Table:
 
     name: str
     cells: pd.DataFrame
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """By column: its header, as the file has it."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """By column: what a row of units under the header says."""
 
     def refuse(self, is_wrong: "Flags | pd.Series[bool]", column: str, problem: str) -> None:
         """Stop if a cell of the column is wrong. A series may be in any order, if its index rises as the rows do."""
@@ -44,7 +50,7 @@ class Table:
 
     def text(self, column: str) -> "pd.Series[str]":
         """As `as_written`, and empty where a program wrote NA, NULL or the like for nothing."""
-        return self._words(column, _NO_VALUE)
+        return self._words(column, NO_VALUE)
 
     def as_written(self, column: str) -> "pd.Series[str]":
         """Trimmed text, empty where there is none. The number 7.0 reads as '7'."""
@@ -131,7 +137,7 @@ class Table:
         if pd.api.types.is_numeric_dtype(cells):
             values = cells.to_numpy(dtype=float, na_value=np.nan)
             return values, ~np.isnan(values)
-        text = self.text(column).str.lower().str.replace("\N{MINUS SIGN}", "-").replace(_TRUTH)
+        text = self.text(column).str.lower().str.replace("\N{MINUS SIGN}", "-").replace(TRUTH)
         if is_measurement:
             text = text.str.replace(_BEYOND_A_LIMIT, r"\1", regex=True)
         text = self._with_decimal_points(text, column)
@@ -161,6 +167,11 @@ class Table:
 
 def plain_name(header: object) -> str:
     return re.sub(r"[\s-]+", "_", str(header).strip().lower())
+
+
+def bare_name(header: object) -> str:
+    """Plain, and without a unit or a remark in brackets."""
+    return re.sub(r"(?<=[^_])_*[(\[].*[)\]]$", "", plain_name(header))
 
 
 def cell_text(cell: object) -> str:

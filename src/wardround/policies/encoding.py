@@ -13,6 +13,7 @@ from wardround.arrays import Floats, Indices
 from wardround.files.errors import WardroundError
 from wardround.policies.settings import ModelSettings
 from wardround.trajectories.actions import ActionSpace, fit_action_space
+from wardround.trajectories.categories import levels_in
 from wardround.trajectories.goals import Organ
 from wardround.trajectories.imputation import impute
 from wardround.trajectories.returns import Returns
@@ -46,6 +47,11 @@ class Encoding(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias
     """The scores that goals are set for."""
     action_space: ActionSpace = Field(validation_alias="treatments", serialization_alias="treatments")
     returns: Returns | None
+    categories: dict[str, tuple[str, ...]] = {}
+    """Each text column's levels among training patients. The state has their indicators."""
+    treatment_words: dict[str, dict[str, float]] = {}
+    units: dict[str, str] = {}
+    """Those that the training table stated."""
 
     @classmethod
     def fit(
@@ -57,16 +63,21 @@ class Encoding(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias
         reads_goals: bool = False,
         predicts_state: bool = False,
     ) -> Self:
+        categories = {name: levels_in(training.rows[name]) for name in training.categories}
+        training = training.with_categories(categories)
         names = [*training.features, *training.acuities]
         if settings.paper_state:
             names = paper_state(training.features, training.acuities, keeps_scores=predicts_state)
         if not names:
-            raise WardroundError(f"{training.name} has no column of numbers to use as the state. Add at least one.")
+            raise WardroundError(f"{training.name} has no column to use as the state. Add at least one.")
         return cls(
             state=tuple(Column.fit(training, name) for name in names),
             organs=tuple(Organ.fit(training, name) for name in training.acuities if reads_goals),
             action_space=fit_action_space(training, settings),
             returns=Returns.fit(training, settings.return_quantile, settings.context) if reads_return else None,
+            categories=categories,
+            treatment_words={name: dict(words) for name, words in training.treatment_words.items()},
+            units=dict(training.units),
         )
 
     @property

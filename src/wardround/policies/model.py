@@ -1,6 +1,6 @@
 """What every learner is, and what a fitted one needs to read a table."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -23,7 +23,7 @@ from wardround.policies.encoding import Steps, tensors
 from wardround.policies.network import Network
 from wardround.policies.settings import ModelSettings
 from wardround.trajectories.checks import unit_findings
-from wardround.trajectories.reading import read_for_model
+from wardround.trajectories.reading import ModelInputs, read_for_model
 from wardround.trajectories.returns import decisions
 from wardround.trajectories.scaling import scale
 from wardround.trajectories.table import Trajectories
@@ -128,7 +128,7 @@ class Model:
         """The table columns that it reads, treatments aside."""
         return list(dict.fromkeys([*self.encoding.state_names, *self.encoding.acuity_names]))
 
-    def read(self, table: TableLike | Table, also: list[str] | None = None) -> Trajectories:
+    def read(self, table: TableLike | Table, also: Sequence["Model"] = ()) -> Trajectories:
         """A user's table, with all that the user should know of it and of this model."""
         self.check(trajectories := self.read_unchecked(table, also))
         recall(self.card.model, self.warnings)
@@ -138,13 +138,26 @@ class Model:
         act_on(table.name, unit_findings(table))
         self.card.check(table)
 
-    def read_unchecked(self, table: TableLike | Table, also: list[str] | None = None) -> Trajectories:
-        columns = list(dict.fromkeys([*self.columns, *(also or [])]))
-        return read_for_model(table, columns, self.action_space.columns)
+    def read_unchecked(self, table: TableLike | Table, also: Sequence["Model"] = ()) -> Trajectories:
+        return read_for_model(table, self.inputs(also))
+
+    def inputs(self, also: Sequence["Model"] = ()) -> ModelInputs:
+        """With those of other models that read the same rows."""
+        models = [self, *also]
+        return ModelInputs(
+            columns=list(dict.fromkeys(name for model in models for name in model.columns)),
+            treatments=self.action_space.columns,
+            categories={name: levels for model in models[::-1] for name, levels in model.encoding.categories.items()},
+            treatment_words=self.encoding.treatment_words,
+        )
+
+    def in_own_levels(self, table: Trajectories) -> Trajectories:
+        """A table that was read for training has its own levels, and not this model's."""
+        return table.with_categories(self.encoding.categories)
 
     def roster_of(self, table: Trajectories) -> Roster:
         """The table's stays, as this model knows a stay: by the first row of its own inputs."""
-        first = table.take(table.stays.first)
+        first = self.in_own_levels(table.take(table.stays.first))
         state = first.values(self.encoding.state_names)
         # As float32, which a table keeps however it is saved.
         contents = (row.tobytes() for row in np.nan_to_num(state.astype("<f4") + 0, nan=np.inf))
@@ -157,7 +170,7 @@ class Model:
         positions = trajectories.stays.positions
         previous = np.where(positions > 0, np.roll(actions, 1), self.action_space.count)
         scores = trajectories.values(self.encoding.acuity_names)
-        state = trajectories.values(self.encoding.state_names)
+        state = self.in_own_levels(trajectories).values(self.encoding.state_names)
         return self.encode(state, previous, actions, scores, trajectories.following(scores), positions)
 
     def encode(

@@ -45,7 +45,7 @@ def train(
             data, validation, judged_on = data._replace(validation=data.train), training, "training"
         made_from = model.card.model_dump_json(), data.table.fingerprint, chosen.type
         history, remark = model.fit(data, Checkpoint(draft.checkpoint, __name__, *made_from))
-        model.finish(everyone)
+        model.finish(model.in_own_levels(everyone))
         kept, baseline = model.settings.kept_loss(history), model.baseline(training, validation)
         if baseline and kept >= baseline[1]:
             warn(f"The {learner.name} model does no better than '{baseline[0]}'.")
@@ -69,6 +69,7 @@ def _set_up(
     splits = everyone.splits(settings.given_split_seed, settings.folds, settings.fold)
     training = everyone.treated_training(splits)
     card, donors = _card(training, learner, learner.sized(settings, training)), None
+    everyone, training = (table.with_categories(card.encoding.categories) for table in (everyone, training))
     if card.holds_patient_rows:
         donors = choose_donors(scale(card.encoding.state, training.values(card.encoding.state_names)))
         warn(f"The model's folder holds {len(donors):,} rows of training patients. Guard it like the data.")

@@ -1,6 +1,7 @@
 """Everything that training would say of a table, without training."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import pandas as pd
 
@@ -13,14 +14,11 @@ from wardround.files.errors import WardroundError, gathered_warnings
 from wardround.files.findings import gathered_faults
 from wardround.files.folders import stored_kind
 from wardround.files.frames import TableLike, path_of
-from wardround.files.reading import Form, read_table
+from wardround.files.reading import read_table
 from wardround.sources.long.drafting import check_long_tables
 from wardround.sources.long.reader import LongTables
-from wardround.trajectories import checks as sepsis_checks
 from wardround.trajectories import reading as steps
 from wardround.trajectories.table import Trajectories
-
-_EITHER = Form(steps.FORM.required, {tuple(codes.FORM.required): lambda table: table, **steps.FORM.others})
 
 
 def check(data: TableLike, treatments: Collection[str]) -> pd.DataFrame:
@@ -35,7 +33,8 @@ def check(data: TableLike, treatments: Collection[str]) -> pd.DataFrame:
                 found = [] if faults else _findings(table)
         except WardroundError as error:
             found = [("error", str(error))]
-    said = [*(("note", each) for each in notes), *(("error", each) for each in faults.values()), *found]
+    # What was read despite a fault is no ground for a note.
+    said = [*(("note", each) for each in notes if not faults), *(("error", each) for each in faults.values()), *found]
     return pd.DataFrame(said, columns=["level", "finding"])
 
 
@@ -43,16 +42,18 @@ def _read(data: TableLike, treatments: Collection[str]) -> Trajectories | Encoun
     if (path := path_of(data)) and path.is_dir():
         has_codes = stored_kind(path) in (codes.BUILT, codes.SIMULATED_ENCOUNTERS)
         return codes.read_encounters(data) if has_codes else steps.read_unchecked(data, treatments)
-    table = read_table(data, _EITHER)
-    has_steps = set(steps.FORM.required) <= set(table.cells.columns)
-    return steps.read_unchecked(table, treatments) if has_steps else codes.read_encounters(table)
+    form = steps.form_with(treatments)
+    table = read_table(data, replace(form, others={tuple(codes.FORM.required): lambda table: table, **form.others}))
+    columns = set(table.cells.columns)
+    has_codes = columns >= set(codes.FORM.required) and not columns >= set(form.required)
+    return codes.read_encounters(table) if has_codes else steps.read_unchecked(table, treatments)
 
 
 def _findings(table: Trajectories | Encounters) -> list[tuple[str, str]]:
     if isinstance(table, Trajectories):
-        findings = sepsis_checks.findings(table)
+        findings = steps.training_findings(table)
     else:
-        findings = encounter_checks.findings(table, TrainingSettings(), MORTALITY)
+        findings = list(encounter_checks.findings(table, TrainingSettings(), MORTALITY))
     return [
         ("error" if each.stops else "warning", f"{each.words(table.name)} {each.private}".strip()) for each in findings
     ]

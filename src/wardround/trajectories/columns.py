@@ -1,100 +1,147 @@
-"""Which of a table's columns are the state, and other ways of giving the step and the sex."""
+"""What each of a table's columns is: a measurement, a category, a score, a site or an id."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from wardround.arrays import Floats
-from wardround.clinical.variables import IS_FEMALE
-from wardround.files.errors import WardroundError, listed, warn
+from wardround.clinical.variables import IS_FEMALE, STATE
+from wardround.files.errors import listed, note, warn
 from wardround.files.people import person_column
-from wardround.files.tables import Table
-from wardround.files.times import readings_in_hours
+from wardround.files.tables import TRUTH, UNKNOWN, Table
+from wardround.trajectories.categories import levels_in
 from wardround.trajectories.sepsis import DOSES
 
 NEVER_STATE = {"stay_id", "step", "split", "time", *DOSES, "action", "died", "reward", "saps2", "end_reason"}
+MOST_LEVELS = 50
 _AN_ID = re.compile(
-    r"(?:.*[_.])?(?:id|mrn|csn)|.*(?:stay|patient|subject|person|visit|encounter|admission|hospital|ward|row)_?(?:id|no|nr|number|key)"
+    r"(?:.*[_.])?(?:id|mrn|csn)"
+    r"|.*(?:stay|patient|subject|person|visit|encounter|admission|hospital|ward|row)_?(?:id|no|nr|number|key)"
+    r"|(?:pt|pat|pid|subj|case|record)_?(?:id|no|nr|num|number)"
     r"|patient|subject|person|pid|uniquepid|index|level_0|rownum|__index_level_0__"
 )
-_FEWEST_TO_COUNT = 20
-_NO_SEX = ("", "u", "unknown", "other", "o", "x", "?")
+_A_SITE = re.compile(r"(?:hosp(?:ital)?|site|cent(?:re|er)|clinic)_?(?:id|no|nr|num|number|code|name)?")
+_A_DATE = r"\d{1,4}[-/.](?:\d{1,2}|[a-z]{3})[-/.]\d{2,4}\b.*|\d{1,2}:\d\d(?::\d\d)?"
+_A_READING = r"[<>~]?-?\d+(?:[.,]\d+)? ?(?:[a-zµμ%°/]\D*|/\d+)"
+"""Such as 70 kg, or 120/80."""
+_FEWEST_TO_COUNT, _A_FEW, _STRAY = 20, 12, 0.2
+_NO_SEX = (*UNKNOWN, "u", "other", "o", "x")
+
+_Kind = Literal["number", "category", "group", "id", "date", "free text"]
 
 
-def state_columns(table: Table, treatments: Sequence[str], *, is_ours: bool) -> tuple[list[str], list[str], list[str]]:
-    """The features, the acuity scores, and the numbers that only name a row, a stay or a place."""
-    known = {*NEVER_STATE, *treatments, person_column(table), *(["site"] if is_ours or _is_text(table, "site") else [])}
-    others = [name for name in table.cells.columns if name not in known and not name.startswith("measured_")]
-    acuities = sorted(name for name in others if name.startswith("acuity_"))
-    numbers = sorted(name for name in others if name not in acuities and table.is_numeric(name))
-    if text := [name for name in others if name not in (*numbers, *acuities) and not is_ours]:
-        warn(f"{table.name}: these columns hold no numbers, so they are not part of the state: {listed(text)}.")
-    if ids := [name for name in numbers if _AN_ID.fullmatch(name) or _numbers_the_rows(table, name)]:
-        warn(
+@dataclass(frozen=True)
+class Roles:
+    numbers: Sequence[str]
+    acuities: Sequence[str]
+    categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    groups: Sequence[str] = ()
+    ids: Sequence[str] = ()
+    site: str | None = None
+
+
+def column_roles(table: Table, treatments: Sequence[str], people: int) -> Roles:
+    known = {*NEVER_STATE, *treatments, person_column(table), "site"}
+    others = sorted(name for name in table.cells.columns if name not in known and not name.startswith("measured_"))
+    kinds = {name: _kind(table, name, people) for name in others if not name.startswith("acuity_")}
+    site = _site(table, kinds, treatments)
+
+    def of_kind(*wanted: _Kind) -> list[str]:
+        return [name for name, kind in kinds.items() if kind in wanted]
+
+    if ids := [name for name in of_kind("id") if name != site]:
+        note(
             f"{table.name}: these columns are ids or row numbers, so they are not part of the state: {listed(ids)}. "
             "If one is a measurement, give it another name with --column."
         )
-    return [name for name in numbers if name not in ids], acuities, ids
+    if unused := of_kind("date", "free text"):
+        warn(
+            f"{table.name}: these columns hold dates, or text that few people share, so they are not part of the "
+            f"state: {listed(unused)}. If one bears on treatment and outcome, give it as a number or a category."
+        )
+    return Roles(
+        numbers=of_kind("number"),
+        acuities=[name for name in others if name not in kinds],
+        categories={name: levels_in(table.text(name)) for name in of_kind("category")},
+        groups=[name for name in of_kind("group") if name != site],
+        ids=ids,
+        site=site,
+    )
 
 
-def _is_text(table: Table, column: str) -> bool:
-    return column in table.cells and not table.is_numeric(column)
+def _site(table: Table, kinds: dict[str, _Kind], treatments: Sequence[str]) -> str | None:
+    if "site" in table.cells:
+        return None if "site" in treatments else "site"
+    return next((name for name, kind in kinds.items() if kind != "number" and _A_SITE.fullmatch(name)), None)
 
 
-def _numbers_the_rows(table: Table, column: str) -> bool:
+def _kind(table: Table, column: str, people: int) -> _Kind:
+    if pd.api.types.is_datetime64_any_dtype(table.cells[column]):
+        return "date"
+    is_id = bool(_AN_ID.fullmatch(column))
+    if not is_id and not _A_SITE.fullmatch(column) and _is_meant_as_numbers(table, column):
+        return "id" if _numbers_the_rows(table.parse(column)[0]) else "number"
+    levels = pd.Series(levels_in(table.text(column)), dtype="string").str.lower()
+    if levels.empty:
+        return "id" if is_id else "number"
+    if levels.str.fullmatch(_A_DATE).mean() > 0.5:
+        return "date"
+    is_shared = len(levels) <= people / 2
+    if is_id and not (is_shared and (len(levels) <= MOST_LEVELS or _A_SITE.fullmatch(column))):
+        return "id"
+    if len(levels) <= _A_FEW or (is_shared and len(levels) <= MOST_LEVELS):
+        return "category"
+    return "group" if is_shared else "free text"
+
+
+def _is_meant_as_numbers(table: Table, column: str) -> bool:
+    """Stray words among numbers do not make a category. They are refused when the column is read."""
+    if pd.api.types.is_numeric_dtype(table.cells[column]):
+        return True
+    values, _ = table.parse(column, is_measurement=True)
+    text = table.text(column).str.lower()
+    words, numerals = text[np.isnan(values) & ~text.isin(UNKNOWN)], text[~np.isnan(values) & ~text.isin(TRUTH)]
+    if words.empty or (column in STATE and not np.isnan(values).all()):
+        return True
+    if numerals.empty:
+        return words.nunique() > _A_FEW and pd.Series(words.unique()).str.fullmatch(_A_READING).mean() > 0.5
+    is_varied = numerals.nunique() > max(_A_FEW, words.nunique())
+    return is_varied or len(words) < _STRAY * (len(words) + len(numerals))
+
+
+def _numbers_the_rows(values: Floats) -> bool:
     """As an index that R or pandas saved does, even once rows have been removed or sorted."""
-    values = table.parse(column)[0]
     if len(values) < _FEWEST_TO_COUNT or not (values == np.round(values)).all() or len(np.unique(values)) < len(values):
         return False
     return bool((np.diff(values) > 0).all() or np.ptp(values) < 2 * len(values))
 
 
-def with_sex_as_a_number(table: Table) -> Table:
-    """Sex or gender in words becomes `female`."""
+def measurements(table: Table, column: str) -> Floats:
+    """A word for "unknown" is no number, and no fault. Nor is a third answer beside yes and no."""
+    if pd.api.types.is_numeric_dtype(table.cells[column]):
+        return table.numbers(column)
+    text = table.text(column).str.lower()
+    is_unknown = text.isin(UNKNOWN)
+    if text.isin(TRUTH).any() and not table.has_number(column):
+        is_unknown = ~text.isin(TRUTH)
+    if is_unknown[text != ""].any():
+        table = replace(table, cells=table.cells.assign(**{column: table.text(column).mask(is_unknown, "")}))
+    return table.numbers(column, is_measurement=True)
+
+
+def with_sex_as_a_number(table: Table, wanted: Collection[str]) -> Table:
+    """Sex or gender in words becomes `female`, unless a model reads it as a category."""
     for name in table.cells.columns.intersection(["female"] if "female" in table.cells else ["sex", "gender"]):
-        if not pd.api.types.is_numeric_dtype(table.cells[name]):
-            words = table.text(name).str.lower()
-            if words.isin(IS_FEMALE).any() and words.isin([*IS_FEMALE, *_NO_SEX]).all():
-                return Table(
-                    table.name, table.cells.drop(columns=name).assign(female=words.map(IS_FEMALE).astype(float))
-                )
+        if pd.api.types.is_numeric_dtype(table.cells[name]) or (name != "female" and name in wanted):
+            continue
+        words = table.text(name).str.lower()
+        is_sex = words.isin(IS_FEMALE).any() and words.isin([*IS_FEMALE, *_NO_SEX]).all()
+        if is_sex or ("female" in wanted and name != "female" and not table.has_number(name)):
+            return replace(
+                table, cells=table.cells.drop(columns=name).assign(female=words.map(IS_FEMALE).astype(float))
+            )
     return table
-
-
-def with_steps_from_times(table: Table) -> Table:
-    stays = table.identifiers("stay_id").to_numpy()
-    readings = [table.numbers("time")] if table.is_numeric("time") else readings_in_hours(table, "time")
-    if not readings or np.isnan(readings[0]).any():
-        raise WardroundError(
-            f"{table.name} has no column step, and its column time is not all dates of one form, or all numbers. "
-            "Write each like 2024-03-31 08:00, or add step."
-        )
-    steps = [pd.Series(each).groupby(stays).rank(method="dense").to_numpy() - 1 for each in readings]
-    if not np.array_equal(steps[0], steps[-1]):
-        raise WardroundError(
-            f"{table.name}, column 'time': the order of the rows depends on whether the day or the month comes first. "
-            "Write each like 2024-03-31 08:00, or add step."
-        )
-    table.refuse(
-        pd.DataFrame({"stay": stays, "step": steps[0]}).duplicated().to_numpy(), "time", "comes twice in its stay."
-    )
-    jumps = min((_jumps(each, stays) for each in readings), key=np.sum)
-    if uneven := (np.abs(jumps / np.median(jumps) - 1) > 0.5).sum() if len(jumps) else 0:
-        warn(f"{table.name}: {uneven:,} rows do not follow the one before by the usual time, but count as one step on.")
-    return Table(table.name, table.cells.assign(step=steps[0]))
-
-
-def step_hours(table: Table) -> float | None:
-    """The usual time between a stay's rows, where the table has dates."""
-    if "time" not in table.cells or table.is_numeric("time"):
-        return None
-    stays = table.text("stay_id").to_numpy()
-    jumps = [each for hours in readings_in_hours(table, "time") if len(each := _jumps(hours, stays))]
-    return min((round(float(np.median(each)), 2) for each in jumps), default=0) or None
-
-
-def _jumps(times: Floats, stays: np.ndarray) -> Floats:
-    rows = pd.DataFrame({"stay": stays, "time": times}).sort_values("time")
-    return np.asarray(rows.groupby("stay")["time"].diff().dropna(), dtype=float)

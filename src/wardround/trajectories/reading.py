@@ -1,35 +1,70 @@
 """From a person's table or a cohort's folder to trajectories, checked and put in order."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from wardround.files.errors import MissingColumnsError, WardroundError, listed, note, recording_warnings, warn
-from wardround.files.findings import act_on
+from wardround.files.findings import Finding, act_on
 from wardround.files.folders import read_manifest, stored_kind, stored_warnings
 from wardround.files.frames import TableLike, at_path, path_of
 from wardround.files.people import read_people
 from wardround.files.reading import Form, read_table
-from wardround.files.tables import Table
+from wardround.files.tables import Table, plain_name
+from wardround.trajectories.categories import Categories, as_levels, encoded, indicators, levels_in
 from wardround.trajectories.checks import findings
 from wardround.trajectories.columns import (
+    MOST_LEVELS,
     NEVER_STATE,
-    state_columns,
-    step_hours,
+    Roles,
+    column_roles,
+    measurements,
     with_sex_as_a_number,
-    with_steps_from_times,
 )
 from wardround.trajectories.pipelines import PIPELINES
 from wardround.trajectories.scoring import SCORE_INPUTS, SCORES, score_rows
 from wardround.trajectories.sepsis import DOSES
+from wardround.trajectories.steps import step_hours, with_stays_and_steps
 from wardround.trajectories.table import MOST_ACTIONS, NUMBERED, Trajectories
+from wardround.trajectories.units import in_our_units
+from wardround.trajectories.unknowns import with_known_outcomes, with_known_treatments
+from wardround.trajectories.words import read_deaths, read_doses
 
 COHORT, SIMULATED_LOGS = "sepsis cohort", "world's log"
-FORM = Form(("stay_id", "step"), PIPELINES | {("stay_id", "time"): with_steps_from_times})
 _OUTCOMES = ("died", "reward")
+FORM = Form(
+    ("stay_id", "step"),
+    # What these last two lack is made up for once their headers' units are read.
+    {**PIPELINES, ("stay_id",): lambda table: table, (): lambda table: table},
+    likely=("time", "patient_id", *_OUTCOMES, *DOSES, *NUMBERED),
+    converts_units=True,
+)
+
+
+@dataclass(frozen=True)
+class ModelInputs:
+    """What a trained model reads, and how its training table wrote it."""
+
+    columns: Sequence[str]
+    """With each category as its indicators."""
+    treatments: Sequence[str]
+    categories: Categories = field(default_factory=dict)
+    treatment_words: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    unconverted: Collection[str] = ()
+    """Variables with our names that it learnt in other units."""
+
+    @property
+    def table_columns(self) -> list[str]:
+        """As a table has them, with each category as one column of text."""
+        coded = set(indicators(self.categories))
+        return [*(name for name in self.columns if name not in coded), *self.categories]
+
+
+def form_with(names: Collection[str]) -> Form:
+    return replace(FORM, likely=(*FORM.likely, *names))
 
 
 def read_for_training(
@@ -38,41 +73,48 @@ def read_for_training(
     """Read and checked. Whatever trains, evaluates or exports comes this way."""
     with recording_warnings() as said:
         trajectories = read_unchecked(source, treatments)
-        act_on(trajectories.name, findings(trajectories, needs_outcomes=needs_outcomes))
+        act_on(trajectories.name, training_findings(trajectories, needs_outcomes=needs_outcomes))
     return replace(trajectories, warnings=tuple(said))
+
+
+def training_findings(table: Trajectories, *, needs_outcomes: bool = True) -> list[Finding]:
+    """A trial can adjust for a column with many values. A policy and its evaluation cannot."""
+    problem = (
+        f"its text has over {MOST_LEVELS} values, too many for a policy's state, and it may be a confounder. "
+        "Group them or, if it is none, leave it out with --ignore."
+    )
+    too_varied = (Finding(name, (), problem, stops=True) for name in table.groups)
+    return [*too_varied, *findings(table, needs_outcomes=needs_outcomes)]
 
 
 def read_unchecked(
     source: TableLike | Table, named_treatments: Collection[str] = (), *, allows_unknown_outcomes: bool = False
 ) -> Trajectories:
-    table, cohort = _open(source)
+    named = [plain_name(name) for name in named_treatments]
+    table, cohort = _open(source, named)
     _recall(source)
-    treatments = _treatment_columns(table, tuple(named_treatments or cohort.get("treatments", ())))
+    treatments = _treatment_columns(table, tuple(named or cohort.get("treatments", ())))
     if not any(name in table.cells for name in _OUTCOMES):
-        raise WardroundError(f"{table.name} needs the column died or reward to train on.")
-    features, acuities, ids = state_columns(table, treatments, is_ours=bool(cohort))
-    if not acuities and set(SCORE_INPUTS) <= set(features):
-        acuities = list(SCORES)
-    # Ids are no state, but a model of format 1 or a user's policy may read them.
-    more = _training_columns(table, bool(cohort), allows_unknown_outcomes) | {
-        name: table.parse(name)[0] for name in ids
-    }
-    more |= (
-        {"site": table.text("site").array}
-        if "site" in table.cells and "site" not in (*features, *ids, *treatments)
-        else {}
-    )
-    trajectories = _ordered(table, cohort, features, acuities, treatments, more)
-    _check_for_training(table, trajectories, treatments)
-    return trajectories
+        raise WardroundError(
+            f"{table.name} needs the column died or reward to train on. It has: {listed(table.cells)}. "
+            "If one of those is the outcome, say so with --column died=NAME."
+        )
+    more = _training_columns(table, bool(cohort))
+    roles = column_roles(table, treatments, people=len(pd.unique(more["patient_id"])))
+    if not roles.acuities and set(SCORE_INPUTS) <= set(roles.numbers):
+        roles = replace(roles, acuities=SCORES)
+    read = _ordered(table, cohort, roles, treatments, more | _beside_the_state(table, roles), {})
+    _check_for_training(table, read)
+    return with_known_treatments(table, with_known_outcomes(table, read, keeps_unknown=allows_unknown_outcomes))
 
 
-def read_for_model(source: TableLike | Table, columns: Sequence[str], treatments: Sequence[str]) -> Trajectories:
+def read_for_model(source: TableLike | Table, inputs: ModelInputs) -> Trajectories:
     """Read only what a trained model reads. In particular, never the outcome."""
-    table, cohort = _open(source)
+    columns, treatments = inputs.table_columns, inputs.treatments
+    table, cohort = _open(source, [*columns, *treatments], inputs.unconverted)
     acuities = [name for name in columns if name.startswith("acuity_")]
     unread = [name for name in table.cells.columns if name not in (*columns, *treatments, *FORM.required)]
-    features = [name for name in columns if name not in acuities]
+    features = [name for name in columns if name not in (*acuities, *inputs.categories)]
     absent = {name for name in columns if name not in table.cells}
     if set(SCORE_INPUTS) <= {*table.cells, *features}:
         # The scores follow from their inputs, so an empty column of them is as good as none.
@@ -93,29 +135,35 @@ def read_for_model(source: TableLike | Table, columns: Sequence[str], treatments
             unread,
         )
     unknown = {name: np.full(len(table.cells), np.nan) for name in treatments if name not in given}
-    trajectories = replace(_ordered(table, cohort, features, acuities, given, unknown), treatments=tuple(treatments))
-    if gaps := _untreated_before_the_end(trajectories, treatments).sum():
-        warn(f"{table.name}: {gaps} rows before a stay's last have no treatment. It counts as unknown, not as none.")
-    return trajectories
+    roles = Roles(features, acuities, dict(inputs.categories))
+    read = _ordered(table, cohort, roles, given, unknown, inputs.treatment_words)
+    return replace(read, treatments=tuple(treatments))
 
 
 def measured_flags(source: TableLike | Table) -> pd.DataFrame:
     """The `measured_*` columns, which no model reads, indexed as the source's `Trajectories.rows` are."""
-    table = _open(source)[0]
+    table = _table(source, ())[0]
     flags = {name: table.parse(name)[0] == 1 for name in table.cells.columns if name.startswith("measured_")}
     return pd.DataFrame(flags, index=range(len(table.cells)))
 
 
-def _open(source: TableLike | Table) -> tuple[Table, Mapping[str, Any]]:
+def _open(
+    source: TableLike | Table, wanted: Collection[str], unconverted: Collection[str] = ()
+) -> tuple[Table, Mapping[str, Any]]:
+    table, cohort = _table(source, wanted)
+    return with_stays_and_steps(with_sex_as_a_number(in_our_units(table, wanted, unconverted), wanted)), cohort
+
+
+def _table(source: TableLike | Table, wanted: Collection[str]) -> tuple[Table, Mapping[str, Any]]:
     if isinstance(source, Table):
-        return with_sex_as_a_number(source), {}
+        return source, {}
     if (opened := path_of(source)) and opened.is_dir():
         remedy = "Give a trajectory table, or a folder that 'sepsis cohort' or 'world logs' wrote."
         manifest = read_manifest(opened, SIMULATED_LOGS if stored_kind(opened) == SIMULATED_LOGS else COHORT, remedy)
         cohort = {**manifest["settings"], "synthetic": manifest["synthetic"]}
         cohort |= {"database": manifest["database"]} if "database" in manifest and not manifest["synthetic"] else {}
         return read_table(at_path(source, opened / "steps.parquet"), FORM), cohort
-    return with_sex_as_a_number(read_table(source, FORM)), {}
+    return read_table(source, form_with(wanted)), {}
 
 
 def _recall(source: TableLike | Table) -> None:
@@ -153,15 +201,10 @@ def _treatment_columns(table: Table, named: tuple[str, ...]) -> tuple[str, ...]:
     return chosen
 
 
-def _training_columns(table: Table, is_ours: bool, allows_unknown: bool) -> dict[str, Any]:
+def _training_columns(table: Table, is_ours: bool) -> dict[str, Any]:
     columns: dict[str, Any] = {}
     if "died" in table.cells:
-        columns["died"] = table.deaths()
-        table.refuse(
-            ~np.isin(columns["died"], (0, 1)) & ~(np.isnan(columns["died"]) & allows_unknown),
-            "died",
-            "is neither 0 nor 1. Every row needs its stay's outcome.",
-        )
+        columns["died"] = read_deaths(table)
     if "reward" in table.cells:
         columns["reward"] = table.numbers("reward")
     if len(columns) == len(_OUTCOMES) and not is_ours:
@@ -172,19 +215,32 @@ def _training_columns(table: Table, is_ours: bool, allows_unknown: bool) -> dict
     return columns | {str(name): each.array for name, each in read_people(table, "stay_id").items()}
 
 
+def _beside_the_state(table: Table, roles: Roles) -> dict[str, Any]:
+    """A user's policy may read an id, and a trial adjusts for the site and the groups."""
+    columns: dict[str, Any] = {name: table.parse(name)[0] for name in roles.ids if table.is_numeric(name)}
+    grouping = {name: name for name in roles.groups} | ({"site": roles.site} if roles.site else {})
+    for name, theirs in grouping.items():
+        text = table.text(theirs)
+        columns[name] = as_levels(text, levels_in(text)).array
+    return columns | ({"end_reason": table.text("end_reason").array} if "end_reason" in table.cells else {})
+
+
 def _ordered(
     table: Table,
     cohort: Mapping[str, Any],
-    features: Sequence[str],
-    acuities: Sequence[str],
+    roles: Roles,
     treatments: Sequence[str],
     more: Mapping[str, Any],
+    learnt_words: Mapping[str, Mapping[str, float]],
 ) -> Trajectories:
     ids = table.identifiers("stay_id")
-    to_score = [name for name in acuities if name not in table.cells]
+    to_score = [name for name in roles.acuities if name not in table.cells]
     total = ["saps2"] if "saps2" in table.cells else []
-    wanted = ("step", *treatments, *features, *acuities, *total, *(SCORE_INPUTS if to_score else ()))
-    numbers = {name: table.numbers(name, is_measurement=name in features) for name in wanted if name not in to_score}
+    state = (*roles.numbers, *roles.acuities, *total, *(SCORE_INPUTS if to_score else ()))
+    numbers, words = {"step": table.numbers("step")}, {}
+    for name in treatments:
+        numbers[name], words[name] = read_doses(table, name, learnt_words.get(name, {}))
+    numbers |= {name: measurements(table, name) for name in state if name not in to_score}
     rows = pd.DataFrame({"stay_id": ids.array, **numbers, **more})
     table.refuse(np.isnan(numbers["step"]), "step", "is not a step. Number each stay's rows in order.")
     if (wrong := rows.duplicated(["stay_id", "step"]).to_numpy()).any():
@@ -195,13 +251,27 @@ def _ordered(
             is_odd = (numbers[name] % 1 > 0) | (numbers[name] >= MOST_ACTIONS)
             table.refuse(is_odd, name, f"is not a whole number below {MOST_ACTIONS}.")
 
+    if roles.categories:
+        coded = (encoded(table.text(name), name, levels) for name, levels in roles.categories.items())
+        rows = pd.concat([rows, *(part.set_axis(rows.index) for part in coded)], axis=1)
     rows = rows.sort_values(["stay_id", "step"])
     steps = rows["step"].astype(int) if (rows["step"] % 1 == 0).all() else rows["step"]
     as_given = table.cells["stay_id"] if pd.api.types.is_integer_dtype(table.cells["stay_id"]) else ids
     labels = pd.DataFrame({"stay_id": as_given.array.take(rows.index.to_numpy()), "step": steps})
-    hours = cohort.get("step_hours") or step_hours(table)
     trajectories = Trajectories(
-        table.name, rows, labels, tuple(features), tuple(acuities), tuple(treatments), cohort, table.cells.index, hours
+        table.name,
+        rows,
+        labels,
+        features=(*roles.numbers, *indicators(roles.categories)),
+        acuities=tuple(roles.acuities),
+        treatments=tuple(treatments),
+        cohort=cohort,
+        row_numbers=table.cells.index,
+        step_hours=cohort.get("step_hours") or step_hours(table),
+        categories=roles.categories,
+        groups=tuple(roles.groups),
+        treatment_words={name: meanings for name, meanings in words.items() if meanings},
+        units={name: unit for name, unit in table.units.items() if name in numbers},
     )
     if not to_score:
         return trajectories
@@ -209,26 +279,12 @@ def _ordered(
     return replace(trajectories, rows=rows.assign(**{name: scores[name] for name in scores if name not in rows}))
 
 
-def _untreated_before_the_end(trajectories: Trajectories, treatments: Sequence[str]) -> "pd.Series[bool]":
+def _check_for_training(table: Table, trajectories: Trajectories) -> None:
     rows = trajectories.rows
-    return rows[list(treatments)].isna().any(axis=1) & rows["stay_id"].duplicated(keep="last")
-
-
-def _check_for_training(table: Table, trajectories: Trajectories, treatments: Sequence[str]) -> None:
-    rows = trajectories.rows
-
-    is_treated = rows[list(treatments)].notna().any(axis=1)
-    is_needed = is_treated | _untreated_before_the_end(trajectories, treatments)
-    for name in treatments:
-        table.refuse(
-            rows[name].isna() & is_needed,
-            name,
-            "is no treatment. Write 0 for none; only a last row may be empty.",
-        )
     if "reward" in rows:
-        table.refuse(rows["reward"].isna() & is_treated, "reward", "is no reward. Write 0 for none.")
-    remedies = {"died": "Give the stay's outcome on every row.", "patient_id": "A stay belongs to one person."}
+        table.refuse(rows["reward"].isna() & trajectories.is_treated, "reward", "is no reward. Write 0 for none.")
+    remedies = {"died": "A stay has one outcome.", "patient_id": "A stay belongs to one person."}
     for name in rows.columns.intersection(list(remedies)):
         first = rows.groupby("stay_id")[name].transform("first")
-        differs = (rows[name] != first) & first.notna()
+        differs = (rows[name] != first) & rows[name].notna()
         table.refuse(differs, name, f"differs from the stay's first row. {remedies[name]}")

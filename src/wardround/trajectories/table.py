@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from wardround.arrays import Flags, Floats, Indices, Splits
 from wardround.files.errors import WardroundError, listed, warn
 from wardround.learning.batching import Windows
 from wardround.learning.split import split_of
+from wardround.trajectories.categories import Categories, encoded, indicators
 from wardround.trajectories.splits import SHARES, fold_splits
 
 NUMBERED = ("action",)
@@ -38,6 +39,14 @@ class Trajectories:
     step_hours: float | None = None
     warnings: tuple[str, ...] = ()
     """What reading and checking it gave."""
+    categories: Categories = field(default_factory=dict)
+    """Each text column's levels. `rows` holds the text, and each level's indicator is among the features."""
+    groups: tuple[str, ...] = ()
+    """Text columns whose values repeat, but are too many for a category. They are in `rows`, and are no features."""
+    treatment_words: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """Of each treatment that was given in words: which of them are 1, and which 0."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """Of the columns whose unit the table states, after any conversion."""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -67,7 +76,7 @@ class Trajectories:
 
     def visible(self) -> pd.DataFrame:
         """The table as a policy gets it: in order, and with no outcome."""
-        rows = self.rows.drop(columns=["died", "reward", "split", "patient_id"], errors="ignore")
+        rows = self.rows.drop(columns=["died", "reward", "split", "patient_id", "end_reason"], errors="ignore")
         return rows.assign(stay_id=self.labels["stay_id"], step=self.labels["step"]).reset_index(drop=True)
 
     def values(self, columns: Sequence[str]) -> Floats:
@@ -80,6 +89,21 @@ class Trajectories:
         shifted = np.roll(values, -1, axis=0)
         shifted[self.stays.ends] = np.nan
         return shifted
+
+    def with_categories(self, categories: Categories) -> Self:
+        """With a model's levels in place of its own. Any other level becomes unknown."""
+        changed = {
+            name: levels
+            for name, levels in categories.items()
+            if name in self.rows and levels != self.categories.get(name)
+        }
+        if not changed:
+            return self
+        outdated = indicators({name: self.categories.get(name, ()) for name in changed})
+        rows = self.rows.drop(columns=[*changed, *outdated])
+        rows = pd.concat([rows, *(encoded(self.rows[name], name, levels) for name, levels in changed.items())], axis=1)
+        features = (*(name for name in self.features if name not in outdated), *indicators(changed))
+        return replace(self, rows=rows, features=features, categories={**self.categories, **changed})
 
     def take(self, rows: Indices) -> Self:
         return replace(self, rows=self.rows.iloc[rows], labels=self.labels.iloc[rows])

@@ -79,7 +79,7 @@ class SepsisStore:
 
     def read(self, table: Table) -> Trajectories:
         """New patients, with the flags that tell measured values from held ones."""
-        read = self.predictor.read_unchecked(table, self.columns)
+        read = self.predictor.read_unchecked(table, list(self.policies.values()))
         self.predictor.check(read)
         rows = read.rows.join(measured_flags(table).filter([f"measured_{name}" for name in self.columns]))
         return replace(read, rows=rows)

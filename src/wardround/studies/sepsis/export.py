@@ -29,6 +29,7 @@ def export(table: Trajectories, out: Path | None, settings: ModelSettings) -> di
         warn("Exported states have the median where a value is unknown. Imputation by neighbours is not applied.")
     splits = table.splits(settings.given_split_seed, settings.folds, settings.fold)
     encoding = Encoding.fit(table.treated_training(splits), settings)
+    table = table.with_categories(encoding.categories)
     if undecided := len(table.stays) - len(stays := decisions(table)):
         note(f"{undecided:,} stays ended in their first step. They have no decision, and are left out.")
     whole = {

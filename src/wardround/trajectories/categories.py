@@ -1,0 +1,58 @@
+"""Text columns with few values, as one 0/1 indicator for each level."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from wardround.arrays import Floats
+from wardround.files.tables import UNKNOWN
+
+Categories = Mapping[str, tuple[str, ...]]
+"""Each column's levels."""
+
+
+def indicator(column: str, level: str) -> str:
+    return f"{column}={level}"
+
+
+def indicators(categories: Categories) -> list[str]:
+    return [indicator(column, level) for column, levels in categories.items() for level in levels]
+
+
+def level_key(text: str) -> str:
+    """Spellings that differ only in letter case or spaces are one level."""
+    return " ".join(text.casefold().split()).removesuffix(".0")
+
+
+def levels_in(text: "pd.Series[str]") -> tuple[str, ...]:
+    """Each in its commonest spelling, in alphabetical order."""
+    counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    spellings: dict[str, str] = {}
+    for spelling in counts.index:
+        spellings.setdefault(level_key(spelling), " ".join(spelling.split()))
+    return tuple(spellings[key] for key in sorted(spellings) if key not in UNKNOWN)
+
+
+def as_levels(text: "pd.Series[str]", levels: Sequence[str]) -> "pd.Series[str]":
+    """Spelt as the levels are, and empty where it is none of them."""
+    spelt = {level_key(level): level for level in levels}
+    place, distinct = pd.factorize(text.astype("string").fillna(""))
+    known = pd.array([spelt.get(level_key(spelling), "") for spelling in distinct], dtype="string")
+    return pd.Series(known.take(place), text.index)
+
+
+def encoded(text: "pd.Series[str]", column: str, levels: Sequence[str]) -> pd.DataFrame:
+    """The column's text, and its indicators. They are all NaN where the level is unknown."""
+    known = as_levels(text, levels)
+    place = pd.Index(levels, dtype="string").get_indexer(pd.Index(known))
+    # An unknown level has the place -1.
+    values = np.vstack([np.eye(len(levels)), np.full(len(levels), np.nan)])[place]
+    names = [indicator(column, level) for level in levels]
+    return pd.concat([known.rename(column), pd.DataFrame(values, text.index, names)], axis=1)
+
+
+def decoded(values: Floats, levels: Sequence[str]) -> list[str]:
+    """From [rows, levels]: each row's likeliest level, or empty text where it is unknown."""
+    place = np.where(np.isnan(values).any(axis=1), -1, values.argmax(axis=1))
+    return list(np.array([*levels, ""], dtype=object)[place])

@@ -1,0 +1,112 @@
+"""Each row's stay and step, where a table gives them by time, or has one row for each person."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from wardround.arrays import Floats
+from wardround.files.errors import WardroundError, warn
+from wardround.files.people import person_column
+from wardround.files.reading import missing_columns
+from wardround.files.tables import Table
+from wardround.files.times import readings_in_hours
+
+_A_STAY = re.compile(
+    r"(?:.*_)?(?:(?:icu_?)?stay|patient|pat|pt|subj(?:ect)?|person|case|encounter|visit|hadm|admission|record)"
+    r"_?(?:id|no|nr|num|number|key)|id|pid|mrn|csn|case|stay|patient|subject|person"
+)
+_FEWEST_STAYS, _LARGEST_STAY, _BEYOND_CHANCE = 10, 0.2, 15
+
+
+def with_stays_and_steps(table: Table) -> Table:
+    if "stay_id" not in table.cells:
+        return _one_row_each(table)
+    if "step" in table.cells:
+        return table
+    if not table.text("stay_id").duplicated().any():
+        return replace(table, cells=table.cells.assign(step=0))
+    if "time" not in table.cells:
+        raise missing_columns(table, ["step"], "Only a table with one row for each stay needs none.")
+    return _with_steps_from_times(table)
+
+
+def _one_row_each(table: Table) -> Table:
+    """A row's stay is its person, or else its place in the table, from 1."""
+    if "step" in table.cells and table.text("step").nunique() > 1:
+        raise missing_columns(table, ["stay_id"])
+    if repeating := next((name for name in table.cells.columns if _names_stays(table, name)), None):
+        raise missing_columns(
+            table,
+            ["stay_id"],
+            f"Only a table with one row for each person needs none, and rows here seem to share a {repeating}.",
+        )
+    person = person_column(table)
+    stays = table.cells[person] if person else np.arange(1, len(table.cells) + 1)
+    return replace(table, cells=table.cells.assign(stay_id=stays, step=0))
+
+
+def _names_stays(table: Table, column: str) -> bool:
+    """Whether its values repeat as the id of stays with several rows would. Such rows are no separate people."""
+    place, distinct = pd.factorize(table.cells[column])
+    if len(distinct) == len(place) or (place < 0).any():
+        return False
+    if _A_STAY.fullmatch(column) or column == person_column(table):
+        return len(distinct) > 2 or not table.text(column).isin(("0", "1")).all()
+    if (
+        "died" not in table.cells
+        or len(distinct) < _FEWEST_STAYS
+        or np.bincount(place).max() > _LARGEST_STAY * len(place)
+    ):
+        return False
+    outcome = pd.Series(pd.factorize(table.cells["died"], use_na_sentinel=False)[0])
+    expected_to_differ = (len(place) - len(distinct)) * (1 - (outcome.value_counts(normalize=True) ** 2).sum())
+    return bool(expected_to_differ > _BEYOND_CHANCE and (outcome.groupby(place).nunique() == 1).all())
+
+
+def _with_steps_from_times(table: Table) -> Table:
+    stays = table.identifiers("stay_id").to_numpy()
+    readings = [table.numbers("time")] if table.is_numeric("time") else readings_in_hours(table, "time")
+    if not readings or np.isnan(readings[0]).any():
+        raise WardroundError(
+            f"{table.name} has no column step, and its column time is not all dates of one form, or all numbers. "
+            "Write each like 2024-03-31 08:00, or add step."
+        )
+    steps = [pd.Series(times).groupby(stays).rank(method="dense").to_numpy() - 1 for times in readings]
+    if not np.array_equal(steps[0], steps[-1]):
+        raise WardroundError(
+            f"{table.name}, column 'time': the order of the rows depends on whether the day or the month comes first. "
+            "Write each like 2024-03-31 08:00, or add step."
+        )
+    table.refuse(
+        pd.DataFrame({"stay": stays, "step": steps[0]}).duplicated().to_numpy(), "time", "comes twice in its stay."
+    )
+    jumps = min((_jumps(times, stays) for times in readings), key=np.nansum)
+    if uneven := (np.abs(jumps / np.nanmedian(jumps) - 1) > 0.5).sum():
+        warn(f"{table.name}: {uneven:,} rows do not follow the one before by the usual time, but count as one step on.")
+    return replace(table, cells=table.cells.assign(step=steps[0]))
+
+
+def hours_since_last_row(table: Table) -> Floats | None:
+    """NaN in a stay's first row. None unless the table has dates, or times with a unit."""
+    if "time" not in table.cells:
+        return None
+    if table.is_numeric("time"):
+        readings = [table.parse("time")[0]] if "time" in table.units else []
+    else:
+        readings = readings_in_hours(table, "time")
+    stays = table.text("stay_id").to_numpy()
+    jumps = [between for times in readings if np.nansum(between := _jumps(times, stays))]
+    return min(jumps, key=np.nanmedian, default=None)
+
+
+def step_hours(table: Table) -> float | None:
+    """The usual time between a stay's rows, where the table tells it."""
+    jumps = hours_since_last_row(table)
+    return None if jumps is None else round(float(np.nanmedian(jumps)), 2) or None
+
+
+def _jumps(times: Floats, stays: np.ndarray) -> Floats:
+    rows = pd.DataFrame({"stay": stays, "time": times}).sort_values("time")
+    return np.asarray(rows.groupby("stay")["time"].diff().sort_index(), dtype=float)

@@ -1,0 +1,161 @@
+"""Units that a table states, in a header or in a row of their own. Our variables are converted to our units."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from wardround.arrays import Floats
+from wardround.clinical.optional import LABORATORY
+from wardround.clinical.units import CONVERSIONS, Conversion, conversion, dose_unit, unit_key
+from wardround.clinical.variables import STATE
+from wardround.files.errors import listed, note
+from wardround.files.findings import fault
+from wardround.files.tables import UNKNOWN, Table, bare_name
+from wardround.trajectories.columns import NEVER_STATE, measurements
+from wardround.trajectories.sepsis import USUAL_TREATMENTS
+
+OUR_UNITS = (
+    {name: variable.unit for name, variable in (STATE | LABORATORY).items()}
+    | {name: treatment.unit for name, treatment in USUAL_TREATMENTS.items()}
+    | {"time": "hours"}
+)
+_VOLUMES = ("fluid_ml", "fluid_balance", "input_total", "input_4h", "output_total", "output_4h")
+_RATES = ("vasopressor", "vasopressor_rate")
+_HOURS = {
+    **dict.fromkeys(("sec", "seconds"), 1 / 3600),
+    **dict.fromkeys(("min", "mins"), 1 / 60),
+    **dict.fromkeys(("hr", "hrs", "hours"), 1),
+    **dict.fromkeys(("d", "day", "days"), 24),
+    **dict.fromkeys(("wk", "week", "weeks"), 168),
+    **dict.fromkeys(("mo", "month", "months"), 730.5),
+    **dict.fromkeys(("a", "y", "yr", "yrs", "year", "years"), 8766),
+}
+_EVERY_UNIT = {*_HOURS, *(unit for known in CONVERSIONS.values() for unit in known)} - {""}
+_REMARK = re.compile(
+    r"(?:\d+ ?(?:-|to) ?\d+|.*=.*|(?:arterial|venous|serum|plasma|blood|total|baseline|admission|at .*|first|last|worst"
+    r"|min|max|mean|lowest|highest|invasive|measured|calculated|number|numeric|value|date.*|[dmy]+[-/.].*))",
+    re.IGNORECASE,
+)
+"""What brackets may hold besides a unit."""
+
+
+def in_our_units(table: Table, wanted: Collection[str] = (), unconverted: Collection[str] = ()) -> Table:
+    """`Bilirubin (µmol/L)` becomes `bilirubin`, in mg/dL. `Table.units` then has every unit that was stated.
+
+    A column that is neither ours nor `wanted` keeps its unit in its name.
+    """
+    names = _names(table, wanted)
+    stated = {names[column]: unit for column in names if (unit := _stated(table, column, names[column]))}
+    headers = {names[column]: table.headers.get(column, column) for column in names}
+    table = Table(table.name, table.cells.rename(columns=names), headers, stated)
+    changed = []
+    # The weight is first, since a dose may be divided by it.
+    for name in sorted(stated.keys() & OUR_UNITS.keys() - set(unconverted), key=lambda name: (name != "weight", name)):
+        if not _has_a_unit(name) or not table.is_numeric(name) or unit_key(stated[name]) == unit_key(OUR_UNITS[name]):
+            continue
+        values = measurements(table, name)
+        converted = _converted(table, name, values, stated[name])
+        if converted is None:
+            fault(
+                name,
+                f"{table.name}, column '{headers[name]}': {stated[name]} cannot be converted to {OUR_UNITS[name]}"
+                f"{', without a column weight' * _needs_a_weight(name, stated[name])}. Convert it; or if it is in "
+                f"{OUR_UNITS[name]} already, give --column '{name} ({OUR_UNITS[name]})={headers[name]}'.",
+            )
+            continue
+        if not np.array_equal(converted, values, equal_nan=True):
+            changed.append(f"{name} from {stated[name]} to {OUR_UNITS[name]}")
+        table = replace(
+            table, cells=table.cells.assign(**{name: converted}), units={**table.units, name: OUR_UNITS[name]}
+        )
+    if changed:
+        note(f"{table.name}: converted {listed(changed)}.")
+    return table
+
+
+def _has_a_unit(name: str) -> bool:
+    """Unlike a flag, a ratio or a score."""
+    return OUR_UNITS[name] not in ("", "points", "of 4")
+
+
+def _names(table: Table, wanted: Collection[str]) -> dict[str, str]:
+    columns = list(table.cells.columns)
+    bare = [bare_name(column) for column in columns]
+    is_known = {*OUR_UNITS, *NEVER_STATE, *wanted, "patient_id", "sex", "gender"}.__contains__
+    return {
+        column: name if is_known(name) and bare.count(name) == 1 and column not in wanted else column
+        for column, name in zip(columns, bare, strict=True)
+    }
+
+
+def _stated(table: Table, column: str, name: str) -> str:
+    """What --column calls it comes first, then a row of units, then the header."""
+    header = table.headers.get(column, column)
+    given = _in_brackets(column).replace("_", " ") if _in_brackets(column) != _in_brackets(header).lower() else ""
+    for words in (given, table.units.get(column, ""), _in_brackets(header)):
+        parts = (part.strip() for part in re.split(r"[,;] |[)\]] ?[(\[]", _unwrapped(words)))
+        units = [part for part in parts if part.lower() not in UNKNOWN and not _is_a_remark(name, part)]
+        if units:
+            return units[-1]
+    return _last_words(header, name)
+
+
+def _is_a_remark(name: str, words: str) -> bool:
+    return bool(_REMARK.fullmatch(words)) and not (name == "time" and unit_key(words) in _HOURS)
+
+
+def _in_brackets(header: str) -> str:
+    found = re.search(r"(?<=.)[(\[](.*)[)\]]$", header)
+    return found[1] if found else ""
+
+
+def _unwrapped(words: str) -> str:
+    return words[1:-1] if words[:1] + words[-1:] in ("()", "[]") else words
+
+
+def _last_words(header: str, name: str) -> str:
+    """As in `creat_umol_l` or `Bilirubin, µmol/L`."""
+    if name not in OUR_UNITS or not _has_a_unit(name) or bare_name(header) == name:
+        return ""
+    words = re.split(r"[\s_,]+", re.sub(r"[\s_]per[\s_]", "/", header))[1:]
+    for count in (3, 2, 1):
+        unit = "/".join(words[-count:])
+        is_ours = _conversion(name, unit) or (name in (*_VOLUMES, *_RATES) and dose_unit(unit))
+        if len(words) >= count and (is_ours or (count == 1 and "/" in unit and unit_key(unit) in _EVERY_UNIT)):
+            return "" if name not in ("time", "age") and _REMARK.fullmatch(unit) else unit
+    return ""
+
+
+def _conversion(name: str, unit: str) -> Conversion | None:
+    if name in ("time", "age"):
+        hours = _HOURS.get(unit_key(unit))
+        return Conversion(hours / _HOURS[OUR_UNITS[name]]) if hours else None
+    if name.endswith("_4h"):
+        unit = re.sub(r"(?i) ?/ ?4 ?h(?:rs?|ours)?$", "", unit)
+    return conversion("urine" if name in _VOLUMES else name.removesuffix("_min"), unit)
+
+
+def _needs_a_weight(name: str, unit: str) -> bool:
+    dose = dose_unit(unit)
+    if dose is None or np.isnan(dose.minutes) == (name in _RATES):
+        return False
+    return (dose.kind, dose.is_per_kg) == ("mcg", False) if name in _RATES else name in _VOLUMES and dose.is_per_kg
+
+
+def _converted(table: Table, name: str, values: Floats, unit: str) -> Floats | None:
+    if known := _conversion(name, unit):
+        return known.apply(values)
+    dose, weight = dose_unit(unit), np.ones(len(values))
+    if dose is None or dose.kind != ("mcg" if name in _RATES else "mL") or np.isnan(dose.minutes) == (name in _RATES):
+        return None
+    if _needs_a_weight(name, unit):
+        if "weight" not in table.cells:
+            return None
+        weight = measurements(table, "weight")
+        weight = np.where(weight > 0, weight, np.nan)
+    elif name not in _RATES:
+        return None
+    converted = values * dose.size * (1 / dose.minutes / weight if name in _RATES else weight)
+    return np.where(values == 0, 0, converted.round(6))

@@ -1,0 +1,64 @@
+"""Stays whose outcome or treatment is not all known. Each loses what rests on the unknown, and no more."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from wardround.arrays import Flags
+from wardround.files.errors import WardroundError, listed, warn
+from wardround.files.tables import Table
+from wardround.trajectories.returns import returns_to_go
+from wardround.trajectories.table import Trajectories
+
+UNKNOWN_DOSE = "unknown dose"
+_A_FEW = 0.25
+
+
+def with_known_outcomes(table: Table, read: Trajectories, *, keeps_unknown: bool) -> Trajectories:
+    """A stay's outcome may be on any of its rows."""
+    if "died" not in read.rows or not read.rows["died"].hasnans:
+        return read
+    died = read.rows["died"].fillna(read.rows.groupby("stay_id")["died"].transform("max"))
+    read = replace(read, rows=read.rows.assign(died=died))
+    if not died.hasnans:
+        return read
+    if not (died == 0).any():
+        table.refuse(died.isna(), "died", "is no outcome, and no stay has a 0. Write 0 for each who survived.")
+        return read
+    if keeps_unknown:
+        return read
+    warn(f"{read.name}: {_stays(read, died.isna().to_numpy())} no known outcome, and are left out.")
+    return read.take(np.flatnonzero(died.notna()))
+
+
+def with_known_treatments(table: Table, read: Trajectories) -> Trajectories:
+    """A stay ends in a closing row at its first unknown treatment. If that is its first row, it is left out."""
+    rows, stays = read.rows, read.stays
+    is_empty = rows[list(read.treatments)].isna()
+    has_steps = bool(read.cohort) or stays.length.max() > 1
+    is_closing = is_empty.all(axis=1) & ~rows["stay_id"].duplicated(keep="last") & has_steps
+    is_unknown = is_empty.any(axis=1) & ~is_closing
+    if not is_unknown.any():
+        return read
+    for name in read.treatments:
+        is_gap = is_empty[name] & is_unknown
+        # So many blanks, or blanks and never a 0, may well mean "none".
+        if is_gap.mean() > _A_FEW or not (rows[name] == 0).any():
+            problem = "is no treatment. Write 0 for none; only a few treatments may be unknown."
+            table.refuse(is_gap.reindex(range(len(table.cells)), fill_value=False), name, problem)
+    so_far = is_unknown.groupby(rows["stay_id"]).cumsum()
+    ends = (is_unknown & (so_far == 1)).to_numpy()
+    closed = rows.assign(**{name: rows[name].mask(ends) for name in read.treatments})
+    closed["end_reason"] = np.where(so_far > 0, UNKNOWN_DOSE, rows.get("end_reason", ""))
+    if "reward" in rows:
+        closed["reward"] = np.where(ends, returns_to_go(read), rows["reward"])
+    kept = np.flatnonzero((so_far == 0) | (ends & (stays.positions > 0)))
+    if not len(kept):
+        raise WardroundError(f"{read.name} has no stay whose first treatment is known. Write 0 for none.")
+    warn(f"{read.name}: {_stays(read, ends)} an unknown treatment, and are used only up to it.")
+    return replace(read, rows=closed).take(kept)
+
+
+def _stays(read: Trajectories, is_chosen: Flags) -> str:
+    count = read.rows["stay_id"][is_chosen].nunique()
+    return f"{count:,} of {len(read.stays):,} stays (row {listed(sorted(read.numbered(is_chosen)), most=5)}) have"
