@@ -145,7 +145,7 @@ def read_codes(
             run_script(connection, "mimic/sql/code_names")
             check_icd_codes(connection, source)
             has_times = _has_rows(connection, "from prescriptions where not is_date(starttime)")
-            connection.execute(f"create macro orders_are_dates() as {not has_times}")
+            connection.execute(f"create macro orders_have_times() as {has_times}")
         elif script == "eicu":
             run_script(connection, "eicu/code_names")
         else:

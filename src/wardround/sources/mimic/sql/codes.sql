@@ -47,6 +47,6 @@ from billed left join encounters on hadm_id = encounter_id
 union all by name
 select 'prescriptions' as source, encounter_id, 'medication' as kind, 'name' as system, drug as code,
     -- Many orders truly start at midnight, so it stands for a date only where no order has a time.
-    if(orders_are_dates(), hour_known(started, starttime, last_hour), hours_between(started, starttime)) as hours,
+    if(orders_have_times(), hours_between(started, starttime), hour_known(started, starttime, last_hour)) as hours,
     if(upper(trim(drug_type)) = 'BASE', 'carrier fluid', null) as problem
 from prescriptions left join encounters on hadm_id = encounter_id;
