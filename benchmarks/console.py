@@ -81,7 +81,8 @@ def main():
         {"stay": stay, "step": int(rng.integers(steps)), "goals": {"cardiovascular": int(rng.choice([0, 2, 5]))}}
         for stay, steps in stays.sample(QUESTIONS, random_state=0)[["stay_id", "steps"]].to_numpy()
     ]
-    with console(study) as address, httpx.Client(base_url=address, timeout=60, trust_env=False) as client:
+    with console(study) as link, httpx.Client(base_url=link.partition("?")[0], timeout=60, trust_env=False) as client:
+        client.get(link)
         measure_goals(client, questions, times)
         for path in ("what-if", "why"):
 
@@ -96,7 +97,7 @@ def main():
             )
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-            times[f"the list of {len(stays):,}, in Chromium"] = [open_list(browser, address) for _ in range(20)]
+            times[f"the list of {len(stays):,}, in Chromium"] = [open_list(browser, link) for _ in range(20)]
     percentiles = {name: np.percentile(each, [50, 95]) for name, each in times.items()}
     print(pd.DataFrame(percentiles, index=["median ms", "95% ms"]).T.round().to_string())
 

@@ -18,11 +18,22 @@ from wardround.simulators.hospital.mimic_files import write_hospital
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
+def signed_in(app, token):
+    async def with_the_token(scope, receive, send):
+        headers = [*scope.get("headers", ()), (b"authorization", f"Bearer {token}".encode())]
+        await app(scope | {"headers": headers}, receive, send)
+
+    return with_the_token
+
+
 @contextmanager
-def serving(folder, token=None, host="127.0.0.1", **options):
-    listener = socket.create_server(("127.0.0.1", 0))
+def serving(folder, token=None, host="127.0.0.1", port=0, **options):
+    """Unless the test chooses the `token`, every visitor is taken to have it."""
+    access = Access(host, token) if token else Access(host)
+    app = make_app(folder, access, "cpu", **options)
+    listener = socket.create_server(("127.0.0.1", port))
     server = uvicorn.Server(
-        uvicorn.Config(make_app(folder, Access(host, token), "cpu", **options), log_level="error", ws="none")
+        uvicorn.Config(app if token else signed_in(app, access.token), log_level="error", ws="none")
     )
     thread = threading.Thread(target=server.run, args=([listener],))
     thread.start()

@@ -129,9 +129,7 @@ def test_foreign_hosts_origins_and_paths_are_refused(client):
     assert "default-src 'self'" in client.get("/").headers["content-security-policy"]
 
 
-def test_another_address_needs_a_token_which_every_request_must_carry(folder):
-    with pytest.raises(WardroundError, match="WARDROUND_TOKEN"):
-        Access("0.0.0.0")
+def test_every_request_must_carry_the_token(folder):
     assert not Access("0.0.0.0", TOKEN).knows("evil.example:8000")
     with serving(folder / "encounters", TOKEN) as address, httpx.Client(base_url=address, trust_env=False) as client:
         for path in ("/", "/?token=wrong", "/api/overview", "/openapi.json", "/static/app.js"):

@@ -69,7 +69,8 @@ def test_a_review_is_blind_outlasts_a_restart_and_is_summed_up(page, reviewed, f
                 who = {"rater": rater, "case": case["case"]}
                 assert client.post("review/ratings", json=who | {"ratings": []}).status_code == 400
                 shown = client.post("review/dose", json=who | {"action": 0})
-                assert client.post("review/dose", json=who | {"action": 3}).json() == shown.json()
+                assert client.post("review/dose", json=who | {"action": 3}).status_code == 409
+                assert client.post("review/dose", json=who | {"action": 0}).json() == shown.json()
                 assert case["chart"]["values"]["fluid_ml"][-1] is case["chart"]["values"]["vasopressor"][-1] is None
                 assert case["chart"]["steps"][-1] == cases[cases["case"] == case["case"]]["step"].iloc[0]
                 orders.append(actions := shown.json()["next"]["actions"])

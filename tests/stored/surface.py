@@ -39,7 +39,7 @@ def fields(schema, known):
 
 
 def routes(folder):
-    api = make_app(folder, Access(token=None), "cpu").openapi()
+    api = make_app(folder, Access(), "cpu").openapi()
     for path, methods in api["paths"].items():
         for method, route in methods.items():
             names = [each["name"] for each in route.get("parameters", ())]

@@ -79,11 +79,9 @@ def check(
 def serve(
     folder: Annotated[Path, typer.Argument(help="A demo's or a study's folder.")],
     port: Annotated[int, typer.Option(help="0 takes any free one.")] = 8000,
-    host: Annotated[
-        str, typer.Option(help="The address to listen on. Any but this machine's needs a token.")
-    ] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     token: Annotated[
-        str | None, typer.Option(envvar="WARDROUND_TOKEN", help="A secret that every visitor must give.")
+        str | None, typer.Option(help="A secret that every visitor must give. Default: WARDROUND_TOKEN, or a new one.")
     ] = None,
     review: Annotated[bool, typer.Option("--review", help="Serve the blinded review, and nothing else.")] = False,
     device: Device = "auto",

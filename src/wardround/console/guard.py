@@ -5,7 +5,8 @@ import json
 import re
 import secrets
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from starlette.datastructures import MutableHeaders
@@ -16,7 +17,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from wardround.console.uploads import MOST_BYTES
 from wardround.files.errors import WardroundError
 
-_COOKIE, _SIGN_IN = "wardround", Path(__file__).with_name("static") / "token.html"
+_SIGN_IN = Path(__file__).with_name("static") / "token.html"
+_NEEDS_TOKEN = (
+    "This console needs its token. Open the link that 'wardround serve' printed, in a new tab, and try again. "
+    "A program sends the header 'Authorization: Bearer TOKEN'."
+)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'",
     "Cache-Control": "no-store",
@@ -44,14 +49,11 @@ def _is_loopback(name: str) -> bool:
 @dataclass(frozen=True)
 class Access:
     host: str = "127.0.0.1"
-    token: str | None = None
+    token: str = field(default_factory=partial(secrets.token_hex, 24), repr=False)
+    """Every user of a machine can reach its ports, so there is always one."""
 
     def __post_init__(self) -> None:
-        if self.token is None and not _is_loopback(self.host):
-            raise WardroundError(
-                f"Other machines could read the patients at '{self.host}'. Set WARDROUND_TOKEN, or give --token."
-            )
-        if self.token is not None and not re.fullmatch(r"[\w.~-]{16,}", self.token, re.ASCII):
+        if not re.fullmatch(r"[\w.~-]{16,}", self.token, re.ASCII):
             raise WardroundError("A token needs 16 or more letters, digits, dots, dashes or underscores.")
 
     def knows(self, host_header: str) -> bool:
@@ -62,7 +64,7 @@ class Access:
         return bool(_address(name)) or name in (self.host.lower(), socket.gethostname().lower())
 
     def accepts(self, given: str) -> bool:
-        return self.token is None or secrets.compare_digest(given.encode(errors="replace"), self.token.encode())
+        return secrets.compare_digest(given.encode(errors="replace"), self.token.encode())
 
 
 class Guard:
@@ -95,18 +97,20 @@ class Guard:
             return refusal(403, "That Host is not this console's. Use the address that it printed.")
         if request.headers.get("origin", f"http://{host}") not in (f"http://{host}", f"https://{host}"):
             return refusal(403, "Pages from another origin may not use this console.")
-        if access.token and request.scope["path"] == "/" and access.accepts(request.query_params.get("token", "")):
+        # A browser keeps one set of cookies for all of a host's ports, and two consoles each need their own.
+        cookie = "wardround" + "".join(re.findall(r":(\d+)$", host))
+        if request.scope["path"] == "/" and access.accepts(request.query_params.get("token", "")):
             # The token moves to a cookie, so that a copied link does not carry it.
             welcome = RedirectResponse("/", 303)
-            welcome.set_cookie(_COOKIE, access.token, httponly=True, samesite="lax")
+            welcome.set_cookie(cookie, access.token, httponly=True, samesite="lax")
             return welcome
         if request.scope["path"] == "/static/style.css":
             return None
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-        if not (access.accepts(bearer) or access.accepts(request.cookies.get(_COOKIE, ""))):
+        if not (access.accepts(bearer) or access.accepts(request.cookies.get(cookie, ""))):
             if request.scope["path"] == "/" and "text/html" in request.headers.get("accept", ""):
                 return FileResponse(_SIGN_IN, 401)
-            return refusal(401, "This console needs its token. Open /?token=TOKEN, or send it as a Bearer token.")
+            return refusal(401, _NEEDS_TOKEN)
         return None
 
 

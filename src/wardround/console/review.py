@@ -8,12 +8,13 @@ from pydantic import Field
 
 from wardround.console.sepsis.store import SepsisStore
 from wardround.console.sepsis.views import ActionView, Chart, SepsisOverview, TreatmentView, VariableView
-from wardround.console.shapes import NotFoundError, Schema
+from wardround.console.shapes import Name, NotFoundError, Schema
 from wardround.files.errors import WardroundError
 from wardround.studies.opening import StudyFolder
-from wardround.studies.review.ratings import Ratings, rater_name
+from wardround.studies.review.ratings import CHARTS, DOSES, ConflictError, Ratings, rater_name
 
 Rater = Annotated[str, Field(max_length=100, pattern=r"^[^\x00-\x1f]*$")]
+_START_AGAIN = "Move that folder away, with any ratings, and run 'wardround sepsis review'."
 
 
 class ReviewOverview(Schema):
@@ -42,11 +43,18 @@ class Progress(Schema):
     done: int
     total: int
     next: Case | None
+    draw: str
+    """Names this set of cases."""
 
 
-class OwnDose(Schema):
+class Answer(Schema):
     rater: Rater
     case: int
+    draw: Name | None = None
+    """That of the case which was shown. With it, an answer cannot be filed under a case that was drawn since."""
+
+
+class OwnDose(Answer):
     action: int = Field(ge=0)
 
 
@@ -56,31 +64,29 @@ class Rating(Schema):
     is_preferred: bool
 
 
-class CaseRatings(Schema):
-    rater: Rater
-    case: int
+class CaseRatings(Answer):
     ratings: list[Rating] = Field(max_length=100)
 
 
 def router(review: StudyFolder, ratings: Ratings, store: SepsisStore) -> APIRouter:
     routes, space = APIRouter(prefix="/api/review", tags=["review"]), store.action_space
     if review.manifest["actions"] != [space.words(action) for action in range(space.count)]:
-        raise WardroundError(f"The study's doses have changed since {review.path} was drawn. Move that folder away.")
-    doses = {
-        int(str(case)): sorted(set(rows["action"])) for case, rows in review.table("doses.parquet").groupby("case")
-    }
-    charts = review.table("charts.parquet")
+        raise WardroundError(f"The study's doses have changed since {review.path} was drawn. {_START_AGAIN}")
+    doses = {int(str(case)): sorted(set(rows["action"])) for case, rows in review.table(DOSES).groupby("case")}
+    charts = review.table(CHARTS)
 
-    def doses_of(case: int) -> list[int]:
-        if case not in doses:
-            raise NotFoundError(f"The review has no case {case}.")
-        return doses[case]
+    def doses_of(answer: Answer) -> list[int]:
+        if answer.draw not in (None, ratings.draw):
+            raise ConflictError("The cases were drawn again since this one was shown, so this answer was not saved.")
+        if answer.case not in doses:
+            raise NotFoundError(f"The review has no case {answer.case}.")
+        return doses[answer.case]
 
     @routes.get("")
     def next_case(rater: Annotated[Rater, Query()]) -> Progress:
         own, done = ratings.progress(name := rater_name(rater))
         if (case := min(doses.keys() - done, default=None)) is None:
-            return Progress(done=len(done), total=len(doses), next=None)
+            return Progress(done=len(done), total=len(doses), next=None, draw=ratings.draw)
         order = random.Random(f"{review.manifest['settings']['seed']} {name} {case}")
         actions = order.sample(doses[case], len(doses[case])) if case in own else []
         chart = Chart.of_rows(store, charts[charts["case"] == case])
@@ -88,11 +94,12 @@ def router(review: StudyFolder, ratings: Ratings, store: SepsisStore) -> APIRout
             done=len(done),
             total=len(doses),
             next=Case(case=case, chart=chart, own_action=own.get(case), actions=actions),
+            draw=ratings.draw,
         )
 
     @routes.post("/dose")
     def give_own_dose(given: OwnDose) -> Progress:
-        doses_of(given.case)
+        doses_of(given)
         if given.action >= space.count:
             raise WardroundError(f"There is no action {given.action}. They run from 0 to {space.count - 1}.")
         ratings.keep_own_dose(rater_name(given.rater), given.case, given.action)
@@ -100,12 +107,13 @@ def router(review: StudyFolder, ratings: Ratings, store: SepsisStore) -> APIRout
 
     @routes.post("/ratings")
     def rate_the_doses(given: CaseRatings) -> Progress:
-        actions, name = doses_of(given.case), rater_name(given.rater)
+        actions, name = doses_of(given), rater_name(given.rater)
         if given.case not in ratings.progress(name)[0]:
             raise WardroundError("Give your own dose first.")
-        if sorted(each.action for each in given.ratings) != actions:
+        if sorted(rating.action for rating in given.ratings) != actions:
             raise WardroundError("Rate each of the case's doses once.")
-        ratings.keep(name, given.case, {each.action: (each.is_safe, each.is_preferred) for each in given.ratings})
+        answers = {rating.action: (rating.is_safe, rating.is_preferred) for rating in given.ratings}
+        ratings.keep(name, given.case, answers)
         return next_case(given.rater)
 
     return routes

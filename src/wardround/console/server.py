@@ -1,6 +1,7 @@
 """The application, and running it."""
 
 import mimetypes
+import os
 import socket
 from contextlib import suppress
 from importlib import metadata
@@ -27,6 +28,7 @@ from wardround.console.shapes import NotFoundError, Problem, Schema
 from wardround.console.uploads import MOST_BYTES, MOST_PATIENTS, MOST_ROWS
 from wardround.files.errors import MissingColumnsError, WardroundError
 from wardround.studies.opening import find_studies, find_trials
+from wardround.studies.review.ratings import ConflictError
 from wardround.studies.review.review import open_review
 
 _STATIC = Path(__file__).with_name("static")
@@ -62,7 +64,7 @@ def make_app(folder: Path, access: Access, device: str, only_review: bool = Fals
         # Their pages load scripts from the network.
         docs_url=None,
         redoc_url=None,
-        responses={status: {"model": Problem} for status in (400, 401, 403, 404, 413, 422)},
+        responses={status: {"model": Problem} for status in (400, 401, 403, 404, 409, 413, 422)},
     )
     app.add_middleware(Guard, access=access)
     app.add_exception_handler(WardroundError, _refuse)
@@ -76,8 +78,8 @@ def make_app(folder: Path, access: Access, device: str, only_review: bool = Fals
     def page() -> FileResponse:
         return FileResponse(_STATIC / "index.html")
 
-    for each in routers:
-        app.include_router(each)
+    for router in routers:
+        app.include_router(router)
     # Windows takes these from its registry, where scripts are often plain text, which a browser will not run.
     for suffix, kind in ((".js", "text/javascript"), (".css", "text/css"), (".html", "text/html")):
         mimetypes.add_type(kind, suffix)
@@ -92,11 +94,13 @@ def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, MissingColumnsError):
         # Its last sentence is advice for the command line.
         return refusal(400, str(error).partition(" If one of those")[0], missing=error.missing, present=error.present)
-    return refusal(404 if isinstance(error, NotFoundError) else 400, str(error))
+    return refusal({NotFoundError: 404, ConflictError: 409}.get(type(error), 400), str(error))
 
 
 def serve(folder: Path, host: str, port: int, token: str | None, device: str, only_review: bool) -> None:
-    app = make_app(folder, Access(host, token), device, only_review)
+    own_token = token or os.environ.get("WARDROUND_TOKEN")
+    access = Access(host, own_token) if own_token else Access(host)
+    app = make_app(folder, access, device, only_review)
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
@@ -106,7 +110,9 @@ def serve(folder: Path, host: str, port: int, token: str | None, device: str, on
     # One patient's tensors are so small that more threads only wait for each other.
     torch.set_num_threads(1)
     address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
-    print(f"The console is at {address}{'?token=YOUR_TOKEN' if token else ''} Ctrl-C stops it.", flush=True)
+    # A user's own token outlasts this run, so it is kept out of logs.
+    print(f"The console is at {address}?token={'YOUR_TOKEN' if own_token else access.token}")
+    print("Whoever has that link can see the patients. Ctrl-C stops it.", flush=True)
     # There is no access log, because an address can name a patient.
     config = uvicorn.Config(app, log_level="warning", access_log=False, server_header=False, ws="none")
     with listener, suppress(KeyboardInterrupt):

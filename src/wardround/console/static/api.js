@@ -3,7 +3,7 @@ async function send(path, options) {
     throw new Error("The console's server does not answer. Is wardround serve still running?");
   });
   const body = await reply.json().catch(() => ({}));
-  if (!reply.ok) throw Object.assign(new Error(body.detail ?? `The server answered ${reply.status}.`), body);
+  if (!reply.ok) throw Object.assign(new Error(body.detail ?? `The server answered ${reply.status}.`), body, { status: reply.status });
   return body;
 }
 

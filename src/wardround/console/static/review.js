@@ -11,7 +11,7 @@ export function reviewView(main, { review, sepsis }) {
   const unblinding = sepsis && cautions(["The other pages show what was given, and what followed. For raters, start the console with --review, which has only this page."]);
   put(main, h("h1", {}, "Blinded review"), unblinding, content);
 
-  function draw({ done, total, next }, rater) {
+  function draw({ done, total, next, draw: drawn }, rater) {
     const other = h("button", { id: "sign-out", onclick: () => change({ rater: null }) }, "Change rater");
     const status = h("div", { class: "row spread" }, h("p", { id: "progress", role: "status" }, `${rater}: ${done} of ${total} cases are rated and saved.`), other);
     if (!next) return [status, h("p", { class: "card" }, "That was the last case. Thank you.")];
@@ -22,10 +22,12 @@ export function reviewView(main, { review, sepsis }) {
         event.preventDefault();
         button.disabled = true;
         try {
-          put(content, draw(await post(`review/${path}`, { rater, case: next.case, ...answers(new FormData(event.target)) }), rater));
+          put(content, draw(await post(`review/${path}`, { rater, case: next.case, draw: drawn, ...answers(new FormData(event.target)) }), rater));
           scrollTo(0, 0);
         } catch (error) {
-          put(trouble, problem(error));
+          // This page is out of date, so sending the same again cannot help.
+          const reload = error.status === 409 && h("button", { id: "carry-on", type: "button", onclick: () => location.reload() }, "Carry on from what is saved");
+          put(trouble, problem(error, reload));
           button.disabled = false;
         }
       }

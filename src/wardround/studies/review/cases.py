@@ -1,5 +1,6 @@
 """Drawing a review's cases from a study's held-out decisions."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +9,14 @@ from pydantic import Field
 
 from wardround.arrays import Indices
 from wardround.evaluation.targets.target_policy import CLINICIANS
-from wardround.files.errors import WardroundError, require_one_of, warn
-from wardround.files.folders import stored_folder
+from wardround.files.errors import WardroundError, require_one_of
+from wardround.files.folders import read_manifest, stored_folder
 from wardround.files.outputs import write_table
 from wardround.files.settings import Settings
+from wardround.learning.folders import POLICY_MODEL
 from wardround.policies.storage import load_policy, load_predictor
 from wardround.studies.opening import StudyFolder
+from wardround.studies.review.ratings import CHARTS, DOSES, RATINGS, Ratings, draw_of
 from wardround.studies.sepsis.console_tables import stored_stays
 from wardround.trajectories.scoring import total_acuity
 from wardround.trajectories.table import Trajectories
@@ -23,7 +26,7 @@ KIND, FOLDER = "blinded review", "review"
 
 class ReviewSettings(Settings):
     cases: int = Field(default=60, ge=1, le=2000)
-    """Decisions to draw, each of another person."""
+    """Decisions to draw, each of another held-out person, for as long as there are any."""
     policies: tuple[str, ...] = ()
     """Whose doses are rated beside the clinicians'. Default: `medt` and `guided`, or else the study's first."""
     seed: int = Field(default=0, ge=0, lt=2**63)
@@ -40,15 +43,13 @@ def draw_cases(study: StudyFolder, settings: ReviewSettings, out: Path) -> None:
     test = everyone.take(np.flatnonzero(everyone.rows["split"] == "test"))
     strata = _strata(test).where(space.actions(test.rows) < space.count)
     chosen = _drawn(strata, test.rows["patient_id"].to_numpy(), settings)
-    if len(chosen) < settings.cases:
-        warn(f"Only {len(chosen):,} people are held out, so the review has that many cases.")
 
     doses = {CLINICIANS: space.actions(test.rows)[chosen]}
     for name in names:
         policy = load_policy(study.inside(paths[name]), "cpu")
         doses[name] = policy.every_probability(policy.goals(), test)[chosen].argmax(axis=1)
     cases = test.labels.iloc[chosen].assign(case=np.arange(1, len(chosen) + 1), stratum=strata.to_numpy()[chosen])
-    options = pd.concat(cases.assign(source=name, action=each) for name, each in doses.items())
+    options = pd.concat(cases.assign(source=name, action=actions) for name, actions in doses.items())
     charts = []
     for case, row in enumerate(chosen, start=1):
         chart = test.rows.iloc[row - test.stays.positions[row] : row + 1].copy()
@@ -59,12 +60,25 @@ def draw_cases(study: StudyFolder, settings: ReviewSettings, out: Path) -> None:
             )
         )
     with stored_folder(out, KIND) as draft:
-        write_table(options.assign(dose=options["action"].map(space.words)), draft.path / "doses.parquet")
-        write_table(pd.concat(charts), draft.path / "charts.parquet")
+        write_table(options.assign(dose=options["action"].map(space.words)), draft.path / DOSES)
+        write_table(pd.concat(charts), draft.path / CHARTS)
         draft.manifest = {
             "settings": settings.model_dump(mode="json") | {"policies": names},
             "actions": [space.words(action) for action in range(space.count)],
+            "models": model_checksums(study, names),
         }
+        # A rater may have begun while these were drawn, and then the earlier cases stay.
+        if (out / RATINGS).exists():
+            Ratings(out / RATINGS, draw_of(draft.path)).claim()
+
+
+def model_checksums(study: StudyFolder, names: Collection[str]) -> dict[str, str | None]:
+    """Of those of the named policies that the study has."""
+    return {
+        name: read_manifest(study.inside(path), POLICY_MODEL, "Run the study again.").get("arrays_sha256")
+        for name, path in study.manifest["models"].items()
+        if name in names
+    }
 
 
 def _strata(test: Trajectories) -> "pd.Series[str]":
@@ -84,7 +98,7 @@ def _drawn(strata: "pd.Series[str]", people: np.ndarray, settings: ReviewSetting
     chosen: dict[object, int] = {}
     while queues and len(chosen) < settings.cases:
         queue = queues.pop(0)
-        if (row := next((each for each in queue if people[each] not in chosen), None)) is not None:
+        if (row := next((row for row in queue if people[row] not in chosen), None)) is not None:
             chosen[people[row]] = row
             queues.append(queue)
     return rng.permutation(np.array(list(chosen.values()), np.intp))

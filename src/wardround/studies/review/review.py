@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from wardround.files.errors import WardroundError, recorded_warnings
+from wardround.files.errors import WardroundError, recorded_warnings, warn
 from wardround.files.folders import read_manifest, stored_kind
 from wardround.files.outputs import write_csv
 from wardround.studies.opening import StudyFolder, find_studies
-from wardround.studies.review.cases import FOLDER, KIND, ReviewSettings, draw_cases
-from wardround.studies.review.ratings import Ratings
+from wardround.studies.review.cases import FOLDER, KIND, ReviewSettings, draw_cases, model_checksums
+from wardround.studies.review.ratings import DOSES, RATINGS, Ratings, draw_of
 from wardround.studies.review.summary import agreement, rates
 
 _COLUMNS = [
@@ -38,26 +38,47 @@ class Review:
 def open_review(study: StudyFolder) -> tuple[StudyFolder, Ratings] | None:
     if stored_kind(path := study.inside(FOLDER)) != KIND:
         return None
-    return StudyFolder(path, read_manifest(path, KIND, "")), Ratings(path / "ratings.sqlite")
+    return StudyFolder(path, read_manifest(path, KIND, "")), Ratings(path / RATINGS, draw_of(path))
 
 
 def run_review(folder: Path, given: Mapping[str, Any]) -> Review:
-    """Other settings draw the cases again, unless someone has begun."""
+    """Other settings, or other models in the study, draw the cases again, unless someone has begun."""
     if not (study := find_studies(folder)[0]):
         raise WardroundError(f"{folder} holds no sepsis study. Give a folder that 'demo' or 'sepsis study' wrote.")
-    drawn = ReviewSettings.gather(found[0].manifest["settings"]) if (found := open_review(study)) else None
-    settings = ReviewSettings.gather(given, defaults=drawn.model_dump() if drawn else None)
-    if settings != drawn:
-        if found and found[1].has_answers():
-            raise WardroundError(f"{found[0].path} has ratings of other cases. Move that folder away to start again.")
-        draw_cases(study, settings, study.inside(FOLDER))
-        found = open_review(study)
-    assert found
-    review, answers = found
-    cases = review.table("doses.parquet")
+    review, answers = _drawn(study, given)
+    cases = review.table(DOSES)
     ratings = cases.merge(answers.table(), on=["case", "action"])
     ratings = ratings.assign(own_dose=ratings["own_action"].map(review.manifest["actions"].__getitem__))[_COLUMNS]
     tables = {"ratings": ratings, "summary": rates(ratings), "agreement": agreement(ratings)}
     for name, table in tables.items():
         write_csv(table, review.path / f"{name}.csv")
     return Review(review.path, cases, ratings, tables["summary"], tables["agreement"])
+
+
+def _drawn(study: StudyFolder, given: Mapping[str, Any]) -> tuple[StudyFolder, Ratings]:
+    earlier, needs_cases = None, True
+    if found := open_review(study):
+        review, answers = found
+        _require_the_exported(review, answers)
+        answers.claim()
+        earlier = review.manifest["settings"]
+        models = review.manifest.get("models", {})
+        is_outdated = models != model_checksums(study, models)
+        if is_outdated and answers.has_answers():
+            warn("The study's models have changed since the cases were drawn. The ratings are of the earlier models.")
+        is_as_asked = ReviewSettings.gather(given, defaults=earlier) == ReviewSettings.gather(earlier)
+        needs_cases = not is_as_asked or (is_outdated and not answers.has_answers())
+    if needs_cases:
+        draw_cases(study, ReviewSettings.gather(given, defaults=earlier), study.inside(FOLDER))
+        found = open_review(study)
+    assert found
+    found[1].claim()
+    return found
+
+
+def _require_the_exported(review: StudyFolder, answers: Ratings) -> None:
+    """Otherwise the export, which would be their last copy, is replaced by an empty one."""
+    if not answers.has_answers() and len(review.optional("ratings.csv", ["rater"])):
+        raise WardroundError(
+            f"{answers.path} has lost the ratings that are in ratings.csv. Restore it, or move that folder away."
+        )
