@@ -94,7 +94,9 @@ def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, MissingColumnsError):
         # Its last sentence is advice for the command line.
         return refusal(400, str(error).partition(" If one of those")[0], missing=error.missing, present=error.present)
-    return refusal({NotFoundError: 404, ConflictError: 409}.get(type(error), 400), str(error))
+    if isinstance(error, ConflictError):
+        return refusal(409, str(error))
+    return refusal(404 if isinstance(error, NotFoundError) else 400, str(error))
 
 
 def serve(folder: Path, host: str, port: int, token: str | None, device: str, only_review: bool) -> None:
