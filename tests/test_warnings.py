@@ -118,7 +118,7 @@ def test_codes_match_however_they_are_spelt(early):
     )
     risks, words = said(wardround.encounters_predict, early, spelt)
     pd.testing.assert_series_equal(probabilities(risks), probabilities(wardround.encounters_predict(early, CODES)))
-    assert words == "The table: 46 encounters were over by hour 24, so ignore their answers."
+    assert words == ""
     mixed = read_encounters(pd.concat([CODES[CODES["encounter_id"] <= 200], spelt[spelt["encounter_id"] > 200]]))
     assert mixed.fingerprint == read_encounters(CODES).fingerprint
 
@@ -127,16 +127,12 @@ def test_the_other_unknown_codes_are_named(early):
     renamed = CODES.replace({"code": {"cefepime": "maxipime"}})
     for table in (
         renamed,
-        renamed[renamed["encounter_id"] == renamed.query("code == 'maxipime' and hours < 24")["encounter_id"].iloc[0]],
+        renamed[
+            renamed["encounter_id"]
+            == renamed.query("code == 'maxipime' and hours < 24 < stay_hours")["encounter_id"].iloc[0]
+        ],
     ):
         assert "as rare ones: maxipime" in said(wardround.encounters_predict, early, table)[1]
-
-
-def test_a_table_with_no_hours_cannot_be_cut(early):
-    assert (
-        "has no hours, so all its codes count"
-        in said(wardround.encounters_predict, early, CODES.drop(columns="hours"))[1]
-    )
 
 
 @pytest.mark.parametrize("name", ["mimic-iii-demo", "mimic-iv-demo"])
@@ -144,8 +140,7 @@ def test_the_open_demos_raise_no_false_alarm(data, name, tmp_path):
     built, words = said(wardround.encounters_build, data / name, tmp_path / "codes")
     wardround.encounters_train(built.path, "mortality", "linear", tmp_path / "early", hours=24)
     words += said(wardround.encounters_predict, tmp_path / "early", built.path)[1]
-    assert words.partition(".parquet: ")[2][3:] == "encounters were over by hour 24, so ignore their answers."
-    assert words.startswith(str(built.path))
+    assert words == ""
     assert not wardround.check(built.path / "codes.parquet")["finding"].str.contains("unit").any()
     cohort = wardround.sepsis_cohort(data / name, tmp_path / "cohort")
     assert [each.partition(":")[0] for each in cohort.warnings] == ["The cohort has 62 stays"]

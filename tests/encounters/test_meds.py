@@ -4,6 +4,7 @@ import pytest
 
 import wardround
 from tests.encounters.made_up import TINY
+from wardround.encounters.reading import read_encounters
 from wardround.encounters.scoring.comparison import question_name
 
 
@@ -34,6 +35,9 @@ def test_labels_in_and_predictions_out(data, tmp_path):
     written = pq.read_table(tmp_path / "out.parquet")
     assert [str(each) for each in written.schema.types] == ["int64", "timestamp[us]", "bool", "bool", "float"]
     assert written.to_pandas()[list(labels)].to_numpy().tolist() == labels.to_numpy().tolist()
-    assert written["predicted_boolean_probability"].to_pylist() == pytest.approx(risks["probability"].tolist())
+    assert written["predicted_boolean_probability"].to_numpy() == pytest.approx(risks["probability"], nan_ok=True)
+    assert written["predicted_boolean_value"].null_count == (risks["withheld"] != "").sum() == 4
+    codes.to_parquet(tmp_path / "again.parquet")
+    assert read_encounters(tmp_path / "again.parquet").facts.outcome == "the label 'icu_transfer'"
     with pytest.raises(wardround.WardroundError, match="no prediction times"):
         wardround.encounters_predict(tmp_path / "model", tmp_path / "early", meds=True)

@@ -53,15 +53,18 @@ def test_the_outcome_and_the_medications_asked_for_are_never_read(model):
     same(model.predict(told), model.predict(NEW))
 
 
-def test_empty_unseen_and_large_encounters_work_and_lose_nothing(model):
+def test_empty_and_unseen_encounters_get_no_answer_and_large_ones_lose_nothing(model):
     unseen = pd.DataFrame({"encounter_id": "large", "kind": "procedure", "code": [f"new {n}" for n in range(700)]})
     last = pd.DataFrame({"encounter_id": ["large"], "kind": "lab", "code": "lactate", "value": 7.9})
     table = pd.concat([unseen, pd.DataFrame({"encounter_id": ["empty"], "kind": "", "code": ""})])
     with pytest.warns(wardround.WardroundWarning, match="knows 0 of the 700 procedure codes"):
         without, with_last = model.predict(table), model.predict(pd.concat([table, last]))
-    assert set(without["encounter_id"]) == {"large", "empty"}
-    assert np.isfinite(without["probability"]).all()
-    assert not probabilities(without)[["large"]].equals(probabilities(with_last)[["large"]])
+    assert without["probability"].isna().all()
+    assert without["withheld"].str.extract("(no code|knows none)")[0].tolist() == ["no code", "knows none"]
+    assert with_last.groupby("encounter_id")["probability"].count().to_dict() == {
+        "empty": 0,
+        "large": model.examples.outputs,
+    }
 
 
 def test_a_network_gives_one_vector_for_each_encounter(model):

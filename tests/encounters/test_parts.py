@@ -1,6 +1,5 @@
 """A table that is read in pieces, kept on disk and worked on in parts gives what it gives whole."""
 
-import gc
 import pickle
 
 import numpy as np
@@ -49,16 +48,21 @@ def test_models_links_and_the_audit_are_the_same(in_parts, tmp_path):
         pd.testing.assert_frame_equal(each, expected, atol=1e-4)
 
 
-def test_the_rows_reach_another_process_as_a_file_that_goes_with_the_table(in_parts, tmp_path):
+def test_the_rows_reach_another_process_as_a_file(in_parts, tmp_path):
     fingerprint = read_encounters(TABLE).fingerprint
+    (tmp_path / "scratch").mkdir()
     read = read_encounters(in_parts(), scratch=tmp_path / "scratch")
     assert read.fingerprint == fingerprint
     assert len(pickle.dumps(read.store)) < 4 * len(TABLE)
     assert pickle.loads(pickle.dumps(read)).rows.equals(read.rows)
-    assert [each.name for each in (tmp_path / "scratch").rglob("*.*")] == ["rows.npy"]
-    del read
-    gc.collect()
-    assert not any((tmp_path / "scratch").iterdir())
+
+
+def test_the_rows_of_a_large_table_have_no_name_that_a_killed_process_could_leave(in_parts, tmp_path, monkeypatch):
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "tmp"))
+    read = read_encounters(in_parts())
+    assert len(read.rows) >= len(TABLE) > store._ROWS_IN_MEMORY
+    assert not any((tmp_path / "tmp").iterdir())
 
 
 def test_a_fault_between_pieces_is_found_at_its_row(in_parts):

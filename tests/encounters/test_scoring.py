@@ -115,6 +115,11 @@ def test_the_audit_names_planted_leaks_and_nothing_else(tmp_path):
         "Palliative care",
     }
     assert not wardround.encounters_audit(table, hours=11)["finding"].any()
-    with pytest.warns(wardround.WardroundWarning, match="give the outcome away: Palliative care, went home. See"):
-        model = train(tmp_path, table=table, ignore_codes=["X1"])
-    assert "X1" not in {entry.code for entry in wardround.load(model).vocabulary.entries}
+    with pytest.warns(wardround.WardroundWarning, match="does not read these codes.*: X1, .*went home"):
+        model = wardround.load(train(tmp_path / "a", table=table))
+    assert model.predict(table).equals(model.predict(TABLE))
+    assert model.predict(TABLE).equals(wardround.encounters_predict(train(tmp_path / "b"), TABLE))
+
+    kept = train(tmp_path / "c", kind="linear", table=table, ignore_codes=["x1"], keep_codes=["Went Home"])
+    codes = {entry.code for entry in wardround.load(kept).vocabulary.entries}
+    assert codes & {"X1", "went home", "Palliative care"} == {"went home"}

@@ -61,11 +61,8 @@ def encounters_train(
 ) -> Training:
     """Train a model for one task. `settings` override the TOML file `config`, which overrides the preset."""
     from wardround.encounters.models.training import Job, train
-    from wardround.encounters.scoring.checks import findings
-    from wardround.files.findings import act_on
 
     table, job = Job.gather(data, task, model, preset, settings, config, pretrained, device)
-    act_on(table.name, findings(table, job.settings, job.task))
     return train(table, job, Path(out), device)
 
 
@@ -87,16 +84,19 @@ def encounters_search(
 ) -> Search:
     """Search learning rate, dropout, heads and width, unless they are set. Run again, it keeps finished trials."""
     from wardround.encounters.models.training import Job
-    from wardround.encounters.scoring.checks import findings
     from wardround.encounters.settings import TrainingSettings
-    from wardround.files.findings import act_on
+    from wardround.files.folders import claim_folder
+    from wardround.files.private import scratch_folder
+    from wardround.learning.folders import ENCOUNTER_SEARCH
     from wardround.studies.encounters.search import run_search
     from wardround.studies.workers import Workers
 
     fixed = TrainingSettings.gather(settings, config).model_fields_set
-    table, job = Job.gather(data, task, model, preset, settings, config, None, device)
-    act_on(table.name, findings(table, job.settings, job.task))
-    return run_search(table, job, Path(out), trials, fixed, device, Workers.choose(jobs, threads, cluster, device))
+    workers = Workers.choose(jobs, threads, cluster, device)
+    # The rows are kept in the search's own folder, since every worker can see that.
+    with claim_folder(Path(out), ENCOUNTER_SEARCH), scratch_folder(Path(out)) as scratch:
+        table, job = Job.gather(data, task, model, preset, settings, config, None, device, scratch)
+        return run_search(table, job, Path(out), trials, fixed, device, workers)
 
 
 @recording_warnings()
@@ -111,6 +111,7 @@ def encounters_predict(
 ) -> pd.DataFrame:
     """Each encounter's risk of the outcome; or, for the code tasks, the probability of each code or of the `top` ones.
 
+    Where the model cannot answer, the probability is empty and `withheld` says why.
     With `meds`, the risks are MEDS predictions, and `out` is a Parquet file.
     """
     from wardround.encounters.facts import is_outcome
@@ -144,7 +145,7 @@ def encounters_links(
     from wardround.encounters.models.storage import load
 
     check_result_file(out, data)
-    chosen = require_one_of("method", method, METHODS)
+    chosen = require_one_of("method", method.lower(), METHODS)
     if (page or code) and (encounter is None or page is None or Path(page).suffix.lower() != ".html"):
         raise WardroundError("A page draws one encounter. Give --encounter, and --page with a name that ends in .html.")
     network = attending(load(Path(model), device))
@@ -179,7 +180,7 @@ def encounters_audit(
     from wardround.encounters.settings import TrainingSettings, task_name
 
     check_result_file(out, data)
-    table = read_encounters(data).cut(TrainingSettings.gather({"hours": hours}).hours)
+    table = read_encounters(data).as_already_cut().cut(TrainingSettings.gather({"hours": hours}).hours)
     return saved(audit(table, task_name(task)), out)
 
 

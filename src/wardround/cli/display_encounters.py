@@ -44,6 +44,8 @@ def search(found: Search) -> None:
 
 def rows(table: pd.DataFrame, out: Path) -> None:
     print(f"Wrote {len(table):,} rows, for {table['encounter_id'].nunique():,} encounters, to {out}.")
+    if "withheld" in table and (count := (table["withheld"] != "").sum()):
+        print(f"No answer is given for {count:,} of them. The column withheld says why.")
 
 
 def links(table: pd.DataFrame, out: Path, page: Path | None) -> None:
@@ -62,6 +64,8 @@ def audit(codes: pd.DataFrame, out: Path) -> None:
             ((*row[:2], f"{row[2]} of {row[3]}", row[4]) for row in shown),
         )
     print(f"{len(found):,} of {len(codes):,} codes may give the outcome away. Wrote {out}.")
+    if revealing := codes["reveals"].sum():
+        print(f"The column reveals marks the {revealing:,} that surely do. Training leaves such codes out.")
 
 
 def _scores(result: Scores) -> None:

@@ -43,6 +43,7 @@ History = Annotated[bool | None, Option("--history", help="Also read each person
 Bedside = Annotated[bool | None, Option("--bedside", help="Add vital signs, the coma scale and ventilation.")]
 Subgroups = Annotated[str | None, Option(metavar="COLUMN,...", help="Also score each value of these columns.")]
 IgnoreCode = Annotated[list[str] | None, Option(help="A code that no model may read. Repeatable.")]
+KeepCode = Annotated[list[str] | None, Option(help="A code to read though it seems to reveal the outcome. Repeatable.")]
 Trials = Annotated[int, Option(help="How many settings to try.")]
 
 
@@ -90,6 +91,7 @@ def train(
     test_from: TestFrom = None,
     history: History = None,
     ignore_code: IgnoreCode = None,
+    keep_code: KeepCode = None,
     epochs: Epochs = None,
     max_updates: MaxUpdates = None,
     batch_size: Annotated[int | None, Option(help="Encounters in a batch.")] = None,
@@ -119,6 +121,7 @@ def train(
         test_from=test_from,
         history=history,
         ignore_codes=ignore_code,
+        keep_codes=keep_code,
         epochs=epochs,
         max_updates=max_updates,
         batch_size=batch_size,
@@ -281,6 +284,7 @@ def study(
     test_from: TestFrom = None,
     history: History = None,
     ignore_code: IgnoreCode = None,
+    keep_code: KeepCode = None,
     epochs: Epochs = None,
     max_updates: MaxUpdates = None,
     device: Device = "auto",
@@ -319,6 +323,7 @@ def study(
         test_from=test_from,
         history=history,
         ignore_codes=ignore_code,
+        keep_codes=keep_code,
         epochs=epochs,
         max_updates=max_updates,
     )

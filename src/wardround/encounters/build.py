@@ -66,7 +66,7 @@ def build_encounters(
         everyone = everyone.sort_values("encounter_id", ignore_index=True)
         if (kept := everyone[everyone["reason"].isna()]).empty:
             raise WardroundError(f"{folder} has no encounter left: {listed(everyone['reason'].unique())}.")
-        _warn_of(everyone, replaces_split=not choices.keeps_own_split)
+        _warn_of(everyone)
         dispositions = dispositions.groupby(["source", "fate"], as_index=False)[["rows"]].sum()
         by_code = held.groupby(["kind", "system", "code"], dropna=False)["held"].sum()
         kinds = by_code.groupby("kind").agg(codes="size", held="sum").reset_index()
@@ -99,15 +99,13 @@ def build_encounters(
     return built
 
 
-def _warn_of(everyone: pd.DataFrame, *, replaces_split: bool) -> None:
+def _warn_of(everyone: pd.DataFrame) -> None:
     for reason, words in (
         (UNSPLIT, "subject_splits.parquet puts their people in none of train, tuning and held_out"),
         (CONTRADICTORY, "their times contradict each other, such as a death before the admission"),
     ):
         if count := (everyone["reason"] == reason).sum():
             warn(f"{count:,} encounters are left out because {words}. encounters.parquet names them.")
-    if replaces_split and everyone["split"].notna().any():
-        warn("The source's own split is replaced, because a split seed was given.")
 
 
 def _write_codes(groups: Iterator[Codes], path: Path) -> list[pd.DataFrame]:

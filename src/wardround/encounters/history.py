@@ -16,11 +16,16 @@ from wardround.encounters.store import RowStore
 from wardround.learning.batching import Windows
 
 EARLIER, _MOST_ENCOUNTERS, _MOST_CODES = "earlier ", 20, 1000
+_SUMMARY = f"{EARLIER}encounters"
 _SUMMARIES = (("count", "", "Earlier encounters"), ("latest", "days ago", "The last encounter ended"))
 
 
 def is_earlier(codes: pd.DataFrame) -> Flags:
     return codes["system"].str.startswith(EARLIER).to_numpy(dtype=bool)
+
+
+def is_summary(codes: pd.DataFrame) -> Flags:
+    return (codes["system"] == _SUMMARY).to_numpy(dtype=bool)
 
 
 def earlier_codes(codes: pd.DataFrame) -> pd.DataFrame:
@@ -30,41 +35,46 @@ def earlier_codes(codes: pd.DataFrame) -> pd.DataFrame:
         system=EARLIER + plain["kind"] + " " + plain["system"],
         description="Earlier: " + codes["description"] + np.where(plain["kind"] == "lab", "", " (days ago)"),
     )
-    summaries = pd.DataFrame(_SUMMARIES, columns=["code", "unit", "description"]).assign(system=f"{EARLIER}encounters")
+    summaries = pd.DataFrame(_SUMMARIES, columns=["code", "unit", "description"]).assign(system=_SUMMARY)
     return pd.concat([twins, summaries]).assign(kind="demographic")
 
 
 @dataclass(frozen=True)
 class History:
     spans: Windows
-    """For each encounter of the whole table: its run in the next three, latest first."""
+    """For each encounter of the whole table: its run in the next four, the last to end first."""
     earlier: Indices
     since_start: Floats
+    """In hours, at the least."""
     since_end: Floats
-    """In hours."""
+    """In hours. One whose end is unknown counts from its start."""
+    has_ended: Flags
     has_start: Flags
     is_read: Flags
     is_lab: Flags
     """By code."""
 
     @classmethod
-    def of(cls, encounters: pd.DataFrame, codes: pd.DataFrame) -> Self:
-        """One with no stay_hours is taken to have ended once it began."""
+    def of(cls, encounters: pd.DataFrame, codes: pd.DataFrame, *, has_ends: bool) -> Self:
+        """In a table that states no ends, an encounter is over once the person's next begins."""
         person, start = pd.factorize(encounters["patient_id"])[0], encounters["start"].to_numpy()
-        end, order = start + encounters["stay_hours"].fillna(0).to_numpy(), np.lexsort((start, person))
-        pairs = []
+        latest_start, length = encounters["latest_start"].to_numpy(), encounters["stay_hours"].to_numpy()
+        has_ended, length = (length >= 0) | (not has_ends), np.fmax(length, 0)
+        order, pairs = np.lexsort((length, start, person)), []
         for back in range(1, _MOST_ENCOUNTERS + 1):
             later, earlier = order[back:], order[:-back]
-            is_past = (
-                (person[earlier] == person[later]) & (start[earlier] < start[later]) & (end[earlier] <= start[later])
-            )
+            is_past = (person[earlier] == person[later]) & (start[earlier] < start[later])
+            is_past &= latest_start[earlier] + length[earlier] <= start[later]
             pairs.append(np.stack([later, earlier])[:, is_past])
-        later, earlier = (both := np.hstack(pairs))[:, np.argsort(both[0], kind="stable")]
+        later, earlier = np.hstack(pairs)
+        order = np.lexsort((-(start + length)[earlier], later))
+        later, earlier = later[order], earlier[order]
         return cls(
             Windows.end_to_end(np.bincount(later, minlength=len(encounters))),
             earlier,
-            start[later] - start[earlier],
-            start[later] - end[earlier],
+            start[later] - latest_start[earlier],
+            start[later] - (start + length)[earlier],
+            has_ended[earlier],
             ~np.isnan(start),
             ((codes["kind"] != "demographic") & (codes["system"] != BEDSIDE)).to_numpy(dtype=bool),
             (codes["kind"] == "lab").to_numpy(dtype=bool),
@@ -80,7 +90,10 @@ class History:
         spans, count = self.spans[places], len(self.is_read)
         pairs, owner = spans.rows, np.repeat(np.arange(len(places)), spans.length)
         rows, days = store.read(self.earlier[pairs]), self.since_end[pairs] / 24
-        rows = rows[self.is_read[rows["code"]] & ~(rows["hours"] > self.since_start[pairs][rows["encounter"]])]
+        # A code with no hour may have come as late as the end.
+        is_past = rows["hours"] <= self.since_start[pairs][rows["encounter"]]
+        is_past |= rows["hours"].isna() & self.has_ended[pairs][rows["encounter"]]
+        rows = rows[self.is_read[rows["code"]] & is_past]
         pair, code, value = (rows[name].to_numpy() for name in ("encounter", "code", "value"))
         order = np.lexsort((value, code, -rows["hours"].to_numpy(), pair))
         values = np.where(self.is_lab[code], value, days[pair])

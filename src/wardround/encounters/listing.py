@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from wardround.arrays import Floats, Indices
-from wardround.encounters.facts import CODE_TASKS, MORTALITY, OUTCOME_PREFIX
+from wardround.encounters.facts import CODE_TASKS, MORTALITY, OUTCOME_PREFIX, Facts
 from wardround.encounters.table import SUBGROUP_PREFIX
 from wardround.files.clock import Clock
 from wardround.files.errors import WardroundError, listed
@@ -15,6 +15,10 @@ from wardround.files.people import person_column, read_people
 from wardround.files.tables import Table
 
 _MOST_SUBGROUPS, _SERIAL_DAYS = 50, (25_000, 115_000)
+_PROVENANCE = ("database", "cut_off_hours")
+_SYNTHETIC = "Synthetic hospital"
+_DATABASES = ("MIMIC-III", "MIMIC-IV", "eICU", "MEDS", _SYNTHETIC)
+_UNKNOWN = ("unknown", "unk", "not known", "missing", "censored", "?", ".", "-")
 
 
 def encounter_columns(table: Table, subgroups: Sequence[str], *, labels: bool, history: bool) -> list[str]:
@@ -23,7 +27,12 @@ def encounter_columns(table: Table, subgroups: Sequence[str], *, labels: bool, h
         raise WardroundError(
             f"{table.name} has no column {listed(absent)} to make subgroups of. It has: {listed(table.cells, 30)}."
         )
-    names = ["encounter_id", "stay_hours", *([person_column(table), "start"] if labels or history else [])]
+    names = [
+        "encounter_id",
+        "stay_hours",
+        *_PROVENANCE,
+        *([person_column(table), "start"] if labels or history else []),
+    ]
     if labels:
         names += ["site", "split", "died", "apache", *_outcomes(table), *subgroups]
     return [name for name in table.cells.columns if name in names]
@@ -66,9 +75,36 @@ def list_encounters(table: Table, subgroups: Sequence[str]) -> tuple[pd.DataFram
             columns[name] = once(name, _start(table) if name == "start" else _yes_or_no(table, name))
         except WardroundError as error:
             faults[name] = str(error)
+    columns["latest_start"] = columns["start"]
+    if "start" in table.cells and not table.is_numeric("start"):
+        # A date that is saved as a time is midnight.
+        columns["latest_start"] = columns["start"] + 24 * (columns["start"] % 24 == 0)
     if (mortality := columns.pop(OUTCOME_PREFIX + MORTALITY, None)) is not None:
         columns["died"] = columns["died"].fillna(mortality)
     return pd.DataFrame(columns | {"outcome": columns["died"]}), place, faults
+
+
+def stated_facts(table: Table, columns: Sequence[str]) -> Facts:
+    """What `build` writes in every row, so that it outlasts the folder. `columns` are all that the file has."""
+    facts: dict[str, Any] = {}
+    if "cut_off_hours" in table.cells and not np.isnan(hours := table.numbers("cut_off_hours")).all():
+        table.refuse(~(hours > 0), "cut_off_hours", "is no hour after the start. Give every row the table's cut-off.")
+        table.refuse(hours != hours[0], "cut_off_hours", "differs from the first row. A table has one cut-off.")
+        facts["hours"] = hours[0]
+    databases = set(table.text("database").str.casefold()) if "database" in table.cells else set()
+    for name in _DATABASES:
+        if databases == {name.casefold()}:
+            facts |= {"origin": name, "synthetic": name == _SYNTHETIC}
+    labels = [name.removeprefix(OUTCOME_PREFIX) for name in columns if name.startswith(OUTCOME_PREFIX)]
+    if facts.get("origin") == "MEDS" and "prediction_time" in columns and labels:
+        outcome = f"the label '{labels[0]}'"
+        facts |= {
+            "has_prediction_times": True,
+            "label": labels[0],
+            "outcome": outcome,
+            "outcomes": {labels[0]: outcome},
+        }
+    return Facts.gather(facts)
 
 
 def _outcomes(table: Table) -> list[str]:
@@ -82,6 +118,9 @@ def _yes_or_no(table: Table, column: str) -> Floats:
             f"{table.name}, column '{column}': an outcome's name has only letters, digits and _, "
             f"and is none of {listed(CODE_TASKS)}. Rename it."
         )
+    if not pd.api.types.is_numeric_dtype(table.cells[column]):
+        words = table.text(column)
+        table = Table(table.name, words.mask(words.str.lower().isin(_UNKNOWN), "").to_frame())
     values = table.deaths() if column == "died" else table.numbers(column)
     table.refuse(~np.isin(values, (0, 1)) & ~np.isnan(values), column, "is neither 0 nor 1, nor empty for unknown.")
     return values

@@ -45,7 +45,10 @@ def label_name(path: Path) -> str:
 
 
 def as_predictions(risks: pd.DataFrame, pieces: Iterable[Table]) -> pd.DataFrame:
-    """`risks` has each encounter's probability, and `pieces` are of the table that they are of."""
+    """`risks` has each encounter's probability, and `pieces` are of the table that they are of.
+
+    A label whose risk is withheld has an empty prediction.
+    """
     wanted, firsts = ["encounter_id", "patient_id", "prediction_time", "died"], []
     for table in pieces:
         if not set(wanted) <= set(table.cells.columns):
@@ -55,8 +58,8 @@ def as_predictions(risks: pd.DataFrame, pieces: Iterable[Table]) -> pd.DataFrame
     columns = {
         "subject_id": labels["patient_id"].astype("int64"),
         "prediction_time": labels["prediction_time"].astype("datetime64[us]"),
-        "boolean_value": labels["died"].astype(bool),
-        "predicted_boolean_value": labels["probability"] >= 0.5,
+        "boolean_value": labels["died"].astype("boolean"),
+        "predicted_boolean_value": labels["probability"].astype("Float64") >= 0.5,
         "predicted_boolean_probability": labels["probability"].astype("float32"),
     }
     return pd.DataFrame(columns)

@@ -1,5 +1,6 @@
 """From a person's table or a built folder to encounters, checked and put in order."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,12 +11,13 @@ import pandas as pd
 
 from wardround.arrays import Indices
 from wardround.encounters.facts import Facts
-from wardround.encounters.listing import encounter_columns, list_encounters
+from wardround.encounters.listing import encounter_columns, list_encounters, stated_facts
 from wardround.encounters.spelling import spelling_free
 from wardround.encounters.split import by_person
 from wardround.encounters.store import RowStore
 from wardround.encounters.table import KEY, KINDS, Encounters
-from wardround.files.errors import listed, note, recording_warnings, warn
+from wardround.encounters.units import YEARS
+from wardround.files.errors import WardroundError, listed, note, recording_warnings, warn
 from wardround.files.folders import read_manifest, stored_kind, stored_warnings
 from wardround.files.frames import TableLike, at_path, path_of
 from wardround.files.reading import Form, read_pieces
@@ -24,6 +26,8 @@ from wardround.files.tables import Table, plain_name
 BUILT, SIMULATED_ENCOUNTERS = "folder of encounters", "world's encounters"
 FORM = Form(("encounter_id", "kind", "code"))
 _DRESSED_NUMBER = r"[-+]?\d{1,3}(?:[,. ]\d{3})+(?:[.,]\d+)?|\([\d.,]+\)|[\d.,]+-"
+_WITH_A_UNIT = r"^([<>]?=? ?[-+]?[\d.,]*\d) ?((?:[^\W\d]+ ?)?/ ?[^\W\d]\S*|%|° ?[CF]|mm ?Hg|kPa|kg|bpm|sec|years)$"
+_OLDEST = 125
 _WORDS = [*KEY, "description"]
 
 
@@ -39,7 +43,7 @@ def read_encounters(
     subgroups, truth = [plain_name(each) for each in subgroups], None
     with recording_warnings() as said:
         if isinstance(source, Table):
-            pieces, facts = iter([source]), Facts()
+            pieces, facts = iter([source]), None
         else:
             pieces, facts = open_pieces(source)
             truth = folder if (folder := path_of(source)) and stored_kind(folder) == SIMULATED_ENCOUNTERS else None
@@ -48,10 +52,12 @@ def read_encounters(
             columns = encounter_columns(piece, subgroups, labels=labels, history=history)
             distinct, record = piece.distinct(columns)
             records.append(distinct.cells if labels else distinct.cells[columns])
-            rows, codes = _coded_rows(piece)
+            rows, codes = _coded_rows(_with_units_apart(piece))
             store.add(rows.assign(record=record)[rows["code"] >= 0], len(distinct.cells))
             words.append(codes)
-        encounters, encounter_of, faults = list_encounters(Table(piece.name, pd.concat(records)), subgroups)
+        listing = Table(piece.name, pd.concat(records))
+        encounters, encounter_of, faults = list_encounters(listing, subgroups)
+        facts = facts or stated_facts(listing, list(piece.cells.columns))
         codes, code_of = _distinct_codes(piece, pd.concat(words, ignore_index=True))
         store.sort(
             _divided(encounter_of, records), _divided(code_of, words), (codes["kind"] != "demographic").to_numpy()
@@ -63,11 +69,18 @@ def read_encounters(
     ):
         # The user has edited it.
         facts = facts.model_copy(update={"split_seed": None})
-    return Encounters(piece.name, encounters, codes, store, facts, encounters, faults, truth, tuple(said))
+    table = Encounters(piece.name, encounters, codes, store, facts, encounters, faults, truth, tuple(said))
+    # Rows may have been added since the table was cut.
+    until = facts.hours if (store.last_hours > (facts.hours or np.inf)).any() else None
+    return replace(table, has_ends="stay_hours" in listing.cells, until=until)
 
 
-def open_pieces(source: TableLike) -> tuple[Iterator[Table], Facts]:
-    if (folder := path_of(source)) and folder.is_dir():
+def open_pieces(source: TableLike) -> tuple[Iterator[Table], Facts | None]:
+    """And the facts of a folder."""
+    folder = path_of(source)
+    if folder and folder.name == "codes.parquet" and stored_kind(folder.parent) == BUILT:
+        folder = folder.parent
+    if folder and folder.is_dir():
         remedy = "Give an encounter table, or a folder that 'encounters build' wrote."
         manifest = read_manifest(
             folder, SIMULATED_ENCOUNTERS if stored_kind(folder) == SIMULATED_ENCOUNTERS else BUILT, remedy
@@ -75,7 +88,7 @@ def open_pieces(source: TableLike) -> tuple[Iterator[Table], Facts]:
         for message in stored_warnings(folder):
             note(message)
         return read_pieces(at_path(source, folder / "codes.parquet"), FORM), Facts.gather(manifest.get("facts", {}))
-    return read_pieces(source, FORM), Facts()
+    return read_pieces(source, FORM), None
 
 
 def _divided(places: Indices, pieces: Iterable[pd.DataFrame]) -> list[Indices]:
@@ -86,9 +99,6 @@ def _distinct_codes(table: Table, words: pd.DataFrame) -> tuple[pd.DataFrame, In
     """The table's codes, and the place among them of each of the `words`."""
     if uncoded := words["uses"][(words["kind"] != "") & (words["code"] == "")].sum():
         warn(f"{table.name}: {uncoded:,} rows have a kind and no code, and are left out.")
-    if len(worded := words[words["is_worded"]]):
-        count, example = worded["uses"].sum(), worded["code"].iloc[0]
-        warn(f"{table.name}: {count:,} values are not numbers, and count as codes such as '{example}'.")
     is_coded, places = (words["code"] != "").to_numpy(dtype=bool), np.full(len(words), -1)
     grouped = words[is_coded].groupby(KEY, sort=True)
     # Sorting is far faster than the maximum of text.
@@ -117,15 +127,30 @@ def _check_leading_zeros(table: Table, codes: pd.DataFrame) -> None:
         (billed["kind"] == "diagnosis") & billed["code"].str.match(r"\d{1,2}\.")
     )
     is_typed = pd.api.types.is_numeric_dtype(table.cells["code"])
-    if (is_icd & is_short).any() or (is_typed and (is_icd | (billed["system"] == "")).any()):
-        warn(
-            f"{table.name}, column 'code': these codes were saved as numbers. If they are ICD codes, they have lost "
-            "their leading zeros, and 0331 reads as 331, which is another code. Save the column as text."
-        )
+    # A code with its point, or of three digits at most, is the same with or without them.
+    is_ambiguous = billed["code"].str.fullmatch(r"\d{4,5}")
+    problem = "have lost their leading zeros, and 0331 reads as 331, which is another code. Save the column as text."
+    if (is_icd & is_ambiguous).any() and (is_typed or (is_icd & is_short).any()):
+        raise WardroundError(f"{table.name}, column 'code': ICD codes that are saved as numbers {problem}")
+    if is_typed and (is_ambiguous & (billed["system"] == "")).any():
+        warn(f"{table.name}, column 'code': if these numbers are ICD codes, they {problem}")
 
 
 def _text(table: Table, column: str) -> Any:
     return table.text(column).array if column in table.cells else ""
+
+
+def _with_units_apart(table: Table) -> Table:
+    """A value such as '1.2 mg/dL' is a number and a unit, and no result in words."""
+    if "value" not in table.cells or pd.api.types.is_numeric_dtype(table.cells["value"]):
+        return table
+    distinct, place = table.distinct(["value"])
+    parts = distinct.text("value").str.extract(_WITH_A_UNIT, flags=re.IGNORECASE)
+    if parts[0].isna().all():
+        return table
+    number, unit = (parts[part].iloc[place].set_axis(table.cells.index) for part in parts)
+    stated = table.text("unit") if "unit" in table.cells else ""
+    return replace(table, cells=table.cells.assign(value=number.fillna(table.text("value")), unit=unit.fillna(stated)))
 
 
 def _coded_rows(table: Table) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -159,8 +184,13 @@ def _coded_rows(table: Table) -> tuple[pd.DataFrame, pd.DataFrame]:
         description=codes["description"].mask(codes["description"] != "", codes["description"] + ending),
         unit=codes["unit"].where(result == 1, ""),
         uses=np.bincount(place),
-        is_worded=result > 1,
     )
     hours = table.numbers("hours") if "hours" in table.cells else np.nan
-    place = np.where((codes["code"] != "").to_numpy(dtype=bool)[place], place, -1)
+    is_age = (codes["kind"] == "demographic") & (codes["code"].str.lower() == "age")
+    is_age &= codes["unit"].str.lower().isin(YEARS)
+    is_no_age = is_age.to_numpy(dtype=bool)[place] & ((values < 0) | (values > _OLDEST))
+    if is_no_age.any():
+        rows = listed(table.cells.index[is_no_age], most=5)
+        warn(f"{table.name}, column 'value', row {rows}: an age is not in years, and counts as unknown.")
+    place = np.where((codes["code"] != "").to_numpy(dtype=bool)[place] & ~is_no_age, place, -1)
     return pd.DataFrame({"code": place, "value": values, "hours": hours}, table.cells.index), codes

@@ -27,10 +27,12 @@ def normal_scores(values: Floats, counts: Floats) -> tuple[tuple[float, float], 
 
 
 def summaries(scores: pd.DataFrame, encounters: int, tests: int) -> csr_array:
-    """From rows of encounter, test, score and hours: the last score, and how far any is above and below the median."""
+    """From rows of encounter, test, value, score and hours: the last score, and the furthest above and below 0."""
     keys = scores["encounter"].to_numpy() * tests + scores["test"].to_numpy()
     hours, by_test = scores["hours"].fillna(-np.inf), scores["score"].groupby(keys)
-    last = scores["score"].where(hours == hours.groupby(keys).transform("max")).groupby(keys).mean()
+    # Of several at the last hour it is the mean, in which a row that is repeated counts once.
+    latest = scores.assign(key=keys)[hours == hours.groupby(keys).transform("max")]
+    last = latest.drop_duplicates(["key", "value"]).groupby("key")["score"].mean()
     values = _SCALE * np.column_stack([last, by_test.max().clip(lower=0), by_test.min().clip(upper=0)]).ravel()
     encounter, test = (
         np.repeat(each, SUMMARIES).astype(np.int32) for each in np.divmod(last.index.to_numpy(), max(tests, 1))

@@ -65,6 +65,8 @@ class TrainingSettings(Schedule):
     """Also read the person's encounters that had ended by this one's start."""
     ignore_codes: tuple[str, ...] = ()
     """Codes that no model may read."""
+    keep_codes: tuple[str, ...] = ()
+    """Codes to read even though they seem to give the outcome away."""
     demographics: bool = True
     """Read age and sex."""
     buckets: int = Field(default=5, ge=1, le=100)

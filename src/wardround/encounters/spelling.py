@@ -14,9 +14,22 @@ def spelling_free(codes: pd.DataFrame) -> list[tuple[str, str, str, str]]:
     """For each row of kind, system, code and unit: a key that its other spellings share."""
     keys = codes[["kind", "system", "code", "unit"]].itertuples(index=False)
     return [
-        (kind, re.sub(r"[\W_]|(?<=\d)-?(?:cm|pcs)$", "", system.casefold()), _code(kind, code), _unit(unit))
+        (
+            kind,
+            re.sub(r"[\W_]|(?<=\d)-?(?:cm|pcs)$", "", system.casefold()),
+            _code(kind, _with_zeros(kind, system, code)),
+            _unit(unit),
+        )
         for kind, system, code, unit in keys
     ]
+
+
+def _with_zeros(kind: str, system: str, code: str) -> str:
+    """An ICD-9 diagnosis has three digits before its point, and a procedure two: 38.9 is 038.9, and not 389."""
+    digits = {"diagnosis": 3, "procedure": 2}.get(kind)
+    if not digits or "icd" not in system.casefold():
+        return code
+    return re.sub(r"^\d+(?=\.|$)", lambda whole: whole[0].zfill(digits), code)
 
 
 def _unit(unit: str) -> str:

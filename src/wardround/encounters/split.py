@@ -32,10 +32,12 @@ class HeldOut:
 
     def splits(self, encounters: pd.DataFrame, usual: Splits, facts: Facts, *, is_own: bool) -> Splits:
         """Those people's other encounters are in no split. Nor are those whom the table's own split holds out."""
-        if unknown := sorted(set(self.sites) - set(encounters["site"])):
+        sites = encounters["site"].str.casefold()
+        if unknown := sorted(site for site in self.sites if site.casefold() not in set(sites)):
             known = listed(sorted(set(encounters["site"]) - {""})) or "none"
             raise WardroundError(f"The table has no site {listed(unknown)}. Its sites: {known}.")
-        is_held, is_unfit = encounters["site"].isin(self.sites), np.zeros(len(encounters), bool)
+        is_there = sites.isin([site.casefold() for site in self.sites])
+        is_held, is_unfit = is_there, np.zeros(len(encounters), bool)
         if self.since:
             hour = (self.since - date(1970, 1, 1)).days * 24
             is_late = encounters["start"] >= hour
@@ -47,10 +49,8 @@ class HeldOut:
                 warn("MIMIC shifts each person's dates at random, so a split by time is no test of change over time.")
             is_held = is_held & is_late if self.sites else is_late
             # A model that was made on that day could not have known how these would end.
-            is_unfit = ~(encounters["start"] + encounters["stay_hours"].fillna(0) < hour).to_numpy()
-        was_there = encounters["patient_id"].isin(encounters["patient_id"][is_held]) | encounters["site"].isin(
-            self.sites
-        )
+            is_unfit = ~(encounters["latest_start"] + encounters["stay_hours"] < hour).to_numpy()
+        was_there = encounters["patient_id"].isin(encounters["patient_id"][is_held]) | is_there
         return np.select(
             [is_held, was_there | is_unfit, usual == "test"], ["test", "", "" if is_own else "train"], usual
         )

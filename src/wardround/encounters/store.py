@@ -1,10 +1,12 @@
 """The rows of an encounter table, encounter by encounter. Many rows are kept in a file, which every process maps."""
 
-import shutil
 import tempfile
+import uuid
 import weakref
+from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Literal
+from typing import IO, Literal
 
 import numpy as np
 import numpy.typing as npt
@@ -16,19 +18,21 @@ from wardround.learning.batching import Windows
 
 _ROW = np.dtype([("code", np.int32), ("row", np.int32), ("value", np.float64), ("hours", np.float64)])
 _ROWS_IN_MEMORY = 500_000
-_Stored = npt.NDArray[np.void] | Path
+_Rows = npt.NDArray[np.void]
 
 
 class RowStore:
     def __init__(self, scratch: Path | None) -> None:
-        """Files go under `scratch`, or else the system's temporary folder, and last as long as this object."""
-        self._scratch = scratch or Path(tempfile.gettempdir())
-        self._folder: Path | None = None
-        self._pieces: list[tuple[_Stored, int]] = []
-        self._rows: _Stored = np.zeros(0, _ROW)
+        """Other processes can read many rows only from a `scratch_folder`, which must outlast this object's use.
+
+        Without one the file has no name, so the system removes it however this process ends.
+        """
+        self._is_shared, self._folder = scratch is not None, scratch or Path(tempfile.gettempdir())
+        self._pieces: list[_Rows] = []
+        self._later_pieces: IO[bytes] | None = None
+        self._rows: _Rows | Path | IO[bytes] = np.zeros(0, _ROW)
         self._record_sizes: list[Indices] = []
-        self.checksum = self.untimed = 0
-        self.has_times = False
+        self.checksum = 0
 
     def add(self, rows: pd.DataFrame, records: int) -> None:
         """A piece's record, code, value and hours. It numbers its own records, of which it has so many, and codes."""
@@ -36,12 +40,12 @@ class RowStore:
         for name, column in (*rows.items(), ("row", rows.index)):
             piece[str(name)] = column
         self._record_sizes.append(np.bincount(piece["record"], minlength=records))
-        if sum(size for _, size in self._pieces) + len(piece) <= _ROWS_IN_MEMORY:
-            self._pieces.append((piece, len(piece)))
+        if self._later_pieces is None and sum(map(len, self._pieces)) + len(piece) <= _ROWS_IN_MEMORY:
+            self._pieces.append(piece)
             return
-        with blaming_the_disk(self._scratch):
-            np.save(path := self._file(f"piece-{len(self._pieces)}"), piece)
-        self._pieces.append((path, len(piece)))
+        with blaming_the_disk(self._folder):
+            self._later_pieces = self._later_pieces or self._nameless_file()
+            np.save(self._later_pieces, piece)
 
     def sort(self, encounter_of: list[Indices], code_of: list[Indices], needs_hours: Flags) -> None:
         """Each list has, for each piece, the table's numbers for its own. `needs_hours` is by code."""
@@ -50,13 +54,17 @@ class RowStore:
         if total <= _ROWS_IN_MEMORY:
             self._rows = np.empty(total, _ROW)
         else:
-            with blaming_the_disk(self._scratch):
+            with blaming_the_disk(self._folder):
+                self._rows = self._folder / f"{uuid.uuid4().hex}.rows" if self._is_shared else self._nameless_file()
                 # Written out, since a map of a full disk kills the process.
-                np.save(path := self._file("rows"), np.broadcast_to(np.zeros((), _ROW), total))
-            self._rows = path
+                with self._rows.open("wb") if isinstance(self._rows, Path) else nullcontext(self._rows) as file:
+                    for start in range(0, total, _ROWS_IN_MEMORY):
+                        file.write(bytes(min(total - start, _ROWS_IN_MEMORY) * _ROW.itemsize))
+                    file.flush()
+        self.last_hours, self.untimed = np.full(len(sizes), np.nan), np.zeros(len(sizes), np.intp)
+        """For each encounter, of the codes that need hours: the latest, and how many have none."""
         free = self.spans.first.copy()
-        for (stored, _), encounters, codes in zip(self._pieces, encounter_of, code_of, strict=True):
-            piece = np.load(stored) if isinstance(stored, Path) else stored
+        for piece, encounters, codes in zip(self._each_piece(), encounter_of, code_of, strict=True):
             piece["record"], piece["code"] = encounters[piece["record"]], codes[piece["code"]]
             piece = piece.take(np.argsort(piece["record"], kind="stable"))
             owners, counts = np.unique(piece["record"], return_counts=True)
@@ -64,12 +72,14 @@ class RowStore:
             free[owners] += counts
             said = pd.DataFrame({name: piece[name] for name in ("record", "code", "value", "hours")})
             self.checksum += int(pd.util.hash_pandas_object(said, index=False).to_numpy().sum())
-            self.has_times |= bool(said["hours"].notna().any())
-            self.untimed += int((said["hours"].isna() & needs_hours[piece["code"]]).sum())
-            if isinstance(stored, Path):
-                stored.unlink()
+            hours = np.where(needs_hours[piece["code"]], piece["hours"], np.nan)
+            self.last_hours[owners] = np.fmax(
+                self.last_hours[owners], np.fmax.reduceat(hours, counts.cumsum() - counts)
+            )
+            is_untimed = np.isnan(hours) & needs_hours[piece["code"]]
+            self.untimed += np.bincount(piece["record"][is_untimed], minlength=len(sizes))
         self.checksum %= 2**64
-        self._pieces, self._record_sizes = [], []
+        self._pieces, self._later_pieces, self._record_sizes = [], None, []
 
     def read(self, places: Indices) -> pd.DataFrame:
         """encounter, as a place among those asked for; code, value, hours. Indexed as the source numbers its rows."""
@@ -78,14 +88,18 @@ class RowStore:
         columns = {name: rows[name] for name in ("code", "value", "hours")}
         return pd.DataFrame({"encounter": np.repeat(np.arange(len(places)), spans.length), **columns}, rows["row"])
 
-    def _open(self, mode: Literal["r", "r+"]) -> npt.NDArray[np.void]:
-        # Mapped afresh each time, so that the pages that were read do not count against the process.
-        rows: npt.NDArray[np.void] = np.load(self._rows, mode) if isinstance(self._rows, Path) else self._rows
-        return rows
+    def _each_piece(self) -> Iterator[_Rows]:
+        yield from self._pieces
+        if self._later_pieces:
+            with self._later_pieces as file:
+                file.seek(0)
+                yield from (np.load(file) for _ in self._record_sizes[len(self._pieces) :])
 
-    def _file(self, name: str) -> Path:
-        if self._folder is None:
-            self._scratch.mkdir(exist_ok=True)
-            self._folder = Path(tempfile.mkdtemp(prefix="wardround-", dir=self._scratch)).absolute()
-            weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
-        return self._folder / f"{name}.npy"
+    def _open(self, mode: Literal["r", "r+"]) -> _Rows:
+        # Mapped afresh each time, so that the pages that were read do not count against the process.
+        return self._rows if isinstance(self._rows, np.ndarray) else np.memmap(self._rows, _ROW, mode)
+
+    def _nameless_file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115, since it lasts as long as this object
+        weakref.finalize(self, file.close)
+        return file

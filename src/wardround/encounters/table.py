@@ -11,20 +11,22 @@ import numpy as np
 import pandas as pd
 
 from wardround.arrays import Flags, Indices, Splits
+from wardround.clinical.outcomes import LONG_STAY
 from wardround.clinical.results import BEDSIDE
 from wardround.encounters.facts import MORTALITY, OUTCOME_PREFIX, Facts, is_outcome, outcome_column
 from wardround.encounters.history import History, earlier_codes, is_earlier
-from wardround.encounters.spelling import spelling_free
 from wardround.encounters.split import HeldOut, by_person
 from wardround.encounters.store import RowStore
+from wardround.encounters.units import Recoding
 from wardround.files.errors import WardroundError, listed, warn
-from wardround.learning.roster import Roster, digests
 
 KINDS = ("diagnosis", "medication", "procedure", "lab", "demographic")
 KEY = ["kind", "system", "code", "unit"]
 """What tells one code from another."""
 SUBGROUP_PREFIX = "subgroup_"
 _ROWS_IN_A_PART = 500_000
+_MANY_LAST_HOURS = 10
+_SHORTEST_LONG_STAY = 72
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,8 @@ class Encounters:
     name: str
     encounters: pd.DataFrame
     """One row each, in order of id, and indexed by that order in the whole table: encounter_id (in the source's type),
-    patient_id, site, split, died, apache, stay_hours, start (in hours since 1970), the named outcomes and subgroups,
-    and the outcome that is being predicted. Unknown text is empty."""
+    patient_id, site, split, died, apache, stay_hours, start (in hours since 1970), latest_start (a day later, if that
+    is only a date), the named outcomes and subgroups, and the outcome being predicted. Unknown text is empty."""
     codes: pd.DataFrame
     """Each distinct code: `KEY`, description."""
     store: RowStore
@@ -48,10 +50,13 @@ class Encounters:
     """The folder of a simulator, which holds its true links."""
     warnings: tuple[str, ...] = ()
     """What reading it gave."""
+    has_ends: bool = True
+    """Whether it has the column stay_hours."""
     until: float | None = None
     left_out: tuple[int, ...] = ()
     """Places in `codes`."""
     history: History | None = None
+    recoding: Recoding | None = None
 
     def __len__(self) -> int:
         return len(self.encounters)
@@ -66,13 +71,16 @@ class Encounters:
         rows = self.store.read(places)
         if self.until is not None:
             is_demographic = (self.codes["kind"] == "demographic").to_numpy()[rows["code"]]
-            rows = rows[(rows["hours"] <= self.until) | (is_demographic & rows["hours"].isna())]
+            is_whole = self.is_untimed[rows["encounter"]]
+            rows = rows[(rows["hours"] <= self.until) | ((is_demographic | is_whole) & rows["hours"].isna())]
         if (is_running := (self.codes["system"] == BEDSIDE).to_numpy()[rows["code"]]).any():
             running = rows[is_running].sort_values(["hours", "value"])
             rows = pd.concat([rows[~is_running], running.drop_duplicates(["encounter", "code"], keep="last")])
         if self.history:
             rows = pd.concat([rows, self.history.rows(self.store, places)])
-        return rows[~rows["code"].isin(self.left_out)] if self.left_out else rows
+        if self.left_out:
+            rows = rows[~rows["code"].isin(self.left_out)]
+        return self.recoding.apply(rows) if self.recoding else rows
 
     def parts(self, *, by_person: bool = False) -> Iterator[Self]:
         """Whose rows fit in memory. They are in order, unless each person's encounters are to be in one."""
@@ -143,12 +151,11 @@ class Encounters:
         if is_earlier(self.codes).any():
             return self
         self.require("start")
-        if unknown := self.everyone["start"].isna().sum():
-            warn(f"{self.name}: {unknown:,} encounters have no start, so they have no history and are in none.")
-        if endless := (self.everyone["start"].notna() & self.everyone["stay_hours"].isna()).sum():
-            warn(f"{self.name}: {endless:,} encounters have no stay_hours, and count as over once a later one starts.")
+        is_placed = self.everyone["start"].notna()
+        if is_placed.any() and not is_placed.all():
+            warn(f"{self.name}: {(~is_placed).sum():,} encounters have no start, so they are in no history.")
         codes = pd.concat([self.codes, earlier_codes(self.codes)], ignore_index=True)
-        return replace(self, codes=codes, history=History.of(self.everyone, self.codes))
+        return replace(self, codes=codes, history=History.of(self.everyone, self.codes, has_ends=self.has_ends))
 
     def require(self, column: str) -> None:
         if column in self.faults:
@@ -171,7 +178,10 @@ class Encounters:
         if held_out:
             if held_out.since:
                 self.require("start")
-            return held_out.splits(self.encounters, self.splits(seed), self.facts, is_own=self.has_own_split)
+            # With no stay_hours at all, an encounter is known only to have lasted until its last code.
+            lengths = np.nan_to_num(self.store.last_hours[self.encounters.index]).clip(0)
+            encounters = self.encounters if self.has_ends else self.encounters.assign(stay_hours=lengths)
+            return held_out.splits(encounters, self.splits(seed), self.facts, is_own=self.has_own_split)
         if not self.has_own_split:
             return by_person(self.encounters, self.split_seed(seed) or 0)
         if seed is not None:
@@ -189,48 +199,50 @@ class Encounters:
 
     @property
     def has_times(self) -> bool:
-        return self.store.has_times
+        return not np.isnan(self.store.last_hours).all()
+
+    @property
+    def is_untimed(self) -> Flags:
+        """The encounters that were to be cut and cannot be, since none of their codes has an hour."""
+        places = self.encounters.index.to_numpy()
+        return (self.store.untimed[places] > 0) & np.isnan(self.store.last_hours[places]) & (self.until is not None)
 
     def known_by(self, hours: float | None) -> Self:
         """Without the codes that came later."""
         if hours is None or (self.facts.hours or np.inf) <= hours:
             return self
-        if not self.has_times:
-            if self.store.spans.length.any():
-                warn(
-                    f"{self.name} has no hours, so all its codes count as known by hour {hours:g}. If some came later, "
-                    "the answers have seen the future. Add the column hours."
-                )
-            return self
-        if untimed := self.store.untimed:
+        if untimed := self.store.untimed[~np.isnan(self.store.last_hours)].sum():
             warn(f"{self.name}: {untimed:,} codes have no hours, so they do not count as known by hour {hours:g}.")
         return replace(self, until=hours, facts=self.facts.model_copy(update={"hours": hours}))
 
     def cut(self, hours: float | None) -> Self:
         """As `under_way_at`, for hours that the user asked for."""
-        if hours and not self.has_times:
+        if hours and not self.has_times and (self.facts.hours or np.inf) > hours:
             raise WardroundError(f"{self.name} has no hours, so it cannot be cut at hour {hours:g}.")
         return self.under_way_at(hours)
 
     def under_way_at(self, hours: float | None) -> Self:
-        """As `known_by`, and without the encounters that were over by then, whose outcome was no longer a question."""
-        if hours is None or (known := self.known_by(hours)) is self:
+        """As `known_by`, and without the encounters that cannot be cut, or whose outcome was no longer a question."""
+        hours = hours or self.facts.hours
+        if hours is None:
             return self
-        if self.encounters["stay_hours"].isna().all():
+        known = self.known_by(hours)
+        if known is not self and self.has_times and self.encounters["stay_hours"].isna().all():
             warn(f"{self.name} has no stay_hours, so encounters that were over by hour {hours:g} cannot be left out.")
-        return known.take(~(self.encounters["stay_hours"] <= hours).to_numpy())
+        return known.take(~(self.encounters["stay_hours"] <= known.facts.hours).to_numpy() & ~known.is_untimed)
 
-    def roster(self) -> Roster:
-        """Its encounters, each known by its codes and their values."""
-        keys, contents, sizes = digests(map(str, spelling_free(self.codes))), [], []
-        for part in self.parts():
-            rows, sums = part.rows, np.zeros(len(part), np.uint64)
-            said = pd.DataFrame({"code": keys[rows["code"]], "value": rows["value"].to_numpy(dtype=np.float32)})
-            np.add.at(sums, rows["encounter"].to_numpy(), pd.util.hash_pandas_object(said, index=False).to_numpy())
-            contents += [each.tobytes() for each in sums]
-            sizes.append(np.bincount(rows["encounter"], minlength=len(part)))
-        people, records = (self.encounters[name].astype(str) for name in ("patient_id", "encounter_id"))
-        return Roster.of(people, records, contents, np.concatenate(sizes).astype(float))
+    def as_already_cut(self) -> Self:
+        """With its time of prediction, if it states none but all its codes stop at an hour that its stays outlast."""
+        last_hours = self.store.last_hours[~np.isnan(self.store.last_hours)]
+        if not self.facts.is_retrospective or len(np.unique(last_hours)) < _MANY_LAST_HOURS or last_hours.max() <= 0:
+            return self
+        hour, lengths = float(np.ceil(last_hours.max())), self.encounters["stay_hours"]
+        if lengths.notna().any():
+            is_outlasted = lengths.median() > hour
+        else:
+            long_stays = self.encounters.get(outcome_column(LONG_STAY), lengths)
+            is_outlasted = hour <= _SHORTEST_LONG_STAY and (long_stays == 1).any()
+        return replace(self, facts=self.facts.model_copy(update={"hours": hour})) if is_outlasted else self
 
     def plain(self) -> pd.DataFrame:
         """The codes as a user's table has them, in order of encounter, with a row for an encounter that has none."""

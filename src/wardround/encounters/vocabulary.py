@@ -1,5 +1,6 @@
 """The codes that a model knows, and the buckets of their values. Both come from training people."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
@@ -10,13 +11,14 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from wardround.arrays import Indices
+from wardround.arrays import Flags, Floats, Indices
 from wardround.encounters.bags import VISIT, Bags
 from wardround.encounters.history import is_earlier
 from wardround.encounters.results import bucket_edges, normal_scores, summaries
 from wardround.encounters.settings import TrainingSettings
 from wardround.encounters.spelling import spelling_free
 from wardround.encounters.table import KEY, KINDS, Encounters
+from wardround.encounters.units import Recoding, change_of_unit, possible_range, to_commonest_units
 from wardround.files.errors import WardroundError, listed
 from wardround.files.settings import Settings
 
@@ -26,10 +28,32 @@ RARE = VISIT + 1
 MASK = RARE + len(KINDS)
 FIRST = MASK + len(KINDS)
 MOST_NODES = 5000
+_Key = tuple[str, str, str, str]
 
 
 def _plain(code: str) -> str:
     return code.casefold().replace(".", "")
+
+
+def is_named(codes: pd.DataFrame, names: Collection[str]) -> Flags:
+    """In any letter case. A test's name also stands for its results in words."""
+    plain, wanted = codes["code"].map(_plain).astype("str"), [_plain(name) for name in names]
+    return (plain.isin(wanted) | plain.str.replace(" = .*", "", regex=True).isin(wanted)).to_numpy(dtype=bool)
+
+
+def require_codes(table: Encounters, settings: TrainingSettings) -> None:
+    for names, purpose in ((settings.ignore_codes, "ignore"), (settings.keep_codes, "keep")):
+        if absent := sorted(name for name in names if not is_named(table.codes, [name]).any()):
+            raise WardroundError(f"{table.name} has no code {listed(absent)} to {purpose}. Check its spelling.")
+
+
+def _with_any_system(keys: list[tuple[int, _Key]]) -> dict[_Key, int]:
+    """The last place of each key. A table may leave out a system where no other fits."""
+    systems = defaultdict(set)
+    for _, (kind, system, code, unit) in keys:
+        systems[kind, code, unit].add(system)
+    alone = {(kind, "", code, unit): at for at, (kind, _, code, unit) in keys if len(systems[kind, code, unit]) == 1}
+    return alone | {key: at for at, key in keys}
 
 
 class Entry(Settings):
@@ -61,20 +85,24 @@ class Vocabulary(Settings):
     rare_shares: dict[str, float] = Field(default_factory=dict)
     """By kind: the share of a new person's codes that will be unknown, as leaving out each training person shows."""
     reads_history: bool = False
+    revealing_codes: tuple[tuple[str, str], ...] = ()
+    """The kind and code, without its spelling, of each that gives the outcome away. They are not read."""
 
     @classmethod
-    def fit(cls, training: Encounters, settings: TrainingSettings) -> Self:
-        if absent := sorted(set(settings.ignore_codes) - set(training.codes["code"])):
-            raise WardroundError(f"{training.name} has no code {listed(absent)} to ignore. Check its spelling.")
+    def fit(cls, training: Encounters, settings: TrainingSettings, revealing: pd.DataFrame) -> Self:
         blank = cls(
             entries=(),
             encounters=len(training),
             ignored_codes=settings.ignore_codes,
             has_demographics=settings.demographics,
             reads_history=settings.history,
-        )
+        ).without(revealing)
         training = blank.shown(training)
         counts = blank.counts(training)
+        recoding = to_commonest_units(training.codes, counts["encounters"])
+        if recoding.changes:
+            training = replace(training, recoding=recoding)
+            counts = blank.counts(training)
         known, scales = counts[counts["people"] >= settings.fewest_people], dict[object, dict[str, object]]()
         tallies = (part.rows.drop_duplicates(["encounter", "code", "value"]) for part in training.parts())
         tally = pd.concat([rows.groupby(["code", "value"]).size() for rows in tallies]).groupby(level=[0, 1]).sum()
@@ -88,6 +116,10 @@ class Vocabulary(Settings):
         by_kind = by_kind.groupby(training.codes["kind"][counts.index]).sum()
         shares = (by_kind["rare"] / by_kind["encounters"]).to_dict()
         return blank.model_validate(blank.model_dump() | {"entries": entries, "rare_shares": shares})
+
+    def without(self, revealing: pd.DataFrame) -> Self:
+        codes = {*self.revealing_codes, *((kind, code) for kind, _, code, _ in spelling_free(revealing))}
+        return self.model_copy(update={"revealing_codes": tuple(sorted(codes))})
 
     @cached_property
     def tokens(self) -> pd.DataFrame:
@@ -107,22 +139,62 @@ class Vocabulary(Settings):
         return FIRST + np.flatnonzero(np.isin(self.kinds[FIRST:], list(kinds)))
 
     def entries_of(self, table: Encounters) -> Indices:
-        """For each of the table's codes, however it is spelt; -1 where it is unknown."""
+        """For each of the table's codes, however it is spelt, and in any unit that converts; -1 where it is unknown."""
+        return self.recoding(table).target
+
+    def recoding(self, table: Encounters) -> Recoding:
+        """From the table's codes to entries."""
         exact, loose = self._places
         keys = zip(table.codes[KEY].itertuples(index=False, name=None), spelling_free(table.codes), strict=True)
-        return np.array([exact.get(key, loose.get(plain, -1)) for key, plain in keys], dtype=np.intp)
+        entries = np.array([exact.get(key, loose.get(plain, -1)) for key, plain in keys], dtype=np.intp)
+        unknown, changes = np.flatnonzero(entries < 0), {}
+        codes = table.codes.iloc[unknown]
+        for place, test, unit in zip(unknown, self._tests(codes), codes["unit"], strict=True):
+            if test >= 0:
+                known = self.entries[test]
+                if change := change_of_unit(known.code, known.description, unit, known.unit):
+                    entries[place], changes[int(place)] = test, change
+        return Recoding(entries, changes)
+
+    def tests_of(self, table: Encounters) -> Indices:
+        """For each of the table's codes: the entry of that test in its commonest unit, or -1 if it is no known test."""
+        return self._tests(table.codes)
+
+    def _tests(self, codes: pd.DataFrame) -> Indices:
+        return np.array([self._test_places.get((*key[:3], ""), -1) for key in spelling_free(codes)], dtype=np.intp)
 
     @cached_property
-    def _places(self) -> tuple[dict[tuple[str, ...], int], dict[tuple[str, ...], int]]:
-        """By key; and by key without its spelling. A table may leave out a system where no other fits."""
-        keys = [tuple(getattr(each, name) for name in KEY) for each in self.entries]
-        plain = spelling_free(pd.DataFrame(keys, columns=KEY, dtype=object))
-        loose: dict[tuple[str, ...], int] = {}
-        for at, (kind, system, code, unit) in enumerate(plain):
-            first = loose.setdefault((kind, "", code, unit), at)
-            if first >= 0 and plain[first][1] != system:
-                loose[kind, "", code, unit] = -1
-        return {key: at for at, key in enumerate(keys)}, loose | {key: at for at, key in enumerate(plain)}
+    def _keys(self) -> list[tuple[str, ...]]:
+        return [tuple(getattr(entry, name) for name in KEY) for entry in self.entries]
+
+    @cached_property
+    def _plain_keys(self) -> list[_Key]:
+        return spelling_free(pd.DataFrame(self._keys, columns=KEY, dtype=object))
+
+    @cached_property
+    def _places(self) -> tuple[dict[tuple[str, ...], int], dict[_Key, int]]:
+        """By key; and by key without its spelling."""
+        return {key: at for at, key in enumerate(self._keys)}, _with_any_system(list(enumerate(self._plain_keys)))
+
+    @cached_property
+    def _test_places(self) -> dict[_Key, int]:
+        """By key without its spelling or unit."""
+        tests = [at for at, entry in enumerate(self.entries) if entry.edges]
+        tests.sort(key=lambda at: self.entries[at].encounters)
+        return _with_any_system([(at, (*self._plain_keys[at][:3], "")) for at in tests])
+
+    @cached_property
+    def _possible(self) -> Floats:
+        """[entries, 2]: the lowest and the highest result. One more row is for unknown codes."""
+        ranges = np.tile([-np.inf, np.inf], (len(self.entries) + 1, 1))
+        for at, entry in enumerate(self.entries):
+            if entry.edges:
+                usual = np.array([value for value, _ in entry.scores] or entry.edges)
+                ranges[at] = possible_range(entry.code, entry.description, entry.unit, usual)
+        return ranges
+
+    def is_impossible(self, entries: Indices, values: Floats) -> Flags:
+        return (values < self._possible[entries, 0]) | (values > self._possible[entries, 1])
 
     def came_from(self, training: Encounters) -> bool:
         entry, held = self.entries_of(training := self.shown(training)), training.code_counts()["encounters"]
@@ -132,22 +204,30 @@ class Vocabulary(Settings):
     def shown(self, table: Encounters) -> Encounters:
         """With any history, and without the codes that are not to be read."""
         codes = (table := table.with_history() if self.reads_history else table).codes
-        is_ignored = codes["code"].map(_plain).isin([_plain(code) for code in self.ignored_codes]).to_numpy(dtype=bool)
+        is_ignored = is_named(codes, self.ignored_codes) | self.is_revealing(codes)
         is_earlier_code, is_demographic = is_earlier(codes), (codes["kind"] == "demographic").to_numpy(dtype=bool)
         is_ignored = is_ignored | np.where(
             is_earlier_code, not self.reads_history, is_demographic & (not self.has_demographics)
         )
         return replace(table, left_out=tuple(sorted({*table.left_out, *np.flatnonzero(is_ignored).tolist()})))
 
+    def is_revealing(self, codes: pd.DataFrame) -> Flags:
+        if not self.revealing_codes:
+            return np.zeros(len(codes), bool)
+        revealing = set(self.revealing_codes)
+        return np.array([(kind, code) in revealing for kind, _, code, _ in spelling_free(codes)], dtype=bool)
+
     def counts(self, table: Encounters) -> pd.DataFrame:
         """Of the codes that it has, and that are read."""
         return self.shown(table).code_counts().query("rows > 0")
 
     def encode(self, table: Encounters) -> Bags:
-        entries = self.entries_of(table := self.shown(table))
+        table = self.shown(table)
+        recoding = self.recoding(table)
+        entries = recoding.target
         rare = RARE + pd.Index(KINDS).get_indexer(pd.Index(table.codes["kind"]))
         tokens = np.where(entries < 0, rare, np.searchsorted(self.tokens["entry"], entries))
-        bags = Bags.joined([self._encode(part.rows, len(part), entries, tokens) for part in table.parts()])
+        bags = Bags.joined([self._encode(part.rows, len(part), recoding, tokens) for part in table.parts()])
         if (sizes := bags.windows.length - 1).max(initial=0) > MOST_NODES:
             raise WardroundError(
                 f"{table.name}: encounter {table.encounters['encounter_id'].iloc[sizes.argmax()]} has {sizes.max():,} "
@@ -160,9 +240,11 @@ class Vocabulary(Settings):
         """The entries whose values are read as numbers too."""
         return np.flatnonzero([bool(each.scores) for each in self.entries])
 
-    def _encode(self, rows: pd.DataFrame, encounters: int, entries: Indices, tokens: Indices) -> Bags:
-        code, value = rows["code"].to_numpy(), rows["value"].to_numpy()
-        entry, token, score = entries[code], tokens[code], np.full(len(rows), np.nan)
+    def _encode(self, rows: pd.DataFrame, encounters: int, recoding: Recoding, tokens: Indices) -> Bags:
+        rows = rows.assign(entry=recoding.target[rows["code"]], value=recoding.values(rows))
+        rows = rows[~self.is_impossible(rows["entry"].to_numpy(), rows["value"].to_numpy())]
+        code, entry, value = (rows[name].to_numpy() for name in ("code", "entry", "value"))
+        token, score = tokens[code], np.full(len(rows), np.nan)
         valued = np.flatnonzero((entry >= 0) & ~np.isnan(value))
         for at, places in pd.Series(valued).groupby(entry[valued]).indices.items():
             known, chosen = self.entries[int(str(at))], valued[places]
@@ -172,6 +254,10 @@ class Vocabulary(Settings):
                 score[chosen] = np.interp(value[chosen], *np.transpose(known.scores))
         scores = rows.assign(test=np.searchsorted(self.numbered, entry), score=score)[~np.isnan(score)]
         nodes = pd.DataFrame({"owner": rows["encounter"].to_numpy(), "token": token, "code": code}).drop_duplicates()
+        if recoding.changes:
+            # A test that comes in two units is still one node in a bucket.
+            nodes = nodes.sort_values("code", kind="stable")
+            nodes = nodes[(nodes["token"] < FIRST) | ~nodes.duplicated(["owner", "token"])]
         owner, token, code = nodes.to_numpy(np.intp).T
         numbers = summaries(scores, encounters, len(self.numbered))
         return Bags(owner, token, code, numbers).plus(np.arange(encounters), VISIT)

@@ -16,6 +16,7 @@ Digests = npt.NDArray[np.int64]
 _PREFIX = "roster."
 _FEWEST_TO_COMPARE, _UNRELATED = 30, 0.35
 _BEYOND_CHANCE = 4  # standard deviations
+_FALSE_ALARMS = 0.01  # tables in which some stranger is taken for a copy
 
 
 def digests(items: Iterable[str | bytes]) -> Digests:
@@ -60,9 +61,12 @@ class Roster:
         both = pd.concat([pd.DataFrame(vars(each)) for each in (self, other)]).drop_duplicates(["record", "content"])
         return type(self)(*(both[part.name].to_numpy() for part in fields(self)))
 
-    def overlap(self, table: Self) -> Overlap:
-        """For each of the table's records: whether the model learnt from it, or from any record of its person."""
-        is_copy = self._copies(table)
+    def overlap(self, table: Self, surprisal: Floats | None = None) -> Overlap:
+        """For each of the table's records: whether the model learnt from it, or from any record of its person.
+
+        Where strangers' records can be equal, `surprisal` is minus the log of the chance of that, for each record.
+        """
+        is_copy = self._copies(table, surprisal)
         has_its_id = np.isin(table.record, self.record) | np.isin(table.person, self.person)
         pairs = pd.DataFrame(vars(table))[~is_copy].merge(pd.DataFrame(vars(self)), on="record")
         are_same = bool((is_copy & has_its_id).any())
@@ -73,16 +77,33 @@ class Roster:
         surely, perhaps = (is_copy | has_its_id & are_same), is_copy | has_its_id
         return Overlap(*(np.isin(table.person, table.person[each]) for each in (surely, perhaps)))
 
-    def _copies(self, table: Self) -> Flags:
+    def _copies(self, table: Self, surprisal: Floats | None) -> Flags:
         """Where states are few, different patients have equal records, so only more matches than chance count."""
-        is_copy, counts = np.isin(table.content, self.content), pd.Series(self.content).value_counts()
-        expected = len(table.content) * (counts[counts > 1].sum() + 1) / (len(self.content) + 1)
-        if is_copy.sum() > expected + _BEYOND_CHANCE * (expected + 1) ** 0.5 and expected < len(is_copy) / 10:
-            return is_copy
+        is_equal, counts = np.isin(table.content, self.content), pd.Series(self.content).value_counts()
         has_both = np.isin(table.content ^ table.record, self.content ^ self.record)
+        chance = (counts[counts > 1].sum() + 1) / (len(self.content) + 1)
+        if _are_many(is_equal, chance):
+            # Those that match under their own ids are no evidence against the others.
+            if surprisal is None or _are_many(is_equal[~has_both], chance):
+                return is_equal
+            return has_both | self._unlikely_twins(table, surprisal, ~has_both)
         shares = counts.reindex(table.content[np.isin(table.record, self.record)], fill_value=0) / len(self.content)
         expected = shares.sum()
         return has_both & bool(has_both.sum() > expected + _BEYOND_CHANCE * expected**0.5)
+
+    def _unlikely_twins(self, table: Self, surprisal: Floats, is_asked: Flags) -> Flags:
+        """The records of each person who has more in common with one on the roster than any two strangers would."""
+        asked = pd.DataFrame({"person": table.person, "content": table.content, "surprisal": surprisal})[is_asked]
+        known = pd.DataFrame({"twin": self.person, "content": self.content}).drop_duplicates()
+        matches = asked.drop_duplicates().merge(known.drop_duplicates("content", keep=False), on="content")
+        evidence = matches.groupby(["person", "twin"])["surprisal"].transform("sum")
+        pairs = max(asked["person"].nunique() * known["twin"].nunique(), 1)
+        return np.isin(table.person, matches["person"][evidence > np.log(pairs / _FALSE_ALARMS)])
+
+
+def _are_many(is_equal: Flags, chance: float) -> bool:
+    expected = len(is_equal) * chance
+    return bool(is_equal.sum() > expected + _BEYOND_CHANCE * (expected + 1) ** 0.5 and chance < 0.1)
 
 
 def warn_of_doubtful_overlap(model: str, table: str, overlap: Overlap | None) -> None:

@@ -14,6 +14,7 @@ from wardround.encounters.facts import is_outcome
 from wardround.encounters.links.pairs import LAYERS, Pairs
 from wardround.encounters.links.reading import attention_between
 from wardround.encounters.links.weights import SOURCES, attending, weigh
+from wardround.encounters.models.model import Model
 from wardround.encounters.reading import read_encounters
 from wardround.encounters.table import Encounters
 from wardround.files.errors import WardroundError
@@ -30,6 +31,7 @@ class CodeRow(Schema):
     description: Name = ""
     value: Number | None = None
     hours: Number | None = None
+    cut_off_hours: Number | None = None
 
 
 class Question(Schema):
@@ -45,7 +47,9 @@ class Question(Schema):
     def find(self, store: EncounterStore) -> tuple[Encounters, Encounters]:
         """The whole encounter, and what is left switched on."""
         rows = store.rows(self.encounter) if self.table is None else pd.DataFrame(map(dict, self.table))
-        whole = replace(read_encounters(rows.assign(encounter_id="one"), labels=False), name="this encounter")
+        end = store.listing(self.encounter)["stay_hours"] if self.table is None else self.stay_hours
+        whole = read_encounters(rows.assign(encounter_id="one", stay_hours=end), labels=False)
+        whole = replace(whole, name="this encounter")
         if len(whole.codes) > _MOST_CODES:
             raise WardroundError(f"The console shows {_MOST_CODES:,} distinct codes at most. Use 'encounters predict'.")
         if max(self.off, default=-1) >= len(whole.codes):
@@ -67,12 +71,14 @@ class Code(Schema):
     highest: float | None
     is_known: bool
     """Otherwise every model reads it as a rare code of its kind."""
+    reveals_outcome: bool
+    """It gives an outcome away, so the model of that outcome does not read it."""
 
 
 class CodeProbability(Schema):
     description: str
     probability: float
-    with_every_code: float
+    with_every_code: float | None
     is_present: bool
 
 
@@ -83,9 +89,11 @@ class Prediction(Schema):
     outcome: str | None
     """Its definition, unless the task is about codes."""
     is_over: bool
-    """The encounter had ended by the question's hour, so the answer means nothing."""
+    """The encounter had ended by the question's hour."""
+    withheld: str | None
+    """Why there is no answer, if there is none."""
     leaks: list[int]
-    """The codes that the audit found may give this outcome away."""
+    """The codes that the audit found may give this outcome away, and that the model reads."""
 
 
 class Reading(Schema):
@@ -118,47 +126,50 @@ class CodeLinks(Schema):
 def read_encounter(store: EncounterStore, question: Question) -> Reading:
     whole, left = question.find(store)
     values = whole.rows.groupby("code")["value"].agg(lowest="min", highest="max")
-    present = set(whole.codes.query("kind == 'medication'")[["system", "code"]].itertuples(index=False))
-    listing = store.listing(question.encounter) if question.table is None else None
-    end, predictions = question.stay_hours if listing is None else listing["stay_hours"], []
-    is_known = np.zeros(len(whole.codes), bool)
-    for title, model in store.models(question.model).items():
-        is_known |= model.vocabulary.entries_of(whole) >= 0
-        outcome, hours = model.card.data.outcome if is_outcome(model.card.task) else None, model.card.data.hours
-        before = model.predict(whole)
-        now = model.predict(left) if question.off else before
-        if outcome:
-            before, now = (
-                each.assign(system="", code="", description="Death" if model.card.data.is_about_death else outcome)
-                for each in (before, now)
-            )
-        both = now.head(_LIKELIEST).merge(before, on=["system", "code"], suffixes=("", "_before"))
-        guesses = [
-            CodeProbability(
-                description=row["description"],
-                probability=row["probability"],
-                with_every_code=row["probability_before"],
-                is_present=(row["system"], row["code"]) in present and model.card.task == "medications",
-            )
-            for row in records(both)
-        ]
-        telling = set(store.leaks[store.leaks["question"] == title][["kind", "code"]].itertuples(index=False))
-        in_view = whole.codes[["kind", "code"]].iloc[np.unique(left.known_by(hours).rows["code"])]
-        predictions.append(
-            Prediction(
-                question=title,
-                task=model.card.task,
-                guesses=guesses,
-                outcome=outcome,
-                is_over=end is not None and hours is not None and end <= hours,
-                leaks=[place for place, *code in in_view.itertuples() if tuple(code) in telling],
-            )
-        )
+    models = store.models(question.model)
+    is_known = np.any([model.vocabulary.entries_of(whole) >= 0 for model in models.values()], axis=0)
+    is_unread = np.any([model.vocabulary.is_revealing(whole.codes) for model in models.values()], axis=0)
+    codes = whole.codes.join(values).assign(is_known=is_known, reveals_outcome=is_unread)
     return Reading(
-        split=None if listing is None else str(listing["split"]),
-        codes=[Code(**row) for row in records(whole.codes.join(values).assign(is_known=is_known))],
-        predictions=predictions,
+        split=str(store.listing(question.encounter)["split"]) if question.table is None else None,
+        codes=[Code(**row) for row in records(codes)],
+        predictions=[_prediction(store, title, model, whole, left) for title, model in models.items()],
     )
+
+
+def _prediction(store: EncounterStore, title: str, model: Model, whole: Encounters, left: Encounters) -> Prediction:
+    facts, reason = model.card.data, model.withheld(left).iloc[0]
+    telling = set(store.leaks[store.leaks["question"] == title][["kind", "code"]].itertuples(index=False))
+    read = np.unique(model.vocabulary.shown(left.known_by(facts.hours)).rows["code"])
+    in_view = whole.codes[["kind", "code"]].iloc[read[read < len(whole.codes)]]
+    return Prediction(
+        question=title,
+        task=model.card.task,
+        guesses=[] if reason else _likeliest(model, whole, left),
+        outcome=facts.outcome if is_outcome(model.card.task) else None,
+        is_over=bool(whole.encounters["stay_hours"].iloc[0] <= (facts.hours or -np.inf)),
+        withheld=reason or None,
+        leaks=[place for place, *code in in_view.itertuples() if tuple(code) in telling],
+    )
+
+
+def _likeliest(model: Model, whole: Encounters, left: Encounters) -> list[CodeProbability]:
+    before = model.predict(whole)
+    now = model.predict(left) if left.left_out else before
+    if is_outcome(model.card.task):
+        name = "Death" if model.card.data.is_about_death else model.card.data.outcome
+        before, now = (rows.assign(system="", code="", description=name) for rows in (before, now))
+    both = now.head(_LIKELIEST).merge(before, "left", ["system", "code"], suffixes=("", "_before"))
+    present = set(whole.codes.query("kind == 'medication'")[["system", "code"]].itertuples(index=False))
+    return [
+        CodeProbability(
+            description=row["description"],
+            probability=row["probability"],
+            with_every_code=row["probability_before"],
+            is_present=(row["system"], row["code"]) in present and model.card.task == "medications",
+        )
+        for row in records(both)
+    ]
 
 
 def links_of(store: EncounterStore, question: CodeQuestion) -> CodeLinks:

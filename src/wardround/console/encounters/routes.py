@@ -74,8 +74,10 @@ def router(store: EncounterStore) -> APIRouter:
     @routes.post("/upload", openapi_extra=FILE_BODY)
     def read_new_encounters(upload: Upload) -> NewEncounters:
         with model_lock() as notes:
-            table = read_encounters(upload.table(FORM), labels=False)
-        tables = {each: records(rows) for each, rows in table.plain().set_index("encounter_id").groupby(level=0)}
+            table = read_encounters(upload.table(FORM), labels=False, history=store.reads_history)
+            table = table.with_history() if store.reads_history else table
+        rows = table.plain().assign(cut_off_hours=table.facts.hours).set_index("encounter_id")
+        tables = {name: records(own) for name, own in rows.groupby(level=0)}
         ends = dict(
             zip(table.encounters["encounter_id"].astype(str), numbers(table.encounters["stay_hours"]), strict=True)
         )

@@ -22,6 +22,7 @@ class EncounterStore:
             kind: {question: load(study.inside(paths[kind]), device) for question, paths in questions.items()}
             for kind in self.kinds
         }
+        self.reads_history = any(model.vocabulary.reads_history for model in self.models(None).values())
         self.scores = study.table("scores.csv").query("group == 'all'")
         self.encounters, self._codes = (
             study.table(f"results/console/{name}.parquet") for name in ("encounters", "codes")
@@ -34,7 +35,8 @@ class EncounterStore:
         held_out = held_out[(held_out["question"] == self.risk_question) & (held_out["model"] == self.kinds[0])]
         risks = held_out.query("repeat == 0 and fold == 0").set_index("encounter_id")["probability"]
         self.encounters["risk"] = self.encounters["encounter_id"].map(risks).astype(float)
-        self.leaks = study.optional("cases/audit.csv", ["question", "kind", "code", "finding"]).dropna()
+        audit = study.optional("cases/audit.csv", ["question", "kind", "code", "finding", "reveals"])
+        self.leaks = audit.dropna(subset="finding")
         self._place = {each: place for place, each in enumerate(self.encounters["encounter_id"])}
         self._starts = np.append(np.flatnonzero(~self._codes["encounter_id"].duplicated()), len(self._codes))
 

@@ -37,7 +37,10 @@ class EncounterOverview(Schema):
         plainest = np.where(store.scores["question"].isin(outcomes), "auroc", "accuracy")
         leaks = [
             f"{str(title).capitalize()}: the audit finds codes that may give the outcome away ({count:,} in all)."
-            for title, count in store.leaks.groupby("question", sort=False).size().items()
+            for title, count in store.leaks[store.leaks["reveals"].ne(True)]
+            .groupby("question", sort=False)
+            .size()
+            .items()
         ]
         scores = store.scores.loc[store.scores["metric"] == plainest, list(Score.model_fields)]
         return cls(

@@ -61,26 +61,27 @@ function trust(study, model, question) {
 }
 
 function moved({ probability, with_every_code: before }) {
-  const points = 100 * (probability - before);
+  const points = 100 * (probability - (before ?? probability));
   return Math.abs(points) >= 0.05 && h("mark", {}, `${points > 0 ? "▲" : "▼"} ${Math.abs(points).toFixed(1)} points`);
 }
 
-function risk(study, model, { question, outcome, is_over: isOver, leaks, guesses: [guess] }, codes) {
+function risk(study, model, { question, outcome, withheld, leaks, guesses: [guess] }, codes) {
   const when = question.endsWith("whole stay") ? "in hindsight of the whole stay" : `as seen ${question.slice(question.lastIndexOf(" at ") + 1)}`;
   const title = h("small", {}, `Risk of ${outcome}, ${when}`);
-  if (isOver) return h("div", { class: "risk" }, title, h("p", {}, "None: the encounter was already over."));
+  if (withheld) return h("div", { class: "risk" }, title, h("p", {}, `Withheld. ${withheld}`));
   const telling = leaks.length > 0 && cautions([`These codes may give the outcome away: ${leaks.map((place) => codes[place].description).join("; ")}.`]);
   return h("div", { class: "risk" }, title, h("strong", {}, `${(100 * guess.probability).toFixed(1)}%`), " ", moved(guess), h("small", {}, trust(study, model, question)), telling);
 }
 
-function guessList(study, model, { question, task, guesses }) {
+function guessList(study, model, { question, task, guesses, withheld }) {
+  if (withheld) return [h("h2", {}, LISTS[task]), quiet(`Withheld. ${withheld}`)];
   const rows = guesses.map((guess) => [[guess.description, guess.is_present && h("span", { class: "badge" }, "given")], [bar(guess.probability), percent(guess.probability), " ", moved(guess)]]);
   return [h("h2", {}, LISTS[task]), quiet(trust(study, model, question)), table(`likely-${task}`, null, rows)];
 }
 
 function codeList(codes, off, chosen) {
   if (!codes.length) return quiet("This encounter has no codes.");
-  function item({ description, code, lowest, highest, unit, is_known: isKnown }, place) {
+  function item({ description, code, lowest, highest, unit, is_known: isKnown, reveals_outcome: reveals }, place) {
     const isOff = off.includes(place);
     const toggle = () => change({ off: (isOff ? off.filter((each) => each !== place) : [...off, place]).join(",") });
     const values = lowest != null && `${[...new Set([lowest, highest].map(number))].join(" to ")} ${unit}`;
@@ -90,7 +91,8 @@ function codeList(codes, off, chosen) {
       h("input", { id: `on-${place}`, type: "checkbox", checked: !isOff, "aria-label": `Use ${description}`, onchange: toggle }),
       h("button", { id: `code-${place}`, class: "plain", title: code, "aria-pressed": String(place === chosen), onclick: () => change({ code: place }) }, description),
       h("small", {}, values),
-      !isKnown && h("small", { class: "unknown" }, "unknown to the model"),
+      reveals && h("small", { class: "unknown" }, "gives the outcome away, so no risk is based on it"),
+      !isKnown && !reveals && h("small", { class: "unknown" }, "unknown to the model"),
     );
   }
   return [

@@ -1,7 +1,7 @@
 """What every model of encounters is, and can do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -12,12 +12,13 @@ from wardround.arrays import Floats, Indices
 from wardround.encounters.bags import Bags
 from wardround.encounters.facts import Facts, is_outcome
 from wardround.encounters.models.unknown_codes import name_unknown_codes
+from wardround.encounters.models.withholding import reasons_to_withhold, summary
 from wardround.encounters.reading import read_encounters
 from wardround.encounters.settings import ModelKind, Task, TrainingSettings
 from wardround.encounters.table import Encounters
 from wardround.encounters.tasks import TaskExamples
 from wardround.encounters.vocabulary import Vocabulary
-from wardround.files.errors import WardroundError, recall, warn
+from wardround.files.errors import WardroundError, note, recall
 from wardround.files.frames import TableLike
 from wardround.files.settings import Settings
 from wardround.learning.batching import Windows
@@ -87,47 +88,57 @@ class Model(ABC):
             if isinstance(source, Encounters)
             else read_encounters(source, labels=False, history=self.vocabulary.reads_history)
         )
-        table, hours = table.known_by(self.card.data.hours), self.card.data.hours
-        if table.facts.hours not in (None, hours):
-            expected = "the whole stay" if hours is None else f"{hours:g} hours"
-            warn(f"{table.name} ends at hour {table.facts.hours:g}, and the model learnt from {expected}.")
-        if (
-            self.card.data.has_prediction_times
-            and table.facts.is_retrospective
-            and table.facts.origin != Facts().origin
-        ):
-            warn(f"{table.name} holds whole stays, and the model learnt from what was known at its labels' times.")
-        # An encounter that was over by the cut-off has its discharge codes, which the model was never meant to meet.
-        is_over = (table.encounters["stay_hours"] <= (hours or -np.inf)).to_numpy()
-        if is_over.any():
-            warn(f"{table.name}: {is_over.sum():,} encounters were over by hour {hours:g}, so ignore their answers.")
-        name_unknown_codes(self.vocabulary, table if is_over.all() else table.take(~is_over))
         recall(self.card.model, self.warnings)
-        return self.vocabulary.shown(table)
+        table = self.vocabulary.shown(table.known_by(self.card.data.hours))
+        # An encounter that was over by the cut-off has its discharge codes, which the model was never meant to know.
+        is_over = (table.encounters["stay_hours"] <= (self.card.data.hours or -np.inf)).to_numpy()
+        name_unknown_codes(self.vocabulary, table.take(~is_over & ~table.is_untimed))
+        return table
+
+    def withheld(self, table: Encounters) -> "pd.Series[str]":
+        """For each encounter, why the model gives no answer. It is empty where it gives one."""
+        shown = self.vocabulary.shown(table.known_by(self.card.data.hours))
+        return reasons_to_withhold(shown, self.card.task, self.card.data, self.vocabulary)
 
     def predict(self, table: TableLike | Encounters, top: int | None = None) -> pd.DataFrame:
-        """encounter_id and probability; for the code tasks also code, system and description, likeliest first."""
+        """encounter_id and probability; for the code tasks also code, system and description, likeliest first.
+
+        An encounter that the model cannot answer has one row, with no probability and the reason in `withheld`.
+        """
         if self.card.task == "pretraining":
             raise WardroundError("This model is only pretrained. Fine-tune it with --pretrained, or use 'embed'.")
         if top is not None and top < 1:
             raise WardroundError(f"--top cannot be {top}. Give 1 or more.")
-        read, each = self.read(table), min(top or self.examples.outputs, self.examples.outputs)
-        if len(read) * each > MOST_ROWS:
-            raise WardroundError(f"That is {len(read) * each:,} rows, and the limit is {MOST_ROWS:,}. Give --top.")
-        outputs, probabilities = np.zeros((len(read), each), np.intp), np.zeros((len(read), each))
-        for which, batch in self.probabilities(self.examples.open_questions(self.vocabulary.encode(read))):
-            outputs[which] = np.argsort(-batch, kind="stable")[:, :each]
+        width = min(top or self.examples.outputs, self.examples.outputs)
+        return self._where_possible(table, lambda read: self._likeliest(read, width))
+
+    def _where_possible(
+        self, source: TableLike | Encounters, answer: Callable[[Encounters], pd.DataFrame]
+    ) -> pd.DataFrame:
+        """`answer` gives rows that are indexed by their encounter's place in the whole table."""
+        table = self.read(source)
+        reasons = self.withheld(table)
+        if count := (reasons != "").sum():
+            note(f"{table.name}: no answer is given for {count:,} of {len(table):,} encounters. {summary(reasons)}")
+        answers = answer(table.take((reasons == "").to_numpy()))
+        return table.encounters[["encounter_id"]].join(answers).assign(withheld=reasons).reset_index(drop=True)
+
+    def _likeliest(self, table: Encounters, width: int) -> pd.DataFrame:
+        if len(table) * width > MOST_ROWS:
+            raise WardroundError(f"That is {len(table) * width:,} rows, and the limit is {MOST_ROWS:,}. Give --top.")
+        outputs, probabilities = np.zeros((len(table), width), np.intp), np.zeros((len(table), width))
+        for which, batch in self.probabilities(self.examples.open_questions(self.vocabulary.encode(table))):
+            outputs[which] = np.argsort(-batch, kind="stable")[:, :width]
             probabilities[which] = np.take_along_axis(batch, outputs[which], 1)
-        ids = read.encounters["encounter_id"].repeat(each).reset_index(drop=True)
-        result = pd.DataFrame({"encounter_id": ids, "probability": probabilities.ravel()})
-        if is_outcome(self.card.task):
-            return result
-        entries = (self.vocabulary.entries[at] for at in self.vocabulary.tokens["entry"][self.examples.targets])
-        codes = pd.DataFrame(entry.model_dump(include={"code", "system", "description"}) for entry in entries)
-        return result.join(codes[["code", "system", "description"]].iloc[outputs.ravel()].reset_index(drop=True))
+        result = pd.DataFrame({"probability": probabilities.ravel()})
+        if not is_outcome(self.card.task):
+            entries = (self.vocabulary.entries[at] for at in self.vocabulary.tokens["entry"][self.examples.targets])
+            codes = pd.DataFrame(entry.model_dump(include={"code", "system", "description"}) for entry in entries)
+            result = result.join(codes[["code", "system", "description"]].iloc[outputs.ravel()].reset_index(drop=True))
+        return result.set_axis(table.encounters.index.repeat(width))
 
     def embed(self, table: TableLike) -> pd.DataFrame:
-        """encounter_id, and one vector as e_0, e_1, ..."""
+        """encounter_id, and one vector as e_0, e_1, ... It is empty where `predict` would give no answer."""
         raise WardroundError(
             f"A {self.card.model} model has no vectors. Give a transformer, gct, shallow or deep model."
         )

@@ -1,6 +1,7 @@
 """Models that learn by gradients, and how each task reads their nodes."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from wardround.encounters.networks.gct import divergence
 from wardround.encounters.networks.network import Logistic, Network, new_network
 from wardround.encounters.networks.transformer import Maps
 from wardround.encounters.settings import training_settings
+from wardround.encounters.table import Encounters
 from wardround.encounters.tasks import Examples
 from wardround.encounters.vocabulary import DIAGNOSIS, FIRST, MASK
 from wardround.files.frames import TableLike
@@ -124,25 +126,26 @@ class Neural(Model):
     def packed(self, bags: Bags) -> Iterator[Batch]:
         return (Batch.of(bags, chosen, self.device) for chosen in self.batches(bags))
 
-    @torch.no_grad()
     def embed(self, table: TableLike) -> pd.DataFrame:
         if not isinstance(self.network, Network):
             return super().embed(table)
-        self.network.eval()
-        read = self.read(table)
+        return self._where_possible(table, partial(self._vectors, self.network)).drop(columns="withheld")
+
+    @torch.no_grad()
+    def _vectors(self, network: Network, read: Encounters) -> pd.DataFrame:
+        network.eval()
         bags = self.examples.visible(self.vocabulary.encode(read))
         vectors = np.zeros((len(read), self.card.settings.width))
         for batch in self.packed(bags):
             if self.card.task in ("diagnosis", "pretraining"):
                 # No loss reads their visit node, so the vector is the mean of all nodes.
-                nodes = self.network.vectors(batch, torch.arange(len(batch.token), device=self.device))
+                nodes = network.vectors(batch, torch.arange(len(batch.token), device=self.device))
                 sizes = torch.as_tensor(bags.windows.length[batch.encounters, None], device=self.device)
                 found = (nodes[batch.token == VISIT] + batch.summed(nodes)) / sizes
             else:
-                found = self.network.vectors(batch, (batch.token == VISIT).nonzero()[:, 0])
+                found = network.vectors(batch, (batch.token == VISIT).nonzero()[:, 0])
             vectors[batch.encounters] = found.cpu().numpy()
-        ids = read.encounters[["encounter_id"]].reset_index(drop=True)
-        return ids.join(pd.DataFrame(vectors.astype(np.float32)).add_prefix("e_"))
+        return pd.DataFrame(vectors.astype(np.float32), read.encounters.index).add_prefix("e_")
 
     def _logits(self, batch: Batch, maps: Maps | None) -> tuple[Tensor, Tensor]:
         slots = self._is_read[batch.token].nonzero()[:, 0]

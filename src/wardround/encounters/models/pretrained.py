@@ -8,6 +8,7 @@ from wardround.clinical.databases import warn_of_shared_patients
 from wardround.encounters.models.model import EncounterCard
 from wardround.encounters.models.neural import Neural
 from wardround.encounters.models.storage import load
+from wardround.encounters.rosters import overlap_with
 from wardround.encounters.settings import NETWORKS, ModelKind
 from wardround.encounters.table import Encounters
 from wardround.files.errors import WardroundError, warn
@@ -36,7 +37,7 @@ def check_agreement(pretrained: Neural, later: EncounterCard, table: Encounters,
     warn_of_shared_patients(earlier.data.origin, later.data.origin)
     if pretrained.roster:
         seed = "" if earlier.data.split_seed is None else f", of split seed {earlier.data.split_seed}"
-        if count := pretrained.roster.overlap(table.roster()).perhaps[splits == "test"].sum():
+        if count := overlap_with(pretrained.roster, table).perhaps[splits == "test"].sum():
             raise WardroundError(
                 f"The pretrained model learnt from the people of {count:,} test encounters, so it may know these test "
                 f"people. Give the patient_id and the split that it was trained with{seed}."

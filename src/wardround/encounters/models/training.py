@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from wardround.arrays import Floats
 from wardround.clinical.outcomes import READMISSION
@@ -19,6 +20,8 @@ from wardround.encounters.models.model import EncounterCard, Model, PrevalenceBa
 from wardround.encounters.models.neural import Neural
 from wardround.encounters.models.storage import save
 from wardround.encounters.reading import read_encounters
+from wardround.encounters.rosters import roster_of
+from wardround.encounters.scoring.audit import telling_codes, warn_of_telling_codes
 from wardround.encounters.settings import (
     MODEL_KINDS,
     NETWORKS,
@@ -30,7 +33,7 @@ from wardround.encounters.settings import (
 )
 from wardround.encounters.table import Encounters
 from wardround.encounters.tasks import Examples, TaskExamples, left_out
-from wardround.encounters.vocabulary import Vocabulary
+from wardround.encounters.vocabulary import Vocabulary, require_codes
 from wardround.files.errors import WardroundError, listed, require_one_of, warn
 from wardround.files.folders import stored_folder
 from wardround.files.frames import TableLike
@@ -69,16 +72,20 @@ class Job:
         file: str | PathLike[str] | None,
         pretrained: str | PathLike[str] | None,
         device: str,
+        scratch: Path | None = None,
     ) -> tuple[Encounters, Self]:
         """From what a user gave. The settings are checked before the table is read."""
-        chosen, kind = task_name(task), require_one_of("model", model, MODEL_KINDS)
+        chosen, kind = task_name(task), require_one_of("model", model.lower(), MODEL_KINDS)
         start = pretraining.open_pretrained(Path(pretrained), kind, device) if pretrained else None
         own = TrainingSettings.gather(given, file, pretraining.inherited(start.card) if start else None).model_dump(
             exclude_unset=True
         )
+        preset = preset.lower()
         cls(chosen, kind, training_settings(preset, chosen, kind, 0, own))
-        table = read_encounters(data).predicting(chosen)
-        return table, cls(chosen, kind, training_settings(preset, chosen, kind, len(table), own), start)
+        table = read_encounters(data, scratch=scratch).predicting(chosen)
+        job = cls(chosen, kind, training_settings(preset, chosen, kind, len(table), own), start)
+        require_codes(table, job.settings)
+        return table.as_already_cut() if is_outcome(chosen) else table, job
 
 
 def train(table: Encounters, job: Job, out: Path, device: str, *, quiet: bool = False) -> Training:
@@ -98,17 +105,21 @@ def learn(
         raise WardroundError(f"{table.name} needs the column start, with each encounter's date, to read a history.")
     splits = timely.splits(settings.split_seed, settings.held_out)
     training, validation = (timely.take(splits == name) for name in ("train", "validation"))
-    card, roster = _card(training, job), timely.take(np.isin(splits, ("train", "validation"))).roster()
+    telling = telling_codes(training, job.task, settings)
+    card = _card(training, job, telling[telling["reveals"]])
+    roster = roster_of(timely.take(np.isin(splits, ("train", "validation"))))
     if job.pretrained:
         pretraining.check_agreement(job.pretrained, card, timely, splits)
         roster = roster + job.pretrained.roster if job.pretrained.roster else roster
     examples, bags = TaskExamples(job.task, card.vocabulary), card.vocabulary.encode(training)
     asked = examples.asked(bags, outcomes := training.encounters["outcome"].to_numpy())
     _require_answers(table.name, examples, bags, outcomes[asked])
-    validation_examples, judged_on = examples.for_scoring(card.vocabulary.encode(validation), validation), "validation"
-    if not (len(validation_examples.asked) if is_outcome(job.task) else validation_examples.answers.nnz):
-        warn("No encounter can validate the model, so it is judged on its training encounters, which flatters it.")
-        validation_examples, judged_on = examples.for_scoring(bags, training), "training"
+    validation_examples = examples.for_scoring(card.vocabulary.encode(validation), validation)
+    is_validated = bool(len(validation_examples.asked) if is_outcome(job.task) else validation_examples.answers.nnz)
+    if not is_validated:
+        validation_examples = examples.for_scoring(bags, training)
+    if not quiet:
+        warn_of_telling_codes(telling, training.facts)
     if len(asked) < FEWEST_ENCOUNTERS and not quiet:
         warn(f"Only {len(asked)} training encounters: too few to learn from. Do not trust this model's answers.")
 
@@ -122,14 +133,22 @@ def learn(
     if isinstance(model, Neural) and model.linear:
         kept = _log_loss(model, validation_examples)
     baseline = _log_loss(PrevalenceBaseline(card, {}), validation_examples)
-    description = (
-        f"{job.kind} for {job.task}, trained on {len(asked):,} encounters. On {len(validation_examples.asked):,} "
-        f"{judged_on} encounters its log loss is {kept:.3f}; the prevalence baseline gives {baseline:.3f}."
-    )
+    description = f"{job.kind} for {job.task}, trained on {len(asked):,} encounters."
+    if is_validated:
+        description += (
+            f" On {len(validation_examples.asked):,} validation encounters its log loss is {kept:.3f}; "
+            f"the prevalence baseline gives {baseline:.3f}."
+        )
+    else:
+        kept = baseline = np.nan
+        description += " No encounter can validate it, so its loss is unknown."
     if unasked := len(training) - len(asked):
         description += f" {unasked:,} training encounters with {left_out(job.task)} were left out."
     if over := len(table) - len(timely):
-        description += f" {over:,} encounters were over by hour {settings.hours:g}, and were left out."
+        why = f"were over by hour {card.data.hours:g}" + " or have no hours" * bool(table.store.untimed.any())
+        description += f" {over:,} encounters {why}, and were left out."
+    if not card.data.is_retrospective:
+        description += f" {card.data.window}"
     if is_outcome(job.task) and job.task != READMISSION and card.data.is_retrospective:
         description += " It reads the whole stay, so it is retrospective, and no early warning."
     if kept >= baseline and not quiet:
@@ -137,7 +156,7 @@ def learn(
     return model, Training(Path(), description, history, kept, baseline)
 
 
-def _card(training: Encounters, job: Job) -> EncounterCard:
+def _card(training: Encounters, job: Job, revealing: pd.DataFrame) -> EncounterCard:
     if not len(training):
         raise WardroundError(f"{training.name} has no encounter in the training split. Add encounters.")
     outcomes, settings = training.encounters["outcome"], job.settings
@@ -148,7 +167,11 @@ def _card(training: Encounters, job: Job) -> EncounterCard:
         data=training.facts.model_copy(update={"split_seed": training.split_seed(settings.split_seed)}),
         training_people=checksum(training.encounters["patient_id"]),
         death_rate=outcomes.mean() if outcomes.notna().any() else None,
-        vocabulary=job.pretrained.vocabulary if job.pretrained else Vocabulary.fit(training, settings),
+        vocabulary=(
+            job.pretrained.vocabulary.without(revealing)
+            if job.pretrained
+            else Vocabulary.fit(training, settings, revealing)
+        ),
     )
 
 

@@ -3,25 +3,30 @@
 import numpy as np
 import pandas as pd
 
-from wardround.encounters.facts import MORTALITY, outcome_column
-from wardround.encounters.settings import Task
+from wardround.encounters.facts import MORTALITY, Facts, outcome_column
+from wardround.encounters.settings import Task, TrainingSettings
 from wardround.encounters.table import Encounters
-from wardround.files.errors import WardroundError
+from wardround.encounters.vocabulary import is_named
+from wardround.files.errors import WardroundError, listed, warn
 from wardround.learning.resampling import wilson
 
 FEWEST_PEOPLE = 5
 _DECISIVE_AUROC, _MOST_TIMED = 0.9, 200
+_PERFECT_AUROC = 0.98
+_SURELY_FATAL = 0.8
+_ENOUGH_EVENTS = 10
 _DYING = "cardiac arrest|asystole|scopolamine|glycopyrrolate"
 _END_OF_LIFE = (
     r"palliat|comfort (?:care|measures)|do not resuscitate|\bdnr\b|brain death|end of life|hospice|expired|deceased"
-    r"|organ donor|withdrawal of (?:care|support)"
+    r"|organ donor|withdrawal of (?:care|support)|\bdied\b|autopsy|morgue"
 )
 
 
-def audit(table: Encounters, task: Task = MORTALITY) -> pd.DataFrame:
+def audit(table: Encounters, task: Task = MORTALITY, fewest_people: int = FEWEST_PEOPLE) -> pd.DataFrame:
     """A row for each code that several people have, those that tell most first. `finding` is empty for most.
 
-    `deaths` and `death_rate` are of the task's outcome, whatever it is.
+    `deaths` and `death_rate` are of the task's outcome, whatever it is. `reveals` marks the findings that are more than
+    a suspicion.
     """
     table = table.predicting(task)
     is_death = table.facts.is_about_death
@@ -29,7 +34,7 @@ def audit(table: Encounters, task: Task = MORTALITY) -> pd.DataFrame:
     if (died := known.encounters["outcome"]).nunique() < 2:
         raise WardroundError(f"{table.name} needs the column {outcome_column(task)}, with both outcomes, for an audit.")
     codes = _counted(known)
-    codes = known.codes.join(codes[codes["people"] >= FEWEST_PEOPLE], how="inner")
+    codes = known.codes.join(codes[codes["people"] >= fewest_people], how="inner")
     codes["death_rate"] = codes["deaths"] / codes["encounters"]
     codes["low"], codes["high"] = wilson(codes["deaths"], codes["encounters"])
     codes["auroc"] = (
@@ -38,15 +43,44 @@ def audit(table: Encounters, task: Task = MORTALITY) -> pd.DataFrame:
     # How far from the usual death rate to certainty: over half the way, and surely over a quarter.
     excess, surely = ((codes[name] - died.mean()) / (1 - died.mean()) for name in ("death_rate", "low"))
     names = (codes["code"] + " " + codes["description"]).str.lower().str.replace("_", " ")
+    auroc = np.maximum(codes["auroc"], 1 - codes["auroc"])
+    names_the_end = names.str.contains(_END_OF_LIFE) & (excess > 0) & is_death
+    names_dying = names.str.contains(_DYING) & (surely > 0) & is_death
     findings = {
-        "It alone nearly tells the outcomes apart.": (codes["auroc"] - 0.5).abs() >= _DECISIVE_AUROC - 0.5,
-        "It names the end of life.": names.str.contains(_END_OF_LIFE) & (excess > 0) & is_death,
-        "It names an arrest, or a drug of comfort care.": names.str.contains(_DYING) & (surely > 0) & is_death,
+        "It alone nearly tells the outcomes apart.": auroc >= _DECISIVE_AUROC,
+        "It names the end of life.": names_the_end,
+        "It names an arrest, or a drug of comfort care.": names_dying,
         "Most who have it die." if is_death else "Most who have it have the outcome.": (excess > 0.5) & (surely > 0.25),
     }
+    is_decisive = (auroc >= _PERFECT_AUROC) | ((auroc >= _DECISIVE_AUROC) & (codes["hours_before_end"] <= 1))
+    is_decisive &= died.value_counts().min() >= _ENOUGH_EVENTS
+    # In someone who is still alive at the time of prediction, these are fair signs of illness.
+    kills_all = (codes["death_rate"] == 1) & (codes["low"] >= _SURELY_FATAL) & (surely > 0.5) & is_death
+    is_fatal = names_dying | kills_all
+    reveals = names_the_end | is_decisive | (is_fatal & table.facts.is_retrospective)
     codes["finding"] = np.select([each.to_numpy(dtype=bool) for each in findings.values()], list(findings), "")
+    codes["reveals"] = reveals.astype(bool)
     order = np.lexsort((-codes["low"], codes["finding"] == ""))
     return codes.iloc[order].reset_index(drop=True)
+
+
+def telling_codes(table: Encounters, task: Task, settings: TrainingSettings) -> pd.DataFrame:
+    """The audit's findings that the user has not settled, down to the rarest code that a model would know."""
+    table = table.predicting(task)
+    if table.encounters["outcome"].nunique() < 2:
+        return table.codes.iloc[:0].assign(reveals=False)
+    codes = audit(table, task, min(settings.fewest_people, FEWEST_PEOPLE))
+    is_found = codes["reveals"] | ((codes["finding"] != "") & (codes["people"] >= FEWEST_PEOPLE))
+    return codes[is_found & ~is_named(codes, [*settings.ignore_codes, *settings.keep_codes])]
+
+
+def warn_of_telling_codes(telling: pd.DataFrame, facts: Facts) -> None:
+    for reveals, codes in telling.groupby("reveals"):
+        names = listed(codes["description"].unique())
+        if reveals:
+            warn(f"The model does not read these codes, which give the outcome away: {names}. See --keep-code.")
+        elif facts.is_retrospective:
+            warn(f"These codes may give the outcome away: {names}. See 'encounters audit', and --hours.")
 
 
 def _counted(table: Encounters) -> pd.DataFrame:

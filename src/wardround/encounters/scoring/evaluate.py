@@ -5,27 +5,28 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from wardround.arrays import Flags, Splits
-from wardround.clinical.databases import warn_of_shared_patients
+from wardround.clinical.databases import share_patients, warn_of_shared_patients
 from wardround.encounters.facts import is_outcome
 from wardround.encounters.links.weights import attending
 from wardround.encounters.models.model import EncounterCard, Model, PrevalenceBaseline
 from wardround.encounters.models.storage import load
 from wardround.encounters.models.training import Job, learn
+from wardround.encounters.models.withholding import summary
+from wardround.encounters.rosters import overlap_with
 from wardround.encounters.scoring import true_links
-from wardround.encounters.scoring.checks import findings
+from wardround.encounters.scoring.audit import FEWEST_PEOPLE, telling_codes
 from wardround.encounters.scoring.comparison import PREVALENCE, compare, question_name
 from wardround.encounters.scoring.predictions import ask
 from wardround.encounters.settings import ATTENDING, ModelKind, Task, training_settings
-from wardround.encounters.table import Encounters
+from wardround.encounters.table import KEY, Encounters
 from wardround.encounters.tasks import left_out
-from wardround.files.errors import WardroundError, listed, recorded_warnings, warn
-from wardround.files.findings import act_on
+from wardround.files.errors import WardroundError, listed, note, recorded_warnings, warn
 from wardround.learning.roster import warn_of_doubtful_overlap
 from wardround.learning.split import checksum
 
@@ -35,6 +36,7 @@ _SHARED_WITH_BASELINES = {
     "history",
     "numbers",
     "ignore_codes",
+    "keep_codes",
     "demographics",
     "buckets",
     "fewest_people",
@@ -71,6 +73,13 @@ class Scores:
         return cls(description, **joined, outcomes=outcomes)
 
 
+class _Division(NamedTuple):
+    training: Encounters
+    test: Encounters
+    shares_patients: bool
+    """Whether the table has, or may have, people whom a model learnt from."""
+
+
 def open_models(given: str | PathLike[str] | Sequence[str | PathLike[str]], device: str) -> dict[str, Model]:
     """By their folders' names."""
     paths = [Path(each) for each in ([given] if isinstance(given, str | PathLike) else given)]
@@ -97,14 +106,16 @@ def evaluate(table: Encounters, models: Mapping[str, Model], external: bool, see
         by_question[question_name(model.card.task, model.card.data)][name] = model
     divided = {question: _divide(table, rivals, external) for question, rivals in by_question.items()}
 
-    parts = []
+    parts, tests = [], {}
     for question, rivals in by_question.items():
-        card, (_, test) = next(iter(rivals.values())).card, divided[question]
+        card = next(iter(rivals.values())).card
+        training, test, _ = divided[question]
         parts.append(overlap(question, rivals, test))
+        test = tests[question] = answerable(question, test, rivals)
         for kind in () if external else baselines(card.task):
             if kind not in {*rivals, *(each.card.model for each in rivals.values())}:
                 given = card.settings.model_dump(include=_SHARED_WITH_BASELINES) | {"seed": seed}
-                given |= {"hours": card.data.hours if table.has_times else None}
+                given |= {"hours": card.data.hours}
                 given |= {"split_seed": None if table.has_own_split else card.data.split_seed}
                 settings = training_settings("default", card.task, kind, len(table), given)
                 rivals[kind] = learn(table, Job(card.task, kind, settings), device, quiet=True)[0]
@@ -116,21 +127,54 @@ def evaluate(table: Encounters, models: Mapping[str, Model], external: bool, see
         parts.append(compare(question, test, answers, seed))
         linking = {name: attending(each) for name, each in rivals.items() if each.card.model in ATTENDING}
         if table.truth and linking and not external:
-            parts.append(true_links.compare_links(question, *divided[question], linking, seed))
-    scored = "Everyone whom no model met is scored, as external data." if external else "Only test people are scored."
-    tests = {question: test for question, (_, test) in divided.items()}
+            parts.append(true_links.compare_links(question, training, test, linking, seed))
+    if not external:
+        scored = "Only test people are scored."
+    elif any(division.shares_patients for division in divided.values()):
+        scored = "It may share patients with the training data, so these scores do not show how a model travels."
+    else:
+        scored = "Everyone is scored, as external data."
     first = table.predicting(next(iter(models.values())).card.task)
     return Scores.gather(f"{first.facts.describe(first.encounters)} {scored}", parts, tests)
 
 
-def _divide(table: Encounters, rivals: Mapping[str, Model], external: bool) -> tuple[Encounters, Encounters]:
+def answerable(question: str, test: Encounters, rivals: Mapping[str, Model]) -> Encounters:
+    """Those that every model answers. Models are scored on the answers that they give, and on the same encounters."""
+    for name, model in rivals.items():
+        reasons = model.withheld(test)
+        is_answered = (reasons == "").to_numpy()
+        if not is_answered.all():
+            if not is_answered.any():
+                raise WardroundError(f"{name} can answer none of the encounters to score. {summary(reasons)}")
+            note(
+                f"{question.capitalize()}: encounters that get no answer are not scored. 'encounters predict' says why."
+            )
+            test = test.take(is_answered)
+    return test
+
+
+def _warn_of_leaks(table: Encounters, rivals: Mapping[str, Model]) -> None:
+    """A model may have learnt a code that gives the outcome away only here, or before such codes were left out."""
+    card = next(iter(rivals.values())).card
+    codes = telling_codes(table, card.task, card.settings)
+    if codes.empty:
+        return
+    codes = codes[codes["reveals"] & (codes["people"] >= FEWEST_PEOPLE)]
+    for name, model in rivals.items():
+        read = model.vocabulary.own_codes(table).query("is_known")
+        if len(leaks := codes.merge(read[KEY])):
+            warn(f"{name} reads codes that give the outcome away, and flatter it: {listed(leaks['description'])}.")
+
+
+def _divide(table: Encounters, rivals: Mapping[str, Model], external: bool) -> _Division:
     """The training and the test encounters, on which all the rivals must agree."""
     card = next(iter(rivals.values())).card
     timely = table.predicting(card.task).under_way_at(card.data.hours)
-    act_on(
-        table.name, findings(timely, card.settings, card.task if timely.encounters["outcome"].nunique() > 1 else None)
-    )
-    roster, splits, is_met = timely.roster(), {}, np.zeros(len(timely), bool)
+    if not len(timely):
+        reasons = next(iter(rivals.values())).withheld(table)
+        raise WardroundError(f"{table.name} has nothing to score. {summary(reasons)}")
+    _warn_of_leaks(timely, rivals)
+    splits, is_met, shares_patients = {}, np.zeros(len(timely), bool), False
     for name, model in rivals.items():
         model.read(timely)
         if is_outcome(card.task) and model.card.data.outcome != timely.facts.outcome:
@@ -139,6 +183,7 @@ def _divide(table: Encounters, rivals: Mapping[str, Model], external: bool) -> t
                 "If those differ, so will its calibration."
             )
         warn_of_shared_patients(model.card.data.origin, timely.facts.origin)
+        shares_patients |= share_patients(model.card.data.origin, timely.facts.origin)
         splits[name] = own = _splits(timely, model.card)
         is_its_data = checksum(timely.encounters["patient_id"][own == "train"]) == model.card.training_people
         # Other data may number its people in the same way.
@@ -147,11 +192,13 @@ def _divide(table: Encounters, rivals: Mapping[str, Model], external: bool) -> t
                 f"{name} learnt from the people of {table.name}, so it is not external. Drop --external."
             )
         if model.roster:
-            found = model.roster.overlap(roster)
+            found = overlap_with(model.roster, timely)
+            shares_patients |= bool(found.perhaps.any())
             met = found.surely if external else found.perhaps
             if external:
                 warn_of_doubtful_overlap(name, table.name, found)
         else:
+            shares_patients |= model.card.data.origin == timely.facts.origin
             met = np.full(len(own), not is_its_data and _may_have_met(name, model.card, timely, external))
         if not external and (met & (own == "test")).any():
             raise WardroundError(
@@ -160,11 +207,11 @@ def _divide(table: Encounters, rivals: Mapping[str, Model], external: bool) -> t
             )
         is_met |= met
     if external:
-        return timely.take(is_met), _strangers(timely, is_met)
+        return _Division(timely.take(is_met), _strangers(timely, is_met), shares_patients)
     if len({checksum(timely.encounters["patient_id"][each == "test"]) for each in splits.values()}) > 1:
         raise WardroundError(f"{listed(rivals)} were trained with different splits. Evaluate them one at a time.")
     first = next(iter(splits.values()))
-    return timely.take(first == "train"), timely.take(first == "test")
+    return _Division(timely.take(first == "train"), timely.take(first == "test"), shares_patients)
 
 
 def _splits(table: Encounters, card: EncounterCard) -> Splits:

@@ -37,11 +37,12 @@ class Attention:
         shares = _as_text((sums / totals).reset_index(name="share"))
         own = _as_text(rows[rows["encounter_id"] == encounter])
         nodes = own.query("block == 1 and target_kind == 'visit'").reset_index(drop=True)
-        if code is not None and code not in set(nodes["source"]):
+        is_named = nodes["source"].str.casefold() == (code or "").casefold()
+        if code is not None and not is_named.any():
             raise WardroundError(
                 f"The model sees no code '{code}' in this encounter. It sees {listed(nodes['source'])}."
             )
-        is_wanted = nodes["source_kind"] == "diagnosis" if code is None else nodes["source"] == code
+        is_wanted = nodes["source_kind"] == "diagnosis" if code is None else is_named
         place = own.groupby("block").cumcount() // len(nodes)
         chosen = is_wanted[::-1].idxmax() if is_wanted.any() else 0
         return cls(title, shares, rows["encounter_id"].nunique(), own[place == chosen], links)

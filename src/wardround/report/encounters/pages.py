@@ -161,4 +161,5 @@ def _audit(codes: pd.DataFrame) -> dict[str, Any]:
     shown = codes.assign(is_common=is_common, has_rate=has_rate)[is_found | is_common].head(
         max(_MOST_AUDITED, min(is_found.sum(), 40))
     )
-    return {"found": is_found.sum(), "checked": len(codes), "rows": shown.to_dict("records")}
+    suspected = (is_found & ~codes["reveals"]).sum()
+    return {"found": is_found.sum(), "suspected": suspected, "checked": len(codes), "rows": shown.to_dict("records")}

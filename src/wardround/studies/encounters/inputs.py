@@ -10,12 +10,11 @@ import pandas as pd
 from wardround.clinical.outcomes import LONG_STAY, READMISSION
 from wardround.encounters.facts import is_outcome
 from wardround.encounters.reading import BUILT, SIMULATED_ENCOUNTERS, read_encounters
-from wardround.encounters.scoring.checks import findings
 from wardround.encounters.scoring.comparison import question_name
 from wardround.encounters.settings import Task
 from wardround.encounters.table import Encounters
-from wardround.files.errors import WardroundError, listed
-from wardround.files.findings import act_on
+from wardround.encounters.vocabulary import require_codes
+from wardround.files.errors import WardroundError
 from wardround.files.folders import stored_kind
 from wardround.files.frames import TableLike, at_path, path_of
 from wardround.studies.checksums import of_raw_files, of_table
@@ -57,10 +56,9 @@ def open_inputs(source: TableLike, plan: EncounterPlan, jobs: Jobs, scratch: Pat
     else:
         table = read(source)
         checksums = of_table(path, "codes.parquet", table.fingerprint)
-    if absent := sorted(set(plan.overrides.ignore_codes) - set(table.codes["code"])):
-        raise WardroundError(f"{table.name} has no code {listed(absent)} to ignore. Check its spelling.")
-    # The study has its own audit, and leaves out a question that has one answer.
-    act_on(table.name, findings(table, plan.overrides, None))
+    require_codes(table, plan.overrides)
+    if any(map(is_outcome, plan.tasks)):
+        table = table.as_already_cut()
     questions, omissions = _questions(table, plan)
     if not questions:
         raise WardroundError(f"{table.name} can answer none of the study's questions. {' '.join(omissions)}")
@@ -85,7 +83,7 @@ def _build(folder: Path, plan: EncounterPlan, jobs: Jobs) -> tuple[Path, dict[st
 def _questions(table: Encounters, plan: EncounterPlan) -> tuple[list[Question], list[str]]:
     wanted, omissions, hours = [], [], plan.study.hours
     for task in plan.tasks:
-        whole = Question(task, table.predicting(task))
+        whole = Question(task, table.predicting(task).under_way_at(None))
         # Readmission is a question at discharge, and by then the length of the stay is none.
         is_early = is_outcome(task) and task != READMISSION and not table.facts.has_prediction_times
         is_early &= (table.facts.hours or float("inf")) > hours

@@ -64,7 +64,9 @@ class EncounterJobs:
             if not is_outcome(self._question.task):
                 rivals[PREVALENCE] = PrevalenceBaseline(models["linear"].card, {})
             for split in _SPLITS:
+                # A fold's models share their vocabulary, and so withhold the same answers.
                 scored = self._plan.part(fold, split)
+                scored = scored.take((models["linear"].withheld(scored) == "").to_numpy())
                 for name, model in rivals.items():
                     answers = ask(model, scored, seed + fold.repeat).of_repeat(fold.repeat)
                     parts[split][name].append(answers._replace(ranks=answers.ranks.assign(fold=fold.number)))

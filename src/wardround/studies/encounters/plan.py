@@ -78,9 +78,11 @@ class EncounterPlan:
         shares = share_out(given, file, parts, "'encounters build' and 'encounters train'")
         for part in shares[1:]:
             part.pop("hours", None)
+        if isinstance(shares[0].get("preset"), str):
+            shares[0]["preset"] = shares[0]["preset"].lower()
         plan = cls(*(part.gather(share) for part, share in zip(parts, shares, strict=True)))
         for name in plan.study.models:
-            require_one_of("model", name, MODEL_KINDS)
+            require_one_of("model", name.lower(), MODEL_KINDS)
         if "pretraining" in plan.tasks:
             require_one_of("task", "pretraining", [*TASKS, "a named outcome"])
         if plan.overrides.held_out and (plan.study.folds or 1) > 1:
@@ -94,7 +96,8 @@ class EncounterPlan:
         return [*filter(is_outcome, given), *(task for task in CODE_TASKS if task in given)]
 
     def kinds(self, task: Task) -> list[ModelKind]:
-        return [*(kind for kind in NETWORKS if kind in self.study.models), *baselines(task)]
+        wanted = [name.lower() for name in self.study.models]
+        return [*(kind for kind in NETWORKS if kind in wanted), *baselines(task)]
 
     def fold_count(self, table: Encounters) -> int:
         enough = _ENOUGH_FOR_A_QUICK_SPLIT if self.study.preset == "quick" else MANY_ENCOUNTERS

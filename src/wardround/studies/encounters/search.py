@@ -10,6 +10,7 @@ import optuna
 import pandas as pd
 
 from wardround.encounters.models.training import Job, train
+from wardround.encounters.scoring.audit import telling_codes, warn_of_telling_codes
 from wardround.encounters.settings import ATTENDING, NETWORKS
 from wardround.encounters.table import Encounters
 from wardround.files.errors import WardroundError, listed, recorded_warnings
@@ -86,6 +87,11 @@ def run_search(
         raise WardroundError(f"{job.kind} has no such settings to search. Choose from: {listed(NETWORKS)}.")
     if not 1 <= trials <= MOST_TRIALS:
         raise WardroundError(f"A search takes 1 to {MOST_TRIALS:,} trials, not {trials:,}.")
+    timely = table.cut(job.settings.hours)
+    splits = timely.splits(job.settings.split_seed, job.settings.held_out)
+    if "validation" not in splits:
+        raise WardroundError(f"{table.name} has no encounter in the validation split, by which to judge a trial.")
+    warn_of_telling_codes(telling_codes(timely.take(splits == "train"), job.task, job.settings), timely.facts)
     with claim_folder(out, ENCOUNTER_SEARCH):
         jobs = Jobs(out, workers.threads)
         best, table_of_trials = best_of(

@@ -1,6 +1,5 @@
 """From raw files or an encounter table to the report."""
 
-import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,10 +19,10 @@ from wardround.encounters.settings import ATTENDING
 from wardround.encounters.statistics import statistics
 from wardround.encounters.table import KINDS, Encounters
 from wardround.encounters.vocabulary import LAB, Vocabulary
-from wardround.files.errors import recorded_warnings, recording_warnings, warn
+from wardround.files.errors import recorded_warnings, recording_warnings
 from wardround.files.folders import claim_folder, stored_folder
 from wardround.files.frames import TableLike
-from wardround.files.outputs import UNFINISHED
+from wardround.files.private import scratch_folder
 from wardround.report.encounters.cases import Attention, write_cases
 from wardround.report.encounters.pages import write_report
 from wardround.studies.encounters.inputs import EncounterInputs, open_inputs
@@ -52,19 +51,13 @@ class EncounterStudy:
 
 def run_study(source: TableLike, out: Path, plan: EncounterPlan, device: str, workers: Workers) -> EncounterStudy:
     # In the study's own folder, since every worker can see that.
-    scratch = out / f"{UNFINISHED}rows"
-    with claim_folder(out, KIND), recording_warnings():
-        try:
-            jobs = Jobs(out, workers.threads)
-            return _run(open_inputs(source, plan, jobs, scratch), jobs, plan, device, workers)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+    with claim_folder(out, KIND), scratch_folder(out) as scratch, recording_warnings():
+        jobs = Jobs(out, workers.threads)
+        return _run(open_inputs(source, plan, jobs, scratch), jobs, plan, device, workers)
 
 
 def _run(inputs: EncounterInputs, jobs: Jobs, plan: EncounterPlan, device: str, workers: Workers) -> EncounterStudy:
     out, table, folds = jobs.path, inputs.table, plan.fold_count(inputs.table)
-    if folds > 1 and table.has_own_split:
-        warn(f"{table.name} has its own split, which the {folds} folds that were asked for replace.")
     divided = list(plan.folds(table, folds))
     works = {each.title: EncounterJobs(each, divided, plan, jobs, device) for each in inputs.questions}
     workers.finish(jobs, "Training", [task for work in works.values() for task in work.trainings()])

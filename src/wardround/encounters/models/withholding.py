@@ -1,0 +1,99 @@
+"""Why a model gives no answer for an encounter."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wardround.encounters.facts import Facts, is_outcome
+from wardround.encounters.history import is_earlier, is_summary
+from wardround.encounters.table import Encounters
+from wardround.encounters.vocabulary import Vocabulary
+from wardround.files.errors import listed, note
+
+_MOST_REASONS = 5
+_DATABASES = ("MIMIC item", "eICU")
+_ROUTINE = 0.25
+"""A model relies on a test that this share of its training encounters had."""
+
+
+def reasons_to_withhold(table: Encounters, task: str, learnt: Facts, vocabulary: Vocabulary) -> "pd.Series[str]":
+    """For each encounter as the model is shown it. It is empty where the model can answer."""
+    reasons = pd.Series(_of_codes(table, task, vocabulary), table.encounters.index, dtype="str")
+    if table.history:
+        reasons[table.encounters["start"].isna()] = "The encounter has no start, so its history is unknown."
+    if learnt.hours is not None:
+        hour = f"hour {learnt.hours:g}"
+        reasons[table.is_untimed] = f"Its codes have no hours, so nothing shows which were known by {hour}."
+        reasons[table.encounters["stay_hours"] <= learnt.hours] = f"The encounter was already over by {hour}."
+    if is_outcome(task) and (mismatch := _other_window(table.facts, learnt)):
+        reasons[:] = mismatch
+    return reasons
+
+
+def summary(reasons: "pd.Series[str]") -> str:
+    counts = reasons[reasons != ""].value_counts()
+    commonest = " ".join(
+        f"{reason.removesuffix('.')} ({count:,})." for reason, count in counts.head(_MOST_REASONS).items()
+    )
+    return commonest + " There are other reasons." * (len(counts) > _MOST_REASONS)
+
+
+def _other_window(given: Facts, learnt: Facts) -> str:
+    if given.hours not in (None, learnt.hours) and not learnt.has_prediction_times:
+        expected = "the whole stay" if learnt.hours is None else f"{learnt.hours:g} hours"
+        return f"The table ends at hour {given.hours:g}, and the model learnt from {expected}."
+    if learnt.has_prediction_times and given.is_retrospective and given.origin != Facts().origin:
+        return "The table holds whole stays, and the model learnt from what was known at its labels' times."
+    return ""
+
+
+def _of_codes(table: Encounters, task: str, vocabulary: Vocabulary) -> list[str]:
+    codes, recoding = table.codes, vocabulary.recoding(table)
+    is_answer = (codes["kind"] == "medication") & (task == "medications")
+    codes = codes.assign(
+        entry=recoding.target,
+        test=vocabulary.tests_of(table),
+        is_read=~is_summary(codes) & ~is_answer,
+        is_clinical=(codes["kind"] != "demographic") & ~is_answer,
+    )
+    routine = [
+        at for at, entry in enumerate(vocabulary.entries) if entry.encounters >= _ROUTINE * vocabulary.encounters
+    ]
+    codes["is_routine"] = codes["test"].isin(routine) & ~is_earlier(codes)
+    reasons, impossible = [], set()
+    for part in table.parts():
+        rows = part.rows.join(codes[["entry", "test", "is_read", "is_clinical", "is_routine"]], "code")
+        is_impossible = vocabulary.is_impossible(rows["entry"].to_numpy(), recoding.values(rows))
+        impossible |= set(codes["description"].iloc[rows["code"][is_impossible]])
+        rows["is_usable"] = (rows["entry"] >= 0) & ~is_impossible
+        found = np.full(len(part), "The encounter has no code for the model to read.", dtype=object)
+        found[rows["encounter"][rows["is_read"]]] = ""
+        for chosen in (rows[rows["is_read"]], rows[rows["is_clinical"]]):
+            unknown_only = np.setdiff1d(chosen["encounter"].unique(), chosen["encounter"][chosen["is_usable"]].unique())
+            found[unknown_only] = "The model knows none of its codes, apart from any age and sex."
+        for encounter, code in _lost_tests(rows, codes).items():
+            found[encounter] = _unreadable(codes.iloc[code], vocabulary)
+        reasons += found.tolist()
+    if impossible:
+        note(f"{table.name}: impossible results of {listed(sorted(impossible), most=5)} count as unknown.")
+    return reasons
+
+
+def _lost_tests(rows: pd.DataFrame, codes: pd.DataFrame) -> dict[int, int]:
+    """By encounter, a routine test of which no result can be read. A bad one beside a good one costs only itself."""
+    results = rows[rows["is_routine"] & rows["value"].notna()]
+    results = results[results["encounter"].isin(results["encounter"][~results["is_usable"]])]
+    lost = results[~results.groupby(["encounter", "test"])["is_usable"].transform("any")]
+    # The databases have a stray unit now and then, which the model met in training as a rare code.
+    is_stray = codes["system"].isin(_DATABASES).to_numpy()[lost["code"]] & (lost["entry"] < 0)
+    lost = lost[~is_stray | (lost.groupby("encounter")["test"].transform("nunique") > 1)]
+    return dict(lost.groupby("encounter", as_index=False)["code"].min().to_numpy())
+
+
+def _unreadable(code: "pd.Series[Any]", vocabulary: Vocabulary) -> str:
+    test = vocabulary.entries[code["test"]]
+    given, learnt = (f"in {unit}" if unit else "with no unit" for unit in (code["unit"], test.unit))
+    if code["entry"] >= 0:
+        return f"Its {test.description} is impossible. Check the value and its unit."
+    return f"Its {test.description} is given {given}, and the model needs it {learnt}."

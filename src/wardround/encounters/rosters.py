@@ -1,0 +1,49 @@
+"""Whom a model learnt from, and which of a table's encounters are theirs."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from wardround.arrays import Floats
+from wardround.encounters.spelling import spelling_free
+from wardround.encounters.table import Encounters
+from wardround.learning.roster import Overlap, Roster, digests
+
+_CODE_WEIGHT = 0.5
+"""Codes come in company, so each tells less than its rarity suggests."""
+
+
+def roster_of(table: Encounters) -> Roster:
+    """Each encounter is known by its codes and their values."""
+    contents, sizes = [], []
+    for count, rows in _hashed_rows(table):
+        sums = np.zeros(count, np.uint64)
+        np.add.at(sums, rows["encounter"].to_numpy(), rows["hash"].to_numpy())
+        contents += [total.tobytes() for total in sums]
+        sizes.append(np.bincount(rows["encounter"], minlength=count))
+    people, records = (table.encounters[name].astype(str) for name in ("patient_id", "encounter_id"))
+    return Roster.of(people, records, contents, np.concatenate(sizes).astype(float))
+
+
+def overlap_with(roster: Roster, table: Encounters) -> Overlap:
+    return roster.overlap(roster_of(table), _surprisal(table))
+
+
+def _surprisal(table: Encounters) -> Floats:
+    """For each encounter, about minus the log of the chance that a stranger's is the same."""
+    found = []
+    for count, every_row in _hashed_rows(table):
+        rows = every_row.drop_duplicates(["encounter", "hash"])
+        rarity = np.log(count / rows.groupby("hash")["hash"].transform("size"))
+        found.append(np.bincount(rows["encounter"], rarity * np.where(rows["value"].isna(), _CODE_WEIGHT, 1), count))
+    return np.concatenate(found)
+
+
+def _hashed_rows(table: Encounters) -> Iterator[tuple[int, pd.DataFrame]]:
+    """Part by part: how many encounters, and their rows without repeats."""
+    keys = digests(map(str, spelling_free(table.codes)))
+    for part in table.parts():
+        rows = part.rows.drop_duplicates()
+        said = pd.DataFrame({"code": keys[rows["code"]], "value": rows["value"].to_numpy(dtype=np.float32)})
+        yield len(part), rows.assign(hash=pd.util.hash_pandas_object(said, index=False).to_numpy())
