@@ -175,8 +175,8 @@ def encounters_audit(
     data: TableLike, out: Location | None = None, *, hours: float | None = None, task: str = "mortality"
 ) -> pd.DataFrame:
     """Every common code beside the outcome, with a `finding` for those that may give it away."""
+    from wardround.encounters.audit import audit
     from wardround.encounters.reading import read_encounters
-    from wardround.encounters.scoring.audit import audit
     from wardround.encounters.settings import TrainingSettings, task_name
 
     check_result_file(out, data)

@@ -205,7 +205,8 @@ class Encounters:
     def is_untimed(self) -> Flags:
         """The encounters that were to be cut and cannot be, since none of their codes has an hour."""
         places = self.encounters.index.to_numpy()
-        return (self.store.untimed[places] > 0) & np.isnan(self.store.last_hours[places]) & (self.until is not None)
+        has_no_hours: Flags = (self.store.untimed[places] > 0) & np.isnan(self.store.last_hours[places])
+        return has_no_hours & (self.until is not None)
 
     def known_by(self, hours: float | None) -> Self:
         """Without the codes that came later."""

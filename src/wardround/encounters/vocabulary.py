@@ -194,7 +194,7 @@ class Vocabulary(Settings):
         return ranges
 
     def is_impossible(self, entries: Indices, values: Floats) -> Flags:
-        return (values < self._possible[entries, 0]) | (values > self._possible[entries, 1])
+        return np.asarray((values < self._possible[entries, 0]) | (values > self._possible[entries, 1]))
 
     def came_from(self, training: Encounters) -> bool:
         entry, held = self.entries_of(training := self.shown(training)), training.code_counts()["encounters"]

@@ -11,6 +11,7 @@ import pandas as pd
 
 from wardround.arrays import Floats
 from wardround.clinical.outcomes import READMISSION
+from wardround.encounters.audit import telling_codes, warn_of_telling_codes
 from wardround.encounters.bags import Bags
 from wardround.encounters.facts import is_outcome, outcome_column
 from wardround.encounters.models import pretrained as pretraining
@@ -21,7 +22,6 @@ from wardround.encounters.models.neural import Neural
 from wardround.encounters.models.storage import save
 from wardround.encounters.reading import read_encounters
 from wardround.encounters.rosters import roster_of
-from wardround.encounters.scoring.audit import telling_codes, warn_of_telling_codes
 from wardround.encounters.settings import (
     MODEL_KINDS,
     NETWORKS,

@@ -12,6 +12,7 @@ from wardround.encounters.vocabulary import Vocabulary
 from wardround.files.errors import listed, note
 
 _MOST_REASONS = 5
+_MOST_STRAYS = 0.2
 _DATABASES = ("MIMIC item", "eICU")
 _ROUTINE = 0.25
 """A model relies on a test that this share of its training encounters had."""
@@ -34,7 +35,7 @@ def reasons_to_withhold(table: Encounters, task: str, learnt: Facts, vocabulary:
 def summary(reasons: "pd.Series[str]") -> str:
     counts = reasons[reasons != ""].value_counts()
     commonest = " ".join(
-        f"{reason.removesuffix('.')} ({count:,})." for reason, count in counts.head(_MOST_REASONS).items()
+        f"{str(reason).removesuffix('.')} ({count:,})." for reason, count in counts.head(_MOST_REASONS).items()
     )
     return commonest + " There are other reasons." * (len(counts) > _MOST_REASONS)
 
@@ -87,7 +88,8 @@ def _lost_tests(rows: pd.DataFrame, codes: pd.DataFrame) -> dict[int, int]:
     lost = results[~results.groupby(["encounter", "test"])["is_usable"].transform("any")]
     # The databases have a stray unit now and then, which the model met in training as a rare code.
     is_stray = codes["system"].isin(_DATABASES).to_numpy()[lost["code"]] & (lost["entry"] < 0)
-    lost = lost[~is_stray | (lost.groupby("encounter")["test"].transform("nunique") > 1)]
+    shares = lost.groupby("encounter")["test"].nunique() / results.groupby("encounter")["test"].nunique()
+    lost = lost[~is_stray.to_numpy() | (lost["encounter"].map(shares) > _MOST_STRAYS).to_numpy()]
     return dict(lost.groupby("encounter", as_index=False)["code"].min().to_numpy())
 
 

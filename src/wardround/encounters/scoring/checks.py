@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from wardround.encounters.audit import telling_codes
 from wardround.encounters.facts import outcome_column
-from wardround.encounters.scoring.audit import telling_codes
 from wardround.encounters.settings import Task, TrainingSettings
 from wardround.encounters.table import Encounters
 from wardround.files.errors import listed

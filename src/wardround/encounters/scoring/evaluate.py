@@ -12,6 +12,7 @@ import pandas as pd
 
 from wardround.arrays import Flags, Splits
 from wardround.clinical.databases import share_patients, warn_of_shared_patients
+from wardround.encounters.audit import FEWEST_PEOPLE, telling_codes
 from wardround.encounters.facts import is_outcome
 from wardround.encounters.links.weights import attending
 from wardround.encounters.models.model import EncounterCard, Model, PrevalenceBaseline
@@ -20,7 +21,6 @@ from wardround.encounters.models.training import Job, learn
 from wardround.encounters.models.withholding import summary
 from wardround.encounters.rosters import overlap_with
 from wardround.encounters.scoring import true_links
-from wardround.encounters.scoring.audit import FEWEST_PEOPLE, telling_codes
 from wardround.encounters.scoring.comparison import PREVALENCE, compare, question_name
 from wardround.encounters.scoring.predictions import ask
 from wardround.encounters.settings import ATTENDING, ModelKind, Task, training_settings

@@ -9,8 +9,8 @@ from typing import Any
 import optuna
 import pandas as pd
 
+from wardround.encounters.audit import telling_codes, warn_of_telling_codes
 from wardround.encounters.models.training import Job, train
-from wardround.encounters.scoring.audit import telling_codes, warn_of_telling_codes
 from wardround.encounters.settings import ATTENDING, NETWORKS
 from wardround.encounters.table import Encounters
 from wardround.files.errors import WardroundError, listed, recorded_warnings

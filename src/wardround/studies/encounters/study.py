@@ -9,11 +9,11 @@ import pandas as pd
 
 from wardround.arrays import Splits
 from wardround.clinical.results import BEDSIDE
+from wardround.encounters.audit import audit
 from wardround.encounters.facts import is_outcome
 from wardround.encounters.links.weights import attending, links
 from wardround.encounters.models.storage import load
 from wardround.encounters.models.training import FEWEST_ENCOUNTERS
-from wardround.encounters.scoring.audit import audit
 from wardround.encounters.scoring.evaluate import Scores
 from wardround.encounters.settings import ATTENDING
 from wardround.encounters.statistics import statistics
