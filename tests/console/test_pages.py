@@ -277,13 +277,15 @@ def test_encounters_are_sorted_by_risk_and_say_what_would_mislead(page, folder, 
     early = pd.read_parquet(folder / "codes.parquet").query("died == 1 and stay_hours < 24")["encounter_id"].iloc[0]
     page.goto(f"/#/encounter?id={early}")
     expect(page.locator(".risk").first).to_contain_text("already over")
-    expect(page.locator(".risk").last).to_contain_text("may give the outcome away: Palliative care")
+    expect(page.locator("li", has_text="Palliative care")).to_contain_text("no risk is based on it")
     rows = "".join(f"A,{each}\n" for each in ("diagnosis,02", "diagnosis,12", "medication,drug 2", "medication,tea"))
     (tmp_path / "codes.csv").write_text(f"encounter_id,kind,code\n{rows}")
     page.goto("/#/new")
     page.set_input_files("#encounter-file", tmp_path / "codes.csv")
     page.get_by_role("link", name="Open encounter A").click()
     expect(page.locator("li", has_text="unknown to the model")).to_contain_text("tea")
+    expect(page.locator(".risk").first).to_contain_text("Withheld. Its codes have no hours")
+    expect(page.locator(".risk strong")).to_have_count(1)
     page.get_by_role("button", name="drug 2").click()
     expect(page.locator("#ties")).to_contain_text("No one reason stands out")
 
