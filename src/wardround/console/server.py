@@ -92,8 +92,7 @@ def _refuse(request: Request, error: Exception) -> Response:
         first = error.errors()[0]
         return refusal(422, f"{'.'.join(map(str, first['loc']))}: {first['msg']}")
     if isinstance(error, MissingColumnsError):
-        # Its last sentence is advice for the command line.
-        return refusal(400, str(error).partition(" If one of those")[0], missing=error.missing, present=error.present)
+        return refusal(400, error.cause, missing=error.missing, present=error.present)
     if isinstance(error, ConflictError):
         return refusal(409, str(error))
     return refusal(404 if isinstance(error, NotFoundError) else 400, str(error))

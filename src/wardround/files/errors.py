@@ -20,6 +20,20 @@ class MissingColumnsError(WardroundError):
         super().__init__(message)
         self.missing, self.present = list(missing), list(present)
 
+    @property
+    def cause(self) -> str:
+        """Without the advice, which is for a command's main table."""
+        return str(self).partition(" If one of those")[0]
+
+
+@contextmanager
+def without_renaming() -> Iterator[None]:
+    """Around the reading of a table that is not a command's main one, and so has no option to rename a column."""
+    try:
+        yield
+    except MissingColumnsError as error:
+        raise WardroundError(f"{error.cause} If one of those is it, rename it in the file.") from None
+
 
 class WardroundWarning(UserWarning):
     """The work goes on, but the result deserves less trust."""
