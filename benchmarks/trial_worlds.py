@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
 DECISIONS = 3
 
@@ -49,3 +50,27 @@ DOSE_STRATEGIES = {
     "cap": lambda rows: {"dose": rows["dose"].clip(upper=1)},
     "floor if severe": lambda rows: {"dose": np.where(rows["severity"] > 0, rows["dose"].clip(lower=1), rows["dose"])},
 }
+
+
+def rare_outcome(stays, seed, *, mortality, followers, decisions=1, odds_ratio=1):
+    """About `followers` stays are treated at every decision, the sick more often. Only they get the `odds_ratio`."""
+    rng = np.random.default_rng(seed)
+    severity, share = rng.normal(size=stays), (followers / stays) ** (1 / decisions)
+    chance = expit(logit(share) + 0.3 * severity)
+    treated = rng.random((stays, decisions)) < chance[:, None]
+    # The spread of severity raises the mean risk, by about this much on the log odds.
+    risk = expit(logit(mortality) - 0.125 + 0.5 * severity + np.log(odds_ratio) * treated.all(axis=1))
+    first = pd.DataFrame({"stay_id": range(stays), "severity": severity, "died": (rng.random(stays) < risk) * 1})
+    table = first.loc[first.index.repeat(decisions)].reset_index(drop=True)
+    return table.assign(step=np.tile(range(decisions), stays), action=treated.ravel() * 1)
+
+
+def by_hospital(stays, seed, *, hospitals):
+    """One row a person, and a placebo. The hospitals that give it most have the fewest deaths."""
+    rng = np.random.default_rng(seed)
+    site, age = rng.integers(hospitals, size=stays), rng.normal(size=stays)
+    quality = rng.permutation(np.linspace(-1.5, 1.5, hospitals))[site]
+    treated, died = (rng.logistic(size=stays) < odds for odds in (quality, -1 + 0.5 * age - quality))
+    return pd.DataFrame(
+        {"site": [f"H{number}" for number in site], "years": age, "drug": treated * 1, "died": died * 1}
+    )

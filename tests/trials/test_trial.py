@@ -5,7 +5,7 @@ import pytest
 import wardround
 from benchmarks.trial_worlds import DOSE_STRATEGIES, simulate, true_survival
 from tests.shortcuts import blank_figures
-from tests.tables import said, two_steps
+from tests.tables import two_steps
 
 HOSTILE = "=<img src=x onerror=alert(1)>$^$"
 
@@ -86,8 +86,9 @@ def test_feasibility_and_strategies_see_no_outcome_and_no_future_and_order_chang
 
 
 def test_a_strategy_that_changes_nothing_is_said_to_be_usual_care():
-    trial, warned = said(wardround.sepsis_trial, two_steps(100), {"same": lambda rows: {}}, steps=2)
-    assert "changes no logged dose" in warned
+    trial = wardround.sepsis_trial(two_steps(100), {"same": lambda rows: {}}, steps=2)
+    assert "same dose at every logged decision" in trial.contrasts["why"][0]
+    assert np.isnan(trial.feasibility["detectable"][0])
     assert trial.estimates["value"][1] == pytest.approx(trial.estimates["value"][0])
     assert trial.contrasts["verdict"].tolist() == ["cannot tell"]
 
@@ -95,7 +96,7 @@ def test_a_strategy_that_changes_nothing_is_said_to_be_usual_care():
 @pytest.mark.parametrize(
     ("strategies", "message"),
     [
-        ({}, "takes 1 to 10"),
+        (dict.fromkeys("abcdefghijk", dict), "takes 1 to 10"),
         ({"usual care": dict}, "cannot be called"),
         ({"s": 3}, "no function"),
         ({"s": lambda rows: 1}, "must return a dict"),

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from wardround.files.errors import WardroundError, recording_warnings, require_one_of
 
 if TYPE_CHECKING:
     from wardround.api.results import Location
+    from wardround.cohorts.protocol.file import ProtocolLike
     from wardround.evaluation.trials.strategies import StrategyFunction
     from wardround.files.frames import TableLike
     from wardround.studies.trial.trial import Trial
@@ -24,7 +24,7 @@ def sepsis_trial(
     out: Location | None = None,
     steps: int = 6,
     *,
-    protocol: Location | None = None,
+    protocol: ProtocolLike | None = None,
     propensity_model: Any = None,
     outcome_model: Any = None,
     memory: str | int | None = None,
@@ -35,28 +35,30 @@ def sepsis_trial(
 
     A strategy is a function. It gets trajectory rows, with the treatment that was about to be given and no outcome, and
     returns a dict or DataFrame of the treatment columns that it changes. It holds for the first `steps` decisions.
-    A `protocol` gives eligibility rules and strategies without Python.
+    A `protocol`, as a TOML file or a dict, gives eligibility rules and strategies without Python. With neither, a
+    yes-or-no treatment compares everyone treated with nobody treated.
+
+    `settings` are a trial's and a cohort's. The latter override the protocol's. A table's `outcome` is a column.
     """
     from wardround.cohorts.protocol.protocol import Protocol
+    from wardround.cohorts.settings import CohortSettings
     from wardround.evaluation.nuisance.choice import NuisanceModels
+    from wardround.files.settings import share_out
+    from wardround.sources.passing import passing_folder
     from wardround.sources.resources import Resources
-    from wardround.studies.trial.trial import Question, TrialSettings, run_trial
+    from wardround.studies.trial.question import Question, TrialSettings, with_outcome_column
+    from wardround.studies.trial.trial import run_trial
 
     if not isinstance(strategies or {}, Mapping):
         raise WardroundError("Give the strategies as a dict of functions by name, or a protocol's file as protocol.")
-    chosen, resources = (
-        TrialSettings.gather(settings | {"steps": steps}),
-        Resources.gather({"memory": memory, "cache": cache}),
-    )
+    own, flags = share_out(settings | {"steps": steps}, None, [TrialSettings, CohortSettings], "a cohort")
+    data, flags = with_outcome_column(data, flags)
+    resources = Resources.gather({"memory": memory, "cache": cache})
     models = NuisanceModels.gather({"propensity_model": propensity_model, "outcome_model": outcome_model})
-    asked = Protocol(protocol) if protocol else None
-    with TemporaryDirectory() if out is None else nullcontext(str(out)) as folder:
-        return run_trial(
-            data,
-            Question(strategies or {}, asked, chosen, resources, models),
-            Path(folder),
-            writes_report=out is not None,
-        )
+    asked = None if protocol is None else Protocol(protocol)
+    question = Question(strategies or {}, asked, TrialSettings.gather(own), resources, models, flags)
+    with passing_folder(resources) if out is None else nullcontext(Path(out)) as folder:
+        return run_trial(data, question, folder, writes_report=out is not None)
 
 
 def sepsis_protocol(name: str, out: Location) -> Path:
@@ -64,7 +66,7 @@ def sepsis_protocol(name: str, out: Location) -> Path:
     from wardround.cohorts.protocol.file import READY, ProtocolFile
     from wardround.files.outputs import whole_file
 
-    text = ProtocolFile.open(require_one_of("ready protocol", name, READY)).text
+    text = ProtocolFile.open(require_one_of("ready protocol", name.lower(), READY)).text
     if (path := Path(out)).exists():
         raise WardroundError(f"{path} exists already. Give a new file's name.")
     with whole_file(path) as unfinished:

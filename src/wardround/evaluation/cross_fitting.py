@@ -18,7 +18,7 @@ from wardround.evaluation.nuisance.histories import histories, scaled_states
 from wardround.evaluation.nuisance.outcome import fitted_q, learn_features, users_fitted_q
 from wardround.evaluation.nuisance.propensity import fit_propensities, users_propensities
 from wardround.evaluation.nuisance.state_ratio import StateRatios
-from wardround.files.errors import WardroundError, warn
+from wardround.files.errors import WardroundError
 from wardround.files.progress import progress_bar
 from wardround.learning.batching import Windows
 from wardround.learning.rows import Rows
@@ -108,10 +108,7 @@ class CrossFit:
             probabilities = fold.propensities if policy is None else policy
             is_unusable = np.logical_or.reduceat(np.isnan(probabilities[:, 0]) | fold.is_scored, logs.stays.first)
             train, scored = logs.stays[~is_unusable].rows, self.rows[fold.is_scored[self.rows]]
-            if len(scored) and not len(train):
-                warn(
-                    "A fold has no stay to fit the outcome model on, so the estimates there rest on the weights alone."
-                )
+            # With nobody to learn from, Q stays 0, and the doubly robust estimators rest on their weights.
             if not len(scored) or not len(train):
                 continue
             if (regressor := self.models.unfitted("outcome_model", self.seed)) is None:

@@ -17,7 +17,7 @@ from wardround.evaluation.targets.controls import controls
 from wardround.evaluation.targets.querying import logged_probabilities
 from wardround.evaluation.targets.scored import Scored, variants_of
 from wardround.evaluation.targets.target_policy import TargetPolicy
-from wardround.files.errors import WardroundError, listed, recall, warn
+from wardround.files.errors import WardroundError, listed, note, recall
 from wardround.learning.threads import each_of
 from wardround.policies.model import Model
 from wardround.policies.predictor import Predictor
@@ -80,7 +80,7 @@ def prepare(
 def _rollouts(fit: CrossFit, targets: Sequence[TargetPolicy], predictor: Predictor) -> pd.DataFrame:
     table = fit.logs.table
     if not table.acuities:
-        warn(f"{table.name} has no acuity scores, so there are no rollouts to show.")
+        note(f"{table.name} has no acuity scores, so there are no rollouts to show.")
         return pd.DataFrame()
     firsts = table.take(fit.logs.rows[fit.rows[fit.stays.first]])
     able = [each for each in (*targets, *controls(predictor.action_space, predictor.columns)) if each.answers_any_state]

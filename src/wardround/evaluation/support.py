@@ -4,6 +4,8 @@ import math
 from typing import NamedTuple
 
 FEWEST_EFFECTIVE, FEWEST_EFFECTIVE_DEATHS = 100, 20
+FEWEST_TO_PROJECT = 5
+"""From a smaller effective sample, nothing can be said of how many stays it would take."""
 RARE = 0.01
 MOST_UNSUPPORTED, MEAN_WEIGHT = 0.02, (0.5, 2)
 """For weights that multiply over the whole stay."""
@@ -61,7 +63,7 @@ class Overlap(NamedTuple):
                 f"Too few stays bear on it: an effective sample of {int(self.drl_ess)}, and {int(self.drl_ess_deaths)} "
                 f"among {deaths}, where a verdict needs {FEWEST_EFFECTIVE} and {FEWEST_EFFECTIVE_DEATHS}."
             )
-            return Lack(reason, self.shortfall)
+            return Lack(reason, self.shortfall if self.drl_ess >= FEWEST_TO_PROJECT else math.nan)
         if self.unsupported > MOST_RARE:
             reason = (
                 f"{self.unsupported:.0%} of its choices violate positivity: the clinicians almost never make them for "

@@ -1,4 +1,4 @@
-"""Several sources' cohorts side by side, for external validation. The first is the one that the others validate."""
+"""Several sources' cohorts side by side. The first is the one that the others validate."""
 
 import os
 import re
@@ -12,12 +12,22 @@ import pandas as pd
 from wardround.clinical.outcomes import OUTCOME_WORDS
 from wardround.files.folders import read_manifest, stored_kind
 from wardround.learning.split import FEWEST_TO_REPORT, is_small
+from wardround.studies.overlap import overlap
 from wardround.trajectories.reading import COHORT
 from wardround.trajectories.table import Trajectories
 
 _RULES = {"culture": "Sepsis-3, by an antibiotic with a culture", "antibiotics": "Sepsis-3, by antibiotics alone"}
 _SELDOM_KNOWN = 0.2
 """Of the share of rows where the first source knows a variable."""
+
+
+def about_sources(sources: Sequence[tuple[Trajectories, Path | None]]) -> list[dict[str, Any]]:
+    """Of each table and its folder. `overlap` says why a further source is no external validation, if it is none."""
+    main = sources[0][0]
+    return [
+        about_source(table, folder) | {"overlap": overlap(main, table) if place else ""}
+        for place, (table, folder) in enumerate(sources)
+    ]
 
 
 def about_source(table: Trajectories, folder: Path | None) -> dict[str, Any]:

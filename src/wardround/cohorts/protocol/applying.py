@@ -8,6 +8,7 @@ import pandas as pd
 from wardround.arrays import Floats
 from wardround.cohorts.protocol.expressions import Expression
 from wardround.cohorts.protocol.protocol import DERIVED, HOURS, Protocol
+from wardround.trajectories.categories import level_key
 
 
 def _worked_out(expression: Expression, rows: pd.DataFrame, step_hours: float) -> Floats:
@@ -18,7 +19,8 @@ def _worked_out(expression: Expression, rows: pd.DataFrame, step_hours: float) -
             return rows[name].to_numpy(dtype=float)
         if "=" in name:
             category, _, word = name.partition("=")
-            return np.where(rows[category] == "", np.nan, rows[category].str.lower() == word)
+            is_it = {text: level_key(text) == word for text in rows[category].unique() if text}
+            return rows[category].map(is_it).to_numpy(dtype=float, na_value=np.nan)
         if name == HOURS:
             return np.asarray(rows.groupby("stay_id").cumcount() * step_hours, dtype=float)
         return _worked_out(DERIVED[name], rows, step_hours)

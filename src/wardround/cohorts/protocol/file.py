@@ -1,7 +1,6 @@
 """A protocol's file, and where in it a mistake is."""
 
 import json
-import math
 import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,18 +11,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn, Self, TypeVar
 
-from charset_normalizer import from_bytes
 from pydantic import BaseModel, ValidationError
 
 from wardround.cohorts.protocol import sections
 from wardround.cohorts.protocol.syntax import thousands_doubt
 from wardround.files.errors import WardroundError, listed, nearest
+from wardround.files.headers import decoded
 from wardround.files.tables import plain_name
 
 READY = ("clovers", "classic")
 ProtocolLike = str | PathLike[str] | Mapping[str, Any]
 _MOST_BYTES, _MOST_LINES = 50_000, 1000
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _LABELLED = (["eligibility"], ["strategies"])
 """The sections whose keys are the user's own words, and keep their letter case."""
 _DOUBLE, _SINGLE = "\u201c\u201d\u201e\xab\xbb", "\u2018\u2019\u201a"
@@ -60,7 +58,10 @@ class ProtocolFile:
             raise WardroundError(
                 f"{path} does not exist. Give a protocol's TOML file, or a ready one: {listed(READY)}."
             )
-        if path.stat().st_size > _MOST_BYTES or len(lines := _decoded(path).splitlines()) > _MOST_LINES:
+        if (
+            path.stat().st_size > _MOST_BYTES
+            or len(lines := decoded(path, path.read_bytes()).splitlines()) > _MOST_LINES
+        ):
             raise WardroundError(
                 f"{path} is too long for a protocol: {_MOST_LINES:,} lines and {_MOST_BYTES:,} bytes at most."
             )
@@ -132,11 +133,6 @@ def _has(table: object, keys: Sequence[str]) -> bool:
 
 def _ready_text(name: str) -> str:
     return (files(__package__) / "ready" / f"{name}.toml").read_text("utf-8")
-
-
-def _decoded(path: Path) -> str:
-    readings = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    return str(min(readings, key=lambda each: _ENCODINGS.index(each.encoding)))
 
 
 def _with_plain_quotes(text: str) -> str:

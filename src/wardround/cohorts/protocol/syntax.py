@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+from wardround.trajectories.categories import indicator, level_key
+
 LONGEST, _LARGEST = 500, 1e15
 FUNCTIONS = ("min", "max", "known")
 _AS_TYPED = str.maketrans(
@@ -90,7 +92,7 @@ def thousands_doubt(number: str) -> str:
 
 
 def level_name(column: str, word: str) -> str:
-    return f"{column}={word.strip().lower()}"
+    return indicator(column, level_key(word))
 
 
 class _Literals(ast.NodeTransformer):

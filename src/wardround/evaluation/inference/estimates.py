@@ -13,7 +13,7 @@ from wardround.evaluation.estimators.episodes import Episodes, effective_size, e
 from wardround.evaluation.inference.bootstrap import ERROR_RATE, Interval, resample
 from wardround.evaluation.inference.gains import FULL, PolicyGains
 from wardround.evaluation.scale import Scale
-from wardround.evaluation.support import FEWEST_EFFECTIVE, RARE, Support
+from wardround.evaluation.support import FEWEST_EFFECTIVE, FEWEST_EFFECTIVE_DEATHS, RARE, Support
 from wardround.evaluation.verdicts import Evidence
 from wardround.learning.split import FEWEST_TO_REPORT
 from wardround.trajectories.sites import large_sites
@@ -99,8 +99,10 @@ class PolicyEstimates:
     def subgroups(self) -> Iterator[dict[str, object]]:
         """DRL by age, sex and hospital, where it is supported."""
         for group, is_in in _groups(self.fit.first_rows):
-            (gain, size), usual = self.gains.among(is_in), self._returns[is_in].mean()
-            is_supported = self.is_supported(marginalised.NAME) and size >= FEWEST_EFFECTIVE
+            gain, size, deaths = self.gains.among(is_in)
+            usual = self._returns[is_in].mean()
+            is_ample = size >= FEWEST_EFFECTIVE and deaths >= FEWEST_EFFECTIVE_DEATHS
+            is_supported = is_ample and self.is_supported(marginalised.NAME)
             shown = self._scale.possible(gain.interval(ERROR_RATE), usual) if is_supported else (np.nan,) * 3
             yield {
                 "group": group,

@@ -97,10 +97,11 @@ class PolicyGains:
         added, error = self.mean(decisions.by_stay(beyond * marginalised.td_residuals(decisions, taken)))
         return added / error if error else 0
 
-    def among(self, is_in: Flags) -> tuple[Gain, float]:
-        """For some of the scored stays: the gain under full adherence, and the effective sample."""
-        weights = self._weights(np.ones(len(self._ratio)))[is_in[: len(self.fit.stays)]]
-        return self._gain(self.versions[FULL].by_stay, is_in=is_in), effective_size(weights)
+    def among(self, is_in: Flags) -> tuple[Gain, float, float]:
+        """For some of the scored stays: the gain under full adherence, and the effective stays and deaths."""
+        weights = self._weights(np.ones(len(self._ratio))) * is_in[: len(self.fit.stays)]
+        gain = self._gain(self.versions[FULL].by_stay, is_in=is_in)
+        return gain, effective_size(weights), effective_size(weights[self.fit.is_bad])
 
     def _version(self, adherence: Adherence) -> Version:
         fit, is_advised = self.fit, (self.fit.stays.positions < adherence.decisions).astype(float)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from wardround.arrays import Flags, Floats, Indices
 from wardround.evaluation.logs import Logs
+from wardround.evaluation.nuisance.covariates import group_features, variables
 from wardround.trajectories.scaling import Column, scale
 
 # The past is scaled down, so that a network leans on it only where the present does not suffice.
@@ -21,13 +22,13 @@ class Histories(NamedTuple):
     whole: Tensor
     """The present; then the step, the last action, and the recent and overall means of earlier states and actions."""
     present: Tensor
-    """Each variable, then a flag for each that can be unknown."""
+    """Each variable, then a flag for each that can be unknown, then the hospital."""
     variables: int
 
 
 def scaled_states(logs: Logs, fitted_on: Flags | Indices) -> tuple[Floats, Flags]:
     """Each variable, with 0 for unknown; and whether it is unknown, for those that can be."""
-    names = [*logs.table.features, *logs.table.acuities]
+    names = variables(logs.table)
     known = logs.table.take(logs.rows[fitted_on])
     columns = [Column.fit(known, name) for name in names]
     scaled = scale(columns, logs.table.values(names)[logs.rows])
@@ -35,8 +36,9 @@ def scaled_states(logs: Logs, fitted_on: Flags | Indices) -> tuple[Floats, Flags
 
 
 def histories(logs: Logs, fitted_on: Flags) -> Histories:
-    variables, is_unknown = scaled_states(logs, fitted_on)
-    state, count = np.hstack([variables, is_unknown], dtype=np.float32), variables.shape[1]
+    values, is_unknown = scaled_states(logs, fitted_on)
+    site = group_features(logs.table).repeat(logs.table.stays.length, axis=0)[logs.rows]
+    state, count = np.hstack([values, is_unknown, site], dtype=np.float32), values.shape[1]
     action = np.zeros((len(state), logs.action_space.count), np.float32)
     action[np.arange(len(action)), logs.action] = 1
 

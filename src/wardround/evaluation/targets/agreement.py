@@ -16,6 +16,8 @@ from wardround.trajectories.actions import ActionSpace, Doses, Numbered, check_e
 from wardround.trajectories.splits import SplitSettings
 from wardround.trajectories.table import NUMBERED, Trajectories
 
+_IF_NUMBERED_ALIKE = "If they are other people who are only numbered alike, give them other ids."
+
 
 def agreed_splits(table: Trajectories, models: Mapping[str, Model], settings: EvaluationSettings) -> Splits:
     """Each row's split, such that no model has learnt from a test patient."""
@@ -47,17 +49,15 @@ def agreed_splits(table: Trajectories, models: Mapping[str, Model], settings: Ev
     if count := is_met[table.stays.first].sum():
         overlap = f"{count:,} of the {len(table.stays):,} stays in {table.name} are of people whom a model learnt from"
         if is_met.all():
-            raise WardroundError(f"{overlap}, so nobody is left to score. Give another cohort.")
-        warn(f"{overlap}, and are not scored. If it is that cohort, drop --external.")
+            raise WardroundError(f"{overlap}, so nobody is left to score. Give another cohort. {_IF_NUMBERED_ALIKE}")
+        warn(f"{overlap}, and are not scored. If it is that cohort, drop --external. {_IF_NUMBERED_ALIKE}")
     return np.where(is_met, "train", "test")
 
 
 def _met_by(name: str, model: Model, table: Trajectories, splits: Splits, *, is_external: bool) -> Flags:
     if model.roster:
         overlap = model.roster.overlap(model.roster_of(table))
-        if is_external:
-            warn_of_doubtful_overlap(name, table.name, overlap)
-        return np.repeat(overlap.surely if is_external else overlap.perhaps, table.stays.length)
+        return np.repeat(overlap.perhaps, table.stays.length)
     # Format 1 kept only a checksum of all the training people together.
     if model.card.split.training_people == checksum(table.rows["patient_id"][splits == "train"]):
         return np.asarray(splits != "test")

@@ -15,13 +15,15 @@ from wardround.arrays import Flags, Floats, Indices
 from wardround.evaluation.estimators.episodes import effective_size
 from wardround.evaluation.nuisance.choice import NuisanceModels
 from wardround.evaluation.support import RARE
-from wardround.evaluation.trials.participants import FOLDS, Participants
+from wardround.evaluation.trials.participants import FOLDS, Participants, ends_at_an_unknown_dose
 from wardround.evaluation.trials.sequential import weights
 from wardround.evaluation.trials.strategies import Strategy
 from wardround.evaluation.trials.super_learner import classify
 
 TOLERANCE = 0.2
 """A logged dose within this share of the assigned one follows the strategy."""
+MOST_UNSEEN = 0.5
+"""Beyond this share of its changes, a strategy's effect would be mostly the outcome model's guess."""
 _GRID, _MOST_RESCALING = 16, 2
 
 
@@ -38,10 +40,12 @@ class Arm:
     """Arrays have a row for each decision that the strategy covers, step after step."""
 
     def __init__(self, strategy: Strategy, people: Participants, models: NuisanceModels) -> None:
-        self.strategy, self._people, self._models = strategy, people, models
+        self._people, self._models = people, models
         by_step = [
             rows for step in range(min(strategy.steps, people.position.max() + 1)) if len(rows := people.rows_at(step))
         ]
+        self.strategy = strategy._replace(steps=len(by_step))
+        """It lasts no longer than any stay did."""
         self.rows = np.concatenate(by_step)
         self.steps = np.split(np.arange(len(self.rows)), np.cumsum([len(rows) for rows in by_step])[:-1])
         self.stay, self.logged = people.stay[self.rows], people.doses[self.rows]
@@ -52,6 +56,13 @@ class Arm:
         self.is_changed = (self.assigned != self.logged).any(axis=1)
         self.follows = np.asarray(self._near(self.logged, self.assigned).all(axis=1), dtype=float)
         self._touches = (self.assigned != self.logged).any(axis=0)
+        named = strategy.changes(visible.iloc[by_step[0]].reset_index(drop=True), people.table.treatments)
+        self.never_given = [
+            name
+            for name, doses in zip(people.table.treatments, self.logged.T, strict=True)
+            if name in named and not doses.any()
+        ]
+        """The treatments that it sets, and that nobody had at these decisions."""
 
     def _ask(self, visible: pd.DataFrame, rows: Indices) -> _Answers:
         """It sees the stays only up to this decision, so it cannot look ahead."""
@@ -74,18 +85,46 @@ class Arm:
         """The share of decisions at which it assigns a dose that such patients almost never got."""
         return float(self._fitted[1].mean())
 
+    @property
+    def unseen_changes(self) -> float:
+        """As `violations`, among the decisions that it changes."""
+        return float(self._fitted[1].sum() / max(self.is_changed.sum(), 1))
+
     @cached_property
     def weights(self) -> Floats:
         return weights(self._people.count, [(self.stay[each], self.ratio[each]) for each in self.steps])
 
     @cached_property
+    def shares(self) -> Floats:
+        """The final weights, scaled to average 1. All are 0 where the logs show nothing of the strategy."""
+        is_seen = self.is_seen and self.weights[-1].any()
+        return self.weights[-1] / self.weights[-1].mean() if is_seen else np.zeros(self._people.count)
+
+    @property
+    def is_seen(self) -> bool:
+        """Whether anyone got what it is about. If not, its followers are only those whom it would leave alone."""
+        return not self.never_given and self.unseen_changes <= MOST_UNSEEN
+
+    @cached_property
     def followers(self) -> Flags:
         """[steps + 1, stays]: who had followed it before each step, and after the last."""
-        return weights(self._people.count, [(self.stay[each], self.follows[each]) for each in self.steps]) > 0
+        follows = weights(self._people.count, [(self.stay[each], self.follows[each]) for each in self.steps]) > 0
+        return np.asarray(follows & (np.arange(len(follows))[:, None] <= self._known_for))
+
+    @property
+    def cut_short(self) -> int:
+        """The stays in which it has to end early, at a dose that the records cannot tell."""
+        return int((self._known_for < len(self.steps)).sum())
+
+    @cached_property
+    def _known_for(self) -> Floats:
+        """For how many decisions each stay's treatment is known."""
+        table = self._people.table
+        return np.where(ends_at_an_unknown_dose(table), table.stays.length - 1, np.inf)
 
     @property
     def ess(self) -> float:
-        return effective_size(self.weights[-1])
+        return effective_size(self.shares)
 
     @cached_property
     def missed_changes(self) -> list[str]:

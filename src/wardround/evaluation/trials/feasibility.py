@@ -8,7 +8,7 @@ import pandas as pd
 
 from wardround.arrays import Floats
 from wardround.evaluation.estimators.episodes import effective_size
-from wardround.evaluation.support import MEAN_WEIGHT, MOST_RARE, Lack
+from wardround.evaluation.support import FEWEST_TO_PROJECT, MEAN_WEIGHT, MOST_RARE, Lack
 from wardround.evaluation.trials.arms import Arm
 from wardround.evaluation.trials.participants import Participants
 from wardround.evaluation.trials.sequential import weighted_mean
@@ -16,15 +16,21 @@ from wardround.files.errors import listed
 from wardround.learning.split import FEWEST_TO_REPORT
 from wardround.trajectories.treatments import USUAL_CARE
 
-FEWEST_EFFECTIVE, ASSUMED_MORTALITY = 50, 0.25
+FEWEST_EFFECTIVE, FEWEST_EVENTS, ASSUMED_MORTALITY = 50, 5, 0.25
 _STANDARD_ERRORS_FOR_POWER = 2.8
 
 
 def lack(arm: Arm) -> Lack | None:
     name, weights = arm.strategy.name, arm.weights[-1]
+    if arm.never_given:
+        reason = f"Nobody had {listed(arm.never_given)} at these decisions, so the records show nothing of '{name}'."
+        return Lack(reason, math.nan)
+    if not arm.is_seen:
+        reason = f"Almost no such patient got what '{name}' assigns in place of usual care. Check its doses and units."
+        return Lack(reason, math.nan)
     if arm.ess < FEWEST_EFFECTIVE:
         reason = f"Too few stays followed '{name}': an effective sample of {int(arm.ess)}, under {FEWEST_EFFECTIVE}."
-        return Lack(reason, FEWEST_EFFECTIVE / max(arm.ess, 1))
+        return Lack(reason, FEWEST_EFFECTIVE / arm.ess if is_countable(arm.shares) else math.nan)
     if arm.violations > MOST_RARE:
         return Lack(
             f"At {arm.violations:.0%} of decisions, '{name}' assigns a dose that such patients almost never got.",
@@ -38,11 +44,18 @@ def lack(arm: Arm) -> Lack | None:
     return None
 
 
+def is_countable(weights: Floats) -> bool:
+    """Whether enough stays bear on a strategy for its followers, its power and the stays needed to mean anything."""
+    return effective_size(weights) >= FEWEST_TO_PROJECT
+
+
 def detectable(first: Floats, second: Floats, *, is_survival: bool) -> float:
     """The smallest difference found with 80% power, from two arms' weights. With rewards, in standard deviations."""
+    if not (is_countable(first) and is_countable(second)):
+        return math.nan
     spread = math.sqrt(ASSUMED_MORTALITY * (1 - ASSUMED_MORTALITY)) if is_survival else 1
-    distance = np.linalg.norm(first / first.sum() - second / second.sum()) if first.any() and second.any() else 1
-    return _STANDARD_ERRORS_FOR_POWER * spread * float(distance)
+    distance = np.linalg.norm(first / first.sum() - second / second.sum())
+    return _STANDARD_ERRORS_FOR_POWER * spread * float(distance) or math.nan
 
 
 def feasibility(arms: Sequence[Arm], people: Participants, *, is_survival: bool) -> pd.DataFrame:
@@ -51,13 +64,13 @@ def feasibility(arms: Sequence[Arm], people: Participants, *, is_survival: bool)
             "strategy": arm.strategy.name,
             "decisions": arm.strategy.steps,
             "stays": people.count,
-            "followers": arm.followers[-1].sum(),
+            "followers": arm.followers[-1].sum() if is_countable(arm.shares) else math.nan,
             "changed": arm.is_changed.mean(),
             "ess": arm.ess,
             "largest_weight": arm.weights[-1].max(),
             "mean_weight": arm.weights[-1].mean(),
             "positivity_violations": arm.violations,
-            "detectable": detectable(arm.weights[-1], np.ones(people.count), is_survival=is_survival),
+            "detectable": detectable(arm.shares, np.ones(people.count), is_survival=is_survival),
             "is_supported": (found := lack(arm)) is None,
             "why": found.reason if found else "",
         }
@@ -77,7 +90,7 @@ def _by_step(arms: Sequence[Arm], people: Participants) -> Iterator[tuple[str, i
         for name, doses in zip(people.table.treatments, longest.logged[at].T, strict=True):
             if len(at) >= FEWEST_TO_REPORT:
                 yield USUAL_CARE, step, name, doses.mean()
-    for arm in arms:
+    for arm in (arm for arm in arms if is_countable(arm.shares)):
         for step, at in enumerate(arm.steps):
             yield arm.strategy.name, step, "following", arm.followers[step + 1].mean()
             yield arm.strategy.name, step, "ess", effective_size(arm.weights[step + 1])
@@ -89,7 +102,7 @@ def _by_step(arms: Sequence[Arm], people: Participants) -> Iterator[tuple[str, i
 def balance(arms: Sequence[Arm], people: Participants) -> pd.DataFrame:
     """Each time-zero variable's standardised difference from everyone: among followers, and after weighting."""
     rows = []
-    for name in (*people.table.features, *people.table.acuities):
+    for name in people.variables:
         values = people.first_rows[name].to_numpy(dtype=float)
         if (is_known := ~np.isnan(values)).sum() < FEWEST_TO_REPORT or not (spread := values[is_known].std()):
             continue

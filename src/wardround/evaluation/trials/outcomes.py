@@ -1,6 +1,6 @@
 """Each stay's figure under a strategy, from outcome models that are fitted on other people."""
 
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from wardround.evaluation.trials.sequential import Step, sdr
 from wardround.evaluation.trials.super_learner import classify, regress
 
 _LEAST_CHANCE_OF_BEING_KNOWN, _MOST_INTERACTIONS = 0.05, 120
+_LEAST_OF_THE_VARIANCE = 0.5
 
 
 class Outcomes:
@@ -19,8 +20,28 @@ class Outcomes:
         """`observed` is NaN where a stay's outcome is unknown."""
         self._people, self._models, self.is_known = people, models, ~np.isnan(observed)
         self._observed, self._range = np.nan_to_num(observed), (np.nanmin(observed), np.nanmax(observed))
-        self.usual_care = observed if self.is_known.all() else self._completed()
+
+    @cached_property
+    def usual_care(self) -> Floats:
         """With unknown outcomes filled in, such that its mean is right if they are missing at random."""
+        if self.is_known.all():
+            return self._observed
+        predicted = self._predicted_at(self._people.table.stays.ends)
+        return np.asarray(predicted + self._stands_for * (self._observed - predicted))
+
+    @cached_property
+    def prognosis(self) -> Floats:
+        return self._predicted_at(self._people.table.stays.first)
+
+    @cached_property
+    def variance(self) -> Floats:
+        """Of each stay's figure under usual care, given its prognosis."""
+        known, (lowest, highest) = self._observed[self.is_known], self._range
+        if not np.isin(known, self._range).all():
+            return np.asarray(np.square(known - self.prognosis[self.is_known]).mean() * self._stands_for**2)
+        # A few deaths fit a poor model, so nobody's risk is trusted to be far below everyone's.
+        by_prognosis = (self.prognosis - lowest) * (highest - self.prognosis)
+        return np.asarray(np.maximum(by_prognosis, _LEAST_OF_THE_VARIANCE * known.var()) * self._stands_for**2)
 
     def under(self, arm: Arm) -> Floats:
         people, figures = self._people, np.zeros(self._people.count)
@@ -38,7 +59,7 @@ class Outcomes:
             figures[people.fold == fold] = sdr(self.usual_care, steps)[people.fold == fold]
         return figures
 
-    def predicted_at(self, rows: Indices) -> Floats:
+    def _predicted_at(self, rows: Indices) -> Floats:
         """Each stay's outcome, from its history at one of its rows."""
         history, predicted = self._people.history(rows), np.zeros(len(rows))
         for is_in, fitted_on in self._folds(self.is_known):
@@ -65,10 +86,14 @@ class Outcomes:
             return features
         return np.hstack([features, (features[:, :, None] * state[:, None]).reshape(len(rows), -1)])
 
-    def _completed(self) -> Floats:
-        last, known = self._people.table.stays.ends, np.zeros(self._people.count)
-        history, predicted = self._people.history(last), self.predicted_at(last)
-        for is_in, others in self._folds(np.ones(len(last), bool)):
+    @cached_property
+    def _stands_for(self) -> Floats:
+        """For how many stays each one's outcome stands: the inverse of its chance of being known, or 0."""
+        known = np.ones(self._people.count)
+        if self.is_known.all():
+            return known
+        history = self._people.history(self._people.table.stays.ends)
+        for is_in, others in self._folds(np.ones(len(known), bool)):
             fit = classify(
                 history[others],
                 self.is_known[others] * 1.0,
@@ -76,8 +101,7 @@ class Outcomes:
                 *self._how("propensity_model"),
             )
             known[is_in] = fit(history[is_in])
-        weight = self.is_known / known.clip(min=_LEAST_CHANCE_OF_BEING_KNOWN)
-        return np.asarray(predicted + weight * (self._observed - predicted))
+        return np.asarray(self.is_known / known.clip(min=_LEAST_CHANCE_OF_BEING_KNOWN))
 
     def _folds(self, is_usable: Flags) -> list[tuple[Flags, Flags]]:
         return [

@@ -5,13 +5,22 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from wardround.arrays import Floats, Indices
+from wardround.arrays import Flags, Floats, Indices
+from wardround.evaluation.nuisance.covariates import group_features, variables
 from wardround.learning.split import places_of
 from wardround.trajectories.scaling import Column, scale
 from wardround.trajectories.table import NUMBERED, Trajectories
+from wardround.trajectories.unknowns import UNKNOWN_DOSE
 
 FOLDS = 3
 _MOST_CATEGORIES = 30
+
+
+def ends_at_an_unknown_dose(table: Trajectories) -> Flags:
+    """For each stay: whether its decisions stop because the records cannot tell the next."""
+    if "end_reason" not in table.rows:
+        return np.zeros(len(table.stays), bool)
+    return np.asarray(table.rows["end_reason"].iloc[table.stays.ends] == UNKNOWN_DOSE, dtype=bool)
 
 
 class Participants:
@@ -22,6 +31,8 @@ class Participants:
         self.person = places_of(self.first_rows["patient_id"], seed)
         self.fold, self.doses = self.person % FOLDS, table.values(table.treatments)
         self.is_numbered = table.treatments == NUMBERED
+        self.variables = variables(table)
+        self._groups = group_features(table)
 
     def rows_at(self, step: int) -> Indices:
         """Of the stays that had this decision."""
@@ -31,11 +42,12 @@ class Participants:
         return self._state[rows]
 
     def history(self, rows: Indices) -> Floats:
-        """The state; the step; the last treatment; and the means of the earlier states and treatments."""
+        """The state; the groups; the step; the last treatment; and the means of the earlier states and treatments."""
         position = self.position[rows, None]
         last = np.where(position > 0, self.dose_features(self.doses[rows - 1]), 0)
         before = self._sums[rows] - self._sums[rows - position[:, 0]]
-        return np.hstack([self._state[rows], position == 0, np.log1p(position), last, before / np.maximum(position, 1)])
+        past = [position == 0, np.log1p(position), last, before / np.maximum(position, 1)]
+        return np.hstack([self._state[rows], self._groups[self.stay[rows]], *past])
 
     def dose_features(self, doses: Floats) -> Floats:
         doses = np.nan_to_num(doses)
@@ -54,7 +66,7 @@ class Participants:
 
     @cached_property
     def _state(self) -> Floats:
-        columns = [Column.fit(self.table, name) for name in (*self.table.features, *self.table.acuities)]
+        columns = [Column.fit(self.table, name) for name in self.variables]
         scaled = scale(columns, self.table.values([each.name for each in columns]))
         is_unknown = np.isnan(scaled[:, [each.is_ever_unknown for each in columns]])
         return np.hstack([np.nan_to_num(scaled), is_unknown], dtype=float)
@@ -62,6 +74,5 @@ class Participants:
     @cached_property
     def _sums(self) -> Floats:
         """Of all the table's rows before each."""
-        variables = len(self.table.features) + len(self.table.acuities)
-        events = np.hstack([self._state[:, :variables], self.dose_features(self.doses)])
+        events = np.hstack([self._state[:, : len(self.variables)], self.dose_features(self.doses)])
         return np.asarray(events.cumsum(axis=0) - events)

@@ -1,6 +1,7 @@
 """A strategy: a function that may change the treatment that was about to be given."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,10 +9,22 @@ import pandas as pd
 
 from wardround.arrays import Floats, Indices
 from wardround.files.errors import WardroundError, listed
+from wardround.files.tables import plain_name
 from wardround.files.user_code import blaming_the_code
 from wardround.trajectories.table import NUMBERED
 
 StrategyFunction = Callable[[pd.DataFrame], Any]
+
+
+@dataclass(frozen=True)
+class FixedDose:
+    """The strategy function that gives everyone the same."""
+
+    treatment: str
+    dose: float
+
+    def __call__(self, rows: pd.DataFrame) -> dict[str, float]:
+        return {self.treatment: self.dose}
 
 
 class Strategy(NamedTuple):
@@ -24,12 +37,7 @@ class Strategy(NamedTuple):
         """What it gives in the rows `now`, each its stay's last, where `intended` was about to be given."""
         place, doses = f"The strategy '{self.name}'", so_far[list(treatments)].to_numpy(dtype=float, copy=True)
         doses[now] = intended
-        with blaming_the_code(place):
-            changed = self.function(so_far.assign(**dict(zip(treatments, doses.T.copy(), strict=True))))
-        if not isinstance(changed, Mapping | pd.DataFrame):
-            raise WardroundError(f"{place} must return a dict or a DataFrame of the treatment columns that it changes.")
-        if others := [name for name in changed if name not in treatments]:
-            raise WardroundError(f"{place} changes {listed(others)}. It may change only {listed(treatments)}.")
+        changed = self.changes(so_far.assign(**dict(zip(treatments, doses.T.copy(), strict=True))), treatments)
         for name in changed:
             try:
                 given = np.broadcast_to(np.asarray(changed[name], dtype=float), len(so_far))[now]
@@ -40,5 +48,16 @@ class Strategy(NamedTuple):
                 raise WardroundError(
                     f"{place} must give {name} {kind} from 0 in every row, even where a variable is unknown."
                 )
-            doses[now, treatments.index(str(name))] = given
+            doses[now, treatments.index(name)] = given
         return np.asarray(doses[now])
+
+    def changes(self, rows: pd.DataFrame, treatments: tuple[str, ...]) -> dict[str, Any]:
+        """The function's answer, by treatment."""
+        place = f"The strategy '{self.name}'"
+        with blaming_the_code(place):
+            changed = self.function(rows)
+        if not isinstance(changed, Mapping | pd.DataFrame):
+            raise WardroundError(f"{place} must return a dict or a DataFrame of the treatment columns that it changes.")
+        if others := [name for name in changed if plain_name(name) not in treatments]:
+            raise WardroundError(f"{place} changes {listed(others)}. It may change only {listed(treatments)}.")
+        return {plain_name(name): changed[name] for name in changed}

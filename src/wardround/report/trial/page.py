@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from wardround.evaluation import support
-from wardround.evaluation.trials import arms, contrasts, feasibility
+from wardround.evaluation.trials import arms, feasibility, intervals
 from wardround.evaluation.trials.participants import FOLDS
 from wardround.files.outputs import write_csv
 from wardround.learning.split import FEWEST_TO_REPORT
@@ -32,7 +32,9 @@ def write_trial(folder: Path, tables: Mapping[str, pd.DataFrame], about: Mapping
     plots.add("doses", figures.over_time, steps[is_dose & (steps["measure"] != "action")])
     plots.add("balance", figures.balance, tables["balance"])
     real = protocol.real_trial if protocol else None
-    emulated = _emulated(tables["contrasts"], real) if real and "contrasts" in tables and about["is_survival"] else None
+    has_its_outcome = about["outcome_asked"] in (None, about["outcome"])
+    is_comparable = real and has_its_outcome and about["is_survival"] and "contrasts" in tables
+    emulated = _emulated(tables["contrasts"], real) if is_comparable else None
     if "contrasts" in tables:
         drawn = tables["contrasts"].dropna(subset="difference").drop(columns="why").assign(is_real=False)
         drawn.insert(
@@ -60,14 +62,24 @@ def write_trial(folder: Path, tables: Mapping[str, pd.DataFrame], about: Mapping
         plots=plots,
         real=real,
         emulated=emulated,
+        has_its_outcome=has_its_outcome,
+        options=_options(about["flags"]),
         isnan=math.isnan,
+        most_unseen=arms.MOST_UNSEEN,
         limits=support,
         rule=feasibility,
         tolerance=arms.TOLERANCE,
         folds=FOLDS,
-        widening=contrasts.WIDENING,
+        widening=intervals.WIDENING,
         fewest_to_report=FEWEST_TO_REPORT,
     )
+
+
+def _options(flags: Mapping[str, Any]) -> str:
+    """As they would be typed. Stays' ids are kept off the page."""
+    words = {name: "" if value is True else f" {value}" for name, value in flags.items() if value}
+    words |= {"exclude_stays": " IDS"} if "exclude_stays" in words else {}
+    return "".join(f" --{name.replace('_', '-')}{value}" for name, value in words.items())
 
 
 def _emulated(table: pd.DataFrame, real: Any) -> dict[str, Any] | None:

@@ -9,6 +9,7 @@ from wardround.clinical.optional import LABORATORY
 from wardround.clinical.variables import STATE
 from wardround.cohorts.protocol.protocol import NOT_ELIGIBLE
 from wardround.evaluation.trials.arms import Arm
+from wardround.evaluation.trials.feasibility import is_countable
 from wardround.evaluation.trials.participants import Participants
 from wardround.learning.split import FEWEST_TO_REPORT
 from wardround.studies.sepsis.patients import (
@@ -40,7 +41,11 @@ def table_one(arms: Sequence[Arm], people: Participants, asked_for: Sequence[str
     columns = {"Overall": dict(_described(first, is_binary))}
     if first["patient_id"].nunique() >= FEWEST_TO_REPORT:
         columns["Missing"] = {_label(name): count_and_share(first[name].isna()) for name in names}
-    groups = {f"Followed {arm.strategy.name}": dict(_described(first[arm.followers[-1]], is_binary)) for arm in arms}
+    groups = {
+        f"Followed {arm.strategy.name}": dict(_described(first[arm.followers[-1]], is_binary))
+        for arm in arms
+        if is_countable(arm.shares)
+    }
     return with_groups(columns, groups)
 
 

@@ -1,9 +1,7 @@
 """A trial's eligible stays, from raw files or a table."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,64 +11,58 @@ from wardround.clinical.outcomes import OUTCOME_WORDS
 from wardround.cohorts.protocol.applying import time_zero
 from wardround.cohorts.protocol.protocol import Protocol
 from wardround.cohorts.settings import CohortSettings
-from wardround.files.errors import WardroundError, note, warn
+from wardround.evaluation.trials.participants import ends_at_an_unknown_dose
+from wardround.files.errors import WardroundError
 from wardround.files.findings import act_on
 from wardround.files.folders import read_manifest, stored_kind
-from wardround.files.frames import TableLike, at_path, path_of
-from wardround.sources.resources import Resources
+from wardround.files.frames import OwnTable, TableLike, at_path, path_of
+from wardround.files.tables import plain_name
 from wardround.studies.checksums import of_table
 from wardround.studies.jobs import Jobs
 from wardround.studies.sepsis.inputs import built_cohort, is_raw_folder
+from wardround.studies.trial import conformity
+from wardround.studies.trial.question import Question
 from wardround.trajectories.checks import findings
 from wardround.trajectories.reading import COHORT, read_unchecked
 from wardround.trajectories.table import Trajectories
+
+Attrition = list[tuple[str, int]]
+"""The stays that were screened, and then those that each rule removed."""
 
 
 @dataclass(frozen=True)
 class Enrolment:
     table: Trajectories
     """Each stay's first row is its time zero."""
-    step_hours: float
-    attrition: list[tuple[str, int]]
-    """The stays that were screened, and then those that each rule removed."""
+    step_hours: float | None
+    attrition: Attrition
     source: str
+    outcome: str
+    """In words: the one that the data hold, whatever was asked for."""
     checksums: dict[str, str]
     folder: Path | None
 
-    @property
-    def outcome(self) -> str:
-        if "died" not in self.table.rows:
-            return "the sum of the table's rewards"
-        return OUTCOME_WORDS.get(self.table.cohort.get("outcome", ""), "death, as the table gives it")
 
-
-def enrol(
-    data: TableLike,
-    protocol: Protocol | None,
-    treatments: tuple[str, ...],
-    cohort: Mapping[str, Any],
-    resources: Resources,
-    jobs: Jobs,
-) -> Enrolment:
-    settings, checksums = CohortSettings.gather(cohort, defaults=protocol.settings if protocol else None), None
+def enrol(data: TableLike, question: Question, jobs: Jobs) -> Enrolment:
+    protocol, checksums = question.protocol, None
     if (path := path_of(data)) and is_raw_folder(path):
-        path, checksums = built_cohort(path, settings, resources, protocol, jobs)
+        path, checksums = built_cohort(path, CohortSettings.gather(question.stated), question.resources, protocol, jobs)
         data = at_path(data, path)
-    table = read_unchecked(data, treatments, allows_unknown_outcomes=True).judged
-    checksums = checksums or of_table(path, "steps.parquet", table.fingerprint)
+    table = read_unchecked(data, question.settings.treatments, allows_unknown_outcomes=True).judged
     if table.cohort.get("window") == "paper":
         raise WardroundError(f"{table.name} starts with hindsight, in the paper's window. Build it without that.")
+    conformity.require_settings(table, question)
+    step_hours = conformity.step_length(table, question)
+    checksums = checksums or of_table(path, "steps.parquet", table.fingerprint)
     _check(table)
     source, attrition = _origin(path, table)
-    step_hours = table.step_hours or settings.step_hours
     if protocol:
-        if not table.step_hours:
-            note(f"{table.name} does not say how long a step is, so it is taken to be {step_hours:g} hours.")
-        table = _eligible(table, protocol, settings, step_hours, attrition)
+        table = _eligible(table, protocol, step_hours, attrition)
+    table = _with_a_known_first_dose(table, attrition)
     if not table.is_treated.any():
         removed = "; ".join(f"{rule}: {count:,}" for rule, count in attrition if count)
         raise WardroundError(f"No eligible stay has a decision. {removed[0].upper()}{removed[1:]}.")
-    return Enrolment(table, step_hours, attrition, source, checksums, path)
+    return Enrolment(table, step_hours, attrition, source, _outcome(data, table), checksums, path)
 
 
 def _check(table: Trajectories) -> None:
@@ -78,7 +70,15 @@ def _check(table: Trajectories) -> None:
         act_on(table.name, findings(table.take(known), needs_outcomes=False))
 
 
-def _origin(path: Path | None, table: Trajectories) -> tuple[str, list[tuple[str, int]]]:
+def _outcome(data: TableLike, table: Trajectories) -> str:
+    if "died" not in table.rows:
+        return "the sum of the table's rewards"
+    renamed = {plain_name(ours): theirs for ours, theirs in data.columns.items()} if isinstance(data, OwnTable) else {}
+    own = f"death, as the table gives it in the column {renamed.get('died', 'died')}"
+    return own if "died" in renamed else OUTCOME_WORDS.get(table.cohort.get("outcome", ""), own)
+
+
+def _origin(path: Path | None, table: Trajectories) -> tuple[str, Attrition]:
     if not path or stored_kind(path) != COHORT:
         world = table.cohort.get("world")
         return f"The simulator '{world}'" if world else "A trajectory table", [("stays in the table", len(table.stays))]
@@ -89,13 +89,7 @@ def _origin(path: Path | None, table: Trajectories) -> tuple[str, list[tuple[str
     return f"{name}'s adults who met Sepsis-3{rule}", [("ICU stays", int(rules["remaining"][0])), *removed]
 
 
-def _eligible(
-    table: Trajectories,
-    protocol: Protocol,
-    settings: CohortSettings,
-    step_hours: float,
-    attrition: list[tuple[str, int]],
-) -> Trajectories:
+def _eligible(table: Trajectories, protocol: Protocol, step_hours: float | None, attrition: Attrition) -> Trajectories:
     """It adds to `attrition`."""
     if table.cohort.get("synthetic"):
         # A simulator limits nobody's care.
@@ -103,19 +97,19 @@ def _eligible(
         table = replace(
             table, rows=table.rows.assign(**dict.fromkeys(absent, 0.0)), features=(*table.features, *absent)
         )
-    state = [*table.features, *table.acuities, *table.rows.columns.intersection(["saps2"])]
-    protocol.require(state, table.treatments)
-    for name in protocol.variables.keys() - set(state):
-        protocol.file.refuse(
-            ("variables", name), f"{table.name} lacks '{name}'. Give the raw folder, or add the column."
-        )
-    own = {**table.cohort, "step_hours": step_hours}
-    for name in ("outcome", "step_hours"):
-        if name in protocol.settings and own.get(name) != getattr(settings, name):
-            theirs = f", '{own[name]}'," if name in own else ""
-            warn(f"The table's own {name}{theirs} is used, and not the protocol's '{getattr(settings, name)}'.")
+    conformity.require_names(table, protocol)
     if table.cohort.get("protocol") == protocol.cohort_part:
         return table
-    found = time_zero(protocol, table.rows.reset_index(drop=True), step_hours)
+    # Where the step's length is unknown, the protocol does not count in hours.
+    found = time_zero(protocol, table.rows.reset_index(drop=True), step_hours or np.inf)
     attrition += [(rule, int((found["reason"] == rule).sum())) for rule in protocol.exclusions]
     return table.take(np.flatnonzero(table.stays.positions >= found["steps"].to_numpy().repeat(table.stays.length)))
+
+
+def _with_a_known_first_dose(table: Trajectories, attrition: Attrition) -> Trajectories:
+    """A stay with no dose at all would follow every strategy. That is right only if it ended too soon for one."""
+    if not len(table.rows):
+        return table
+    is_unknown = ~table.is_treated[table.stays.first] & ends_at_an_unknown_dose(table)
+    attrition.append(("treatment unknown at time zero", int(is_unknown.sum())))
+    return table.take(table.stays[~is_unknown].rows)

@@ -1,56 +1,36 @@
 """From data and strategies to a trial's tables and report."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import pandas as pd
-from pydantic import BeforeValidator, Field
 
-from wardround.cohorts.protocol import applying
 from wardround.cohorts.protocol.protocol import Protocol
-from wardround.cohorts.protocol.sections import MOST_STRATEGIES
 from wardround.evaluation.nuisance.choice import NuisanceModels
+from wardround.evaluation.nuisance.covariates import groupings
 from wardround.evaluation.trials.arms import Arm
 from wardround.evaluation.trials.feasibility import balance, by_step, feasibility
 from wardround.evaluation.trials.participants import Participants
-from wardround.evaluation.trials.strategies import Strategy, StrategyFunction
+from wardround.evaluation.trials.strategies import Strategy
 from wardround.evaluation.trials.trial import analyse, observed_outcomes
-from wardround.files.errors import WardroundError, recorded_warnings, recording_warnings, warn, warnings_about
+from wardround.files.errors import recorded_warnings, recording_warnings, warn, warnings_about
 from wardround.files.folders import claim_folder, stored_folder
 from wardround.files.frames import TableLike
 from wardround.files.progress import progress_bar
-from wardround.files.settings import Settings
 from wardround.learning.devices import using_threads
 from wardround.report.trial.page import write_trial
-from wardround.sources.resources import Resources
-from wardround.studies.comparison import about_source, compared, further_source, lacking, own_warnings, warnings_of
+from wardround.studies.comparison import about_sources, compared, further_source, lacking, own_warnings, warnings_of
 from wardround.studies.jobs import Jobs, Tables, versions
 from wardround.studies.trial import describing
+from wardround.studies.trial.choices import check_strategies, chosen
 from wardround.studies.trial.enrolment import Enrolment, enrol
+from wardround.studies.trial.question import Question as Question
+from wardround.studies.trial.question import TrialSettings as TrialSettings
 from wardround.studies.trial.truth import true_contrasts
-from wardround.trajectories.treatments import USUAL_CARE
 
 _STAYS_FOR_THREADS = 10_000  # with fewer, gradient boosting is faster on one
-KIND, _MOST_STEPS = "sepsis trial", 100
-
-
-class TrialSettings(Settings):
-    steps: int = Field(default=6, ge=1, le=_MOST_STEPS)
-    """The decisions for which a strategy that is given as a function holds."""
-    treatments: tuple[str, ...] = ()
-    """A table's treatment columns. Default: a cohort's own, or `fluid_ml` and `vasopressor`, or `action`."""
-    feasibility_only: bool = False
-    """Stop before any outcome is used."""
-    validate_on: tuple[Annotated[str, BeforeValidator(str)], ...] = Field(default=(), max_length=10)
-    """Further sources, cohorts or tables, in each of which the same trial is emulated."""
-    infection: str | None = None
-    """As a cohort's, for every raw source. Default: the protocol's, or each source's own."""
-    time_zone: str | None = None
-    """As a cohort's."""
-    seed: int = Field(default=0, ge=0, lt=2**62)
-    """Seeds the folds and the models."""
+KIND = "sepsis trial"
 
 
 @dataclass(frozen=True)
@@ -67,41 +47,29 @@ class Trial:
     placebo: pd.DataFrame = field(default_factory=pd.DataFrame)
     sites: pd.DataFrame = field(default_factory=pd.DataFrame)
     """The contrasts within each hospital that has enough people."""
+    outcome: str = ""
+    """In words. A table or a cohort has its own, whatever the protocol's is."""
     validations: tuple["Trial", ...] = ()
     """One for each further source."""
     warnings: tuple[str, ...] = field(default_factory=recorded_warnings)
 
 
-@dataclass(frozen=True)
-class Question:
-    """All of a trial but its data."""
-
-    functions: Mapping[str, StrategyFunction]
-    protocol: Protocol | None
-    settings: TrialSettings
-    resources: Resources
-    models: NuisanceModels
-
-
 def run_trial(data: TableLike, question: Question, out: Path, *, writes_report: bool = True) -> Trial:
-    _check_strategies(question.functions, question.protocol)
+    check_strategies(question.functions, question.protocol)
     return _run(data, question, out, writes_report)[0]
 
 
 def _run(data: TableLike, question: Question, out: Path, writes_report: bool) -> tuple[Trial, Enrolment]:
     protocol, settings = question.protocol, question.settings
     with claim_folder(out, KIND), recording_warnings():
-        cohort = {"infection": settings.infection, "time_zone": settings.time_zone}
-        enrolment = enrol(data, protocol, settings.treatments, cohort, question.resources, Jobs(out))
+        enrolment = enrol(data, question, Jobs(out))
         people, is_survival = Participants(enrolment.table, settings.seed), "died" in enrolment.table.rows
-        strategies = [
-            *_of_protocol(protocol, enrolment),
-            *(Strategy(*each, settings.steps) for each in question.functions.items()),
-        ]
+        strategies, pairs = chosen(question, enrolment)
         with using_threads(1 if people.count < _STAYS_FOR_THREADS else None):
             arms = _weighted(strategies, people, question.models)
+            _warn_of_limits(arms, strategies, protocol)
             tables = {"feasibility": feasibility(arms, people, is_survival=is_survival)}
-            tables |= {} if settings.feasibility_only else analyse(arms, people, question.models)
+            tables |= {} if settings.feasibility_only else analyse(arms, pairs, people, question.models)
         if not settings.feasibility_only:
             tables["contrasts"] = true_contrasts(tables["contrasts"], strategies, protocol, enrolment, settings.seed)
 
@@ -115,6 +83,7 @@ def _run(data: TableLike, question: Question, out: Path, writes_report: bool) ->
             description,
             is_survival,
             **tables,
+            outcome=enrolment.outcome,
             validations=tuple(each for each, _ in further),
             warnings=recorded_warnings(),
         )
@@ -128,8 +97,7 @@ def _weighted(strategies: list[Strategy], people: Participants, models: Nuisance
     with progress_bar("Fitting the weights", len(strategies)) as advance:
         for done, strategy in enumerate(strategies):
             advance(done, "")
-            arms.append(arm := Arm(strategy, people, models))
-            _warn_of_idle(arm)
+            arms.append(Arm(strategy, people, models))
     return arms
 
 
@@ -143,7 +111,7 @@ def _report(
     out: Path,
 ) -> None:
     own, protocol = enrolments[0], question.protocol
-    about = _about(own, protocol, [arm.strategy for arm in arms], question.settings, question.models)
+    about = _about(own, arms, people, question)
     about |= {
         "description": trial.description,
         "messages": own_warnings(trial.warnings, out),
@@ -160,68 +128,43 @@ def _report(
     }
     if trial.validations:
         described["comparison"] = compared([each.table for each in enrolments])
-        about["sources"] = [about_source(each.table, each.folder) for each in enrolments]
+        about["sources"] = about_sources([(source.table, source.folder) for source in enrolments])
         about["lacking"] = [lacking(described["comparison"], place) for place in range(1, len(enrolments))]
+    settings = question.settings.model_dump(mode="json") | {name: question.stated[name] for name in question.flags}
     with stored_folder(out, KIND) as draft:
         write_trial(draft.path, tables | described, about)
-        draft.manifest = {"description": trial.description, "settings": question.settings.model_dump(mode="json")}
+        draft.manifest = {"description": trial.description, "outcome": trial.outcome, "settings": settings}
 
 
-def _check_strategies(functions: Mapping[str, StrategyFunction], protocol: Protocol | None) -> None:
-    taken = [USUAL_CARE, *(protocol.doses if protocol else ())]
-    if not 0 < len(functions) + len(taken) - 1 <= MOST_STRATEGIES:
-        raise WardroundError(
-            f"A trial takes 1 to {MOST_STRATEGIES} strategies, from a protocol or as functions by name."
-        )
-    for name, function in functions.items():
-        if name in taken or not isinstance(name, str):
-            raise WardroundError(f"A strategy cannot be called {name!r}. Give each a name of its own.")
-        if not callable(function):
-            raise WardroundError(
-                f"The strategy '{name}' is no function. Give one from rows to the doses that it changes."
+def _warn_of_limits(arms: list[Arm], strategies: list[Strategy], protocol: Protocol | None) -> None:
+    for arm, asked in zip(arms, strategies, strict=True):
+        if protocol and asked.name in protocol.doses and arm.strategy.steps < asked.steps:
+            warn(
+                f"'{asked.name}' is assessed for {arm.strategy.steps} of its {asked.steps} decisions: no stay has more."
             )
+    if stays := max(arm.cut_short for arm in arms):
+        warn(
+            f"In {stays:,} stays a dose becomes unknown while a strategy lasts. The strategy is taken to end there, "
+            "so its effect may be understated."
+        )
 
 
-def _of_protocol(protocol: Protocol | None, enrolment: Enrolment) -> list[Strategy]:
-    if not protocol:
-        return []
-    hours = enrolment.step_hours
-    return [
-        Strategy(name, applying.strategy(doses, hours), protocol.decisions(name, hours))
-        for name, doses in protocol.doses.items()
-    ]
-
-
-def _warn_of_idle(arm: Arm) -> None:
-    name, steps = arm.strategy.name, arm.strategy.steps
-    if not arm.is_changed.any():
-        warn(f"The strategy '{name}' changes no logged dose, so it is usual care.")
-    if len(arm.steps) < steps:
-        warn(f"The strategy '{name}' lasts {steps} decisions, and no stay has more than {len(arm.steps)}.")
-    if arm.ratio.max() == 0:
-        warn(f"Nobody got what '{name}' assigns. Check its doses and their units.")
-
-
-def _about(
-    enrolment: Enrolment,
-    protocol: Protocol | None,
-    strategies: list[Strategy],
-    settings: TrialSettings,
-    models: NuisanceModels,
-) -> dict[str, Any]:
-    table = enrolment.table
+def _about(enrolment: Enrolment, arms: list[Arm], people: Participants, question: Question) -> dict[str, Any]:
+    table, protocol = enrolment.table, question.protocol
     return {
         "protocol": protocol,
-        "strategies": strategies,
-        "step_hours": enrolment.step_hours if table.step_hours or protocol else None,
+        "strategies": [arm.strategy for arm in arms],
+        "step_hours": enrolment.step_hours,
         "source": enrolment.source,
         "outcome": enrolment.outcome,
+        "outcome_asked": question.outcome_words,
+        "flags": question.flags,
         "is_survival": "died" in table.rows,
         "is_synthetic": bool(table.cohort.get("synthetic")),
-        "variables": [*table.features, *table.acuities],
+        "variables": [*people.variables, *groupings(table)],
         "treatments": table.treatments,
-        "seed": settings.seed,
+        "seed": question.settings.seed,
         "versions": versions("scikit-learn"),
         "checksums": enrolment.checksums,
-        **models.names,
+        **question.models.names,
     }

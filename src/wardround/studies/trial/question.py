@@ -1,0 +1,66 @@
+"""All of a trial but its data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from wardround.clinical.outcomes import OUTCOME_WORDS
+from wardround.cohorts.protocol.protocol import Protocol
+from wardround.cohorts.settings import CohortSettings
+from wardround.evaluation.nuisance.choice import NuisanceModels
+from wardround.evaluation.trials.strategies import StrategyFunction
+from wardround.files.frames import OwnTable, TableLike, path_of
+from wardround.files.settings import Settings
+from wardround.files.tables import plain_name
+from wardround.sources.resources import Resources
+
+_MOST_STEPS = 100
+
+
+class TrialSettings(Settings):
+    """A trial also takes every setting of a cohort, each of which overrides the protocol's."""
+
+    steps: int = Field(default=6, ge=1, le=_MOST_STEPS)
+    """The decisions for which a strategy holds, unless it is a protocol's."""
+    treatments: tuple[Annotated[str, AfterValidator(plain_name)], ...] = ()
+    """A table's treatment columns. Default: a cohort's own, or `fluid_ml` and `vasopressor`, or `action`."""
+    feasibility_only: bool = False
+    """Stop before any outcome is used."""
+    validate_on: tuple[Annotated[str, BeforeValidator(str)], ...] = Field(default=(), max_length=10)
+    """Further sources, cohorts or tables, in each of which the same trial is emulated."""
+    seed: int = Field(default=0, ge=0, lt=2**62)
+    """Seeds the folds and the models."""
+
+
+@dataclass(frozen=True)
+class Question:
+    functions: Mapping[str, StrategyFunction]
+    protocol: Protocol | None
+    settings: TrialSettings
+    resources: Resources
+    models: NuisanceModels
+    flags: Mapping[str, Any] = field(default_factory=dict)
+    """The settings of a cohort that were given beside the protocol."""
+
+    @property
+    def stated(self) -> dict[str, Any]:
+        """The settings of a cohort that were asked for, in the protocol or beside it."""
+        own = self.protocol.settings_at(self.flags.get("step_hours")) if self.protocol else {}
+        return CohortSettings.gather(self.flags, defaults=own).model_dump(mode="json", exclude_unset=True)
+
+    @property
+    def outcome_words(self) -> str | None:
+        """The protocol's own outcome, if it has one."""
+        return OUTCOME_WORDS.get(self.protocol.settings.get("outcome", "")) if self.protocol else None
+
+
+def with_outcome_column(data: TableLike, flags: dict[str, Any]) -> tuple[TableLike, dict[str, Any]]:
+    """A folder's outcome is one of a cohort's. A table's is one of its columns, which then stands for `died`."""
+    outcome, path = flags.get("outcome"), path_of(data)
+    if outcome is None or outcome in OUTCOME_WORDS or (path and path.is_dir()):
+        return data, flags
+    own = data if isinstance(data, OwnTable) else OwnTable(data)
+    others = {name: value for name, value in flags.items() if name != "outcome"}
+    return replace(own, columns={**own.columns, "died": str(outcome)}), others
