@@ -42,6 +42,7 @@ OVERLAPS = {
     "less one stay": lambda table: table[table["stay_id"] != "case 0"],
     "under other ids": lambda table: table.assign(stay_id="x" + table["stay_id"], patient_id="x" + table["patient_id"]),
     "with other values": lambda table: table.assign(sugar=table["sugar"] + 0.5),
+    "in another form": lambda table: table.assign(stay_id="x" + table["stay_id"], sugar=table["sugar"] + 0.5),
 }
 
 

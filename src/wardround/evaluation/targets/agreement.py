@@ -16,6 +16,7 @@ from wardround.trajectories.actions import ActionSpace, Doses, Numbered, check_e
 from wardround.trajectories.splits import SplitSettings
 from wardround.trajectories.table import NUMBERED, Trajectories
 
+_FEW = 30
 _IF_NUMBERED_ALIKE = "If they are other people who are only numbered alike, give them other ids."
 
 
@@ -56,7 +57,13 @@ def agreed_splits(table: Trajectories, models: Mapping[str, Model], settings: Ev
 
 def _met_by(name: str, model: Model, table: Trajectories, splits: Splits, *, is_external: bool) -> Flags:
     if model.roster:
-        overlap = model.roster.overlap(model.roster_of(table))
+        theirs = model.roster_of(table)
+        overlap = model.roster.overlap(theirs)
+        in_doubt = overlap.perhaps & ~overlap.surely
+        # A few stays with known numbers and other values are most likely strangers, and could move no verdict.
+        if is_external and in_doubt.sum() < _FEW and np.isin(theirs.record[in_doubt], model.roster.record).all():
+            warn_of_doubtful_overlap(name, table.name, overlap)
+            return np.repeat(overlap.surely, table.stays.length)
         return np.repeat(overlap.perhaps, table.stays.length)
     # Format 1 kept only a checksum of all the training people together.
     if model.card.split.training_people == checksum(table.rows["patient_id"][splits == "train"]):
