@@ -33,15 +33,11 @@ def test_a_clean_table_raises_no_alarm_however_little_of_it_is_given(logs, model
 
 
 SPOILS = {
-    "creatinine in umol/L": (lambda t: t.assign(creatinine=t["creatinine"] * 88.4), "'creatinine'.*another unit"),
-    "glucose in mmol/L": (lambda t: t.assign(glucose=t["glucose"] / 18), "'glucose'.*median"),
-    "weight in pounds": (lambda t: t.assign(weight=(t["weight"] * 2.2).clip(upper=250)), "'weight'.*median"),
     "one empty input": (lambda t: t.assign(mean_bp=np.nan), "empty throughout.*mean_bp"),
     "one patient with most inputs empty": (
         lambda t: t[:1].assign(**dict.fromkeys(t.columns[9:45], np.nan)),
         "36 of the",
     ),
-    "hourly steps": (lambda t: t.assign(time=pd.Timestamp(2020, 1, 1) + pd.to_timedelta(t["step"], "h")), "steps of 1"),
 }
 
 
@@ -58,14 +54,14 @@ def test_inputs_are_compared_with_training(logs, model, spoil, tmp_path):
 @blank_figures()
 @brief_fits()
 def test_pages_show_the_warnings_of_their_table_and_of_their_model(logs, model, tmp_path):
-    spoilt = logs.assign(creatinine=logs["creatinine"] * 88.4, copy=logs["died"])
+    spoilt = logs.assign(mean_bp=np.nan, odd=logs["age"].mask(logs.index == 3, 1e9))
     wardround.sepsis_explain(model, spoilt, tmp_path / "why", stay=logs["stay_id"][0])
     wardround.sepsis_evaluate(spoilt, model, tmp_path / "verdicts")
     explanation, report = ((tmp_path / each).read_text() for each in ("why/explanation.html", "verdicts/report.html"))
     for page in (explanation, report):
-        assert "in training. Is it in another unit?" in page
+        assert "are empty throughout" in page
         assert "was trained: Only" in page
-    assert "it alone gives away the outcome" in report
+    assert "is far beyond the rest" in report
 
 
 @blank_figures()
@@ -96,9 +92,9 @@ def test_ids_and_row_numbers_are_no_state():
     table = own_table()
     rows = np.arange(len(table))
     padded = table.assign(X=rows + 1, index=rows, hadm_id=pd.factorize(table["stay_id"])[0] + 2000, lipid=rows % 7)
-    read, words = said(read_for_training, padded.sample(frac=1, random_state=0))
+    read = read_for_training(padded.sample(frac=1, random_state=0))
     assert read.features == ("ketones", "lipid", "sugar")
-    assert "ids or row numbers, so they are not part of the state: hadm_id, index, x" in words
+    assert "ids or row numbers, so they are not part of the state: hadm_id, index, x" in read.warnings[0]
 
 
 CODES = ward(300).replace({"code": {"01": "A419", "drug 1": "cefepime"}})

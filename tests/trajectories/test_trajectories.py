@@ -83,7 +83,6 @@ def test_what_tells_of_the_future_is_never_state(small_cohort):
         ("heart_rate", "fast", "row 2, column 'heart_rate': 'fast' is not a number"),
         ("stay_id", "", "is not an id"),
         ("step", 0, "comes twice in stay"),
-        ("fluid_ml", -1, "is negative"),
         ("died", 2, "neither 0 nor 1"),
         ("patient_id", 5, "A stay belongs to one person"),
         ("split", "holdout", "not one of train, validation, test"),

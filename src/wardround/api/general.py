@@ -58,7 +58,9 @@ def serve(
     device: str = "auto",
     review: bool = False,
 ) -> None:
-    """Serve the console on a demo's or a study's folder, until interrupted. Beyond this machine it needs a `token`.
+    """Serve the console on a demo's or a study's folder, until interrupted.
+
+    Every visitor needs the `token`: by default `WARDROUND_TOKEN`, or else a new one, which is in the printed link.
 
     With `review`, it serves the blinded review and nothing else.
     """

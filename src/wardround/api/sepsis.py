@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wardround.api.results import Location, check_result_file, saved
-from wardround.files.errors import recall, recording_warnings
+from wardround.files.errors import recording_warnings
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -109,7 +109,7 @@ def sepsis_recommend(
     check_result_file(out, data)
     policy = load_policy(Path(model), device)
     chosen_goals = policy.goals(goals, goal_rule)
-    return saved(recommend(policy, policy.read(data).only(stay), chosen_goals), out)
+    return saved(recommend(policy, policy.read(data, stay=stay), chosen_goals), out)
 
 
 @recording_warnings()
@@ -130,7 +130,7 @@ def sepsis_explain(
     from wardround.report.explanation.page import write_explanation
 
     policy = load_policy(Path(model), device)
-    explanation = explain(policy, policy.read(data).only(stay), step, policy.goals(goals, goal_rule))
+    explanation = explain(policy, policy.read(data, stay=stay), step, policy.goals(goals, goal_rule))
     if out is not None:
         write_explanation(explanation, Path(out))
     return explanation
@@ -158,9 +158,7 @@ def sepsis_rollout(
 
     check_result_file(out, data)
     policy, predictor_model = load_policy(Path(model), device), load_predictor(Path(predictor), device)
-    stays, chosen_goals = policy.read(data, also=[predictor_model]).only(stay), policy.goals(goals, goal_rule)
-    predictor_model.card.check(stays)
-    recall(predictor_model.card.model, predictor_model.warnings)
+    stays, chosen_goals = policy.read(data, [predictor_model], stay), policy.goals(goals, goal_rule)
     return saved(
         roll_out(policy, predictor_model, stays, chosen_goals, steps=steps, history=history, greedy=greedy, seed=seed),
         out,
@@ -200,7 +198,9 @@ def sepsis_evaluate(
     targets, predictor = open_targets(models, goals, goal_rule, greedy, device)
     cards = [each.model.card for each in targets if each.model]
     with as_a_table(data, cards[0].cohort if cards else {}) as source:
-        table = read_for_training(source, chosen.treatments or named_treatments(targets), needs_outcomes=False)
+        treatments = chosen.treatments or named_treatments(targets)
+        own_scale = {name for card in cards for name in card.inputs.own_scale}
+        table = read_for_training(source, treatments, needs_outcomes=False, own_scale=own_scale)
     if out is None:
         return evaluate(table, targets, predictor, chosen, nuisance)
     from wardround.report.evaluation.page import write_evaluation

@@ -43,8 +43,14 @@ def recommendations(table: pd.DataFrame, out: Path) -> None:
     first = table[table["stay_id"] == table["stay_id"].iloc[0]].sort_values("step").tail(21)
     shown = first.loc[:, ~first.columns.str.match(r"typical_|goal_|p_\d|unguided_action")]
     shown = shown.assign(probability=first.filter(regex="^p_").max(axis=1).map(_percent))
+    if "withheld" in shown:
+        shown = shown.astype(object).fillna("").assign(withheld=shown["withheld"].str.partition(":")[0])
     print_table(list(shown.columns), shown.itertuples(index=False))
-    print(f"Wrote {len(table):,} rows to {out}.")
+    withheld = (table["withheld"] != "").sum() if "withheld" in table else 0
+    print(
+        f"Wrote {len(table):,} rows to {out}."
+        + f" {withheld:,} have no dose: see its column withheld." * bool(withheld)
+    )
 
 
 def explanation(why: Explanation, out: Path) -> None:

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Annotated
 
@@ -40,10 +40,11 @@ class _Upload:
         path, pairs = PurePath(self.name).name, dict(each.partition("=")[::2] for each in self.column)
         renamed = {ours: theirs for ours, theirs in pairs.items() if theirs}
         table = read_file(io.BytesIO(self.content), form, OwnTable(path, renamed), _LIMITS)
-        if table.text(form.required[0]).nunique() > MOST_PATIENTS:
+        ids = form.required[0]
+        if (table.text(ids).nunique() if ids in table.cells else len(table.cells)) > MOST_PATIENTS:
             raise WardroundError(f"{path} is over the limit of {MOST_PATIENTS} patients. Send fewer.")
         unknown = dict.fromkeys(pairs.keys() - set(table.cells.columns), float("nan"))
-        return Table(table.name, table.cells.join(pd.DataFrame(unknown, table.cells.index)))
+        return replace(table, cells=table.cells.join(pd.DataFrame(unknown, table.cells.index)))
 
 
 Upload = Annotated[_Upload, Depends()]

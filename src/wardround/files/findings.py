@@ -24,8 +24,12 @@ class Finding(NamedTuple):
         return "" if self.example is None else f"One is {self.example:g}."
 
     def words(self, table: str) -> str:
-        rows = listed(sorted(self.rows), most=5)
-        return f"{table}, column '{self.column}', {f'row {rows}' if rows else 'all rows'}: {self.problem}"
+        return f"{table}, column '{self.column}', {in_rows(self.rows)}: {self.problem}"
+
+
+def in_rows(numbers: Iterable[int]) -> str:
+    rows = listed(sorted(numbers), most=5)
+    return f"row {rows}" if rows else "all rows"
 
 
 def act_on(table: str, findings: Iterable[Finding]) -> None:

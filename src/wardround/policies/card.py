@@ -4,13 +4,10 @@ from typing import Any
 
 from pydantic import BaseModel, SerializeAsAny
 
-from wardround.files.errors import warn
 from wardround.policies.encoding import Encoding
 from wardround.policies.settings import ModelSettings
-from wardround.trajectories.shift import compare_with_training
+from wardround.trajectories.inputs import ModelInputs
 from wardround.trajectories.table import Trajectories
-
-_SAME_STEP = 0.2
 
 
 class Split(BaseModel, frozen=True):
@@ -31,13 +28,21 @@ class ModelCard(BaseModel, frozen=True):
     is_users: bool = False
     """Whether it came from a user's file, and `model` is that file's name."""
 
+    @property
+    def inputs(self) -> ModelInputs:
+        encoding = self.encoding
+        columns = {column.name: column for column in (*encoding.state, *(organ.column for organ in encoding.organs))}
+        return ModelInputs(
+            learnt=tuple(columns.values()),
+            treatments=encoding.action_space.columns,
+            actions=encoding.action_space.count,
+            categories=encoding.categories,
+            treatment_words=encoding.treatment_words,
+            units=encoding.units,
+            step_hours=self.cohort.get("step_hours"),
+            time_step=self.cohort.get("time_step"),
+        )
+
     def check(self, table: Trajectories) -> None:
-        """Warn where the table is unlike the one that it learnt from."""
-        ours, theirs = self.cohort.get("step_hours"), table.step_hours
-        if ours and theirs and abs(theirs / ours - 1) > _SAME_STEP:
-            warn(f"The model learnt steps of {ours:g} hours, but {table.name} has steps of {theirs:g}.")
-        columns = {each.name: each for each in (*self.encoding.state, *(each.column for each in self.encoding.organs))}
-        compare_with_training(table, [each for each in columns.values() if each.name in table.rows])
-        count = self.encoding.action_space.count
-        if "action" in table.rows and (unseen := (table.rows["action"] >= count).sum()):
-            warn(f"{table.name}: {unseen:,} rows have an action beyond the model's {count}. It reads those as unknown.")
+        """Of a table that was read for training, on which the model is to be evaluated."""
+        self.inputs.require_alike(table.with_categories(self.encoding.categories))

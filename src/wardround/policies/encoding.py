@@ -13,7 +13,7 @@ from wardround.arrays import Floats, Indices
 from wardround.files.errors import WardroundError
 from wardround.policies.settings import ModelSettings
 from wardround.trajectories.actions import ActionSpace, fit_action_space
-from wardround.trajectories.categories import levels_in
+from wardround.trajectories.categories import indicator, levels_in
 from wardround.trajectories.goals import Organ
 from wardround.trajectories.imputation import impute
 from wardround.trajectories.returns import Returns
@@ -92,8 +92,19 @@ class Encoding(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias
     def state_width(self) -> int:
         return len(self.state) + sum(column.is_ever_unknown for column in self.state)
 
+    @property
+    def commonest_levels(self) -> dict[str, str]:
+        shares = {column.name: column.centre for column in self.state}
+        return {
+            name: levels[int(np.argmax([shares[indicator(name, level)] for level in levels]))]
+            for name, levels in self.categories.items()
+            if levels
+        }
+
     def medians(self) -> Floats:
-        return scale(self.state, np.array([[column.median for column in self.state]]))
+        """A category's is its commonest level."""
+        commonest = {indicator(name, level) for name, level in self.commonest_levels.items()}
+        return scale(self.state, np.array([[1 if each.name in commonest else each.median for each in self.state]]))
 
     def state_inputs(self, values: Floats, donors: Floats | None) -> Floats:
         """Scaled and filled values, then a flag for each that is unknown."""

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from wardround.arrays import Floats, Indices
 from wardround.files.errors import recall
-from wardround.files.findings import act_on
 from wardround.files.frames import TableLike
 from wardround.files.tables import Table
 from wardround.learning.batching import Windows
@@ -22,10 +21,10 @@ from wardround.policies.card import ModelCard
 from wardround.policies.encoding import Steps, tensors
 from wardround.policies.network import Network
 from wardround.policies.settings import ModelSettings
-from wardround.trajectories.checks import unit_findings
-from wardround.trajectories.reading import ModelInputs, read_for_model
+from wardround.trajectories.reading import read_for_model
 from wardround.trajectories.returns import decisions
 from wardround.trajectories.scaling import scale
+from wardround.trajectories.screening import warn_of_withheld
 from wardround.trajectories.table import Trajectories
 
 _TOKENS_PER_BATCH, _MANY_STAYS, _ENOUGH_BATCHES = 4096, 5000, 16
@@ -128,28 +127,21 @@ class Model:
         """The table columns that it reads, treatments aside."""
         return list(dict.fromkeys([*self.encoding.state_names, *self.encoding.acuity_names]))
 
-    def read(self, table: TableLike | Table, also: Sequence["Model"] = ()) -> Trajectories:
-        """A user's table, with all that the user should know of it and of this model."""
-        self.check(trajectories := self.read_unchecked(table, also))
-        recall(self.card.model, self.warnings)
+    def read(self, table: TableLike | Table, also: Sequence["Model"] = (), stay: object = None) -> Trajectories:
+        """A user's table, or one `stay` of it, with the rows that must get no answer marked as withheld.
+
+        `also` are other models that will read the same rows.
+        """
+        inputs = self.card.inputs.together_with([model.card.inputs for model in also])
+        trajectories = read_for_model(table, inputs, screens=True).only(stay)
+        trajectories.require_an_answer()
+        warn_of_withheld(trajectories)
+        for model in (self, *also):
+            recall(model.card.model, model.warnings)
         return trajectories
 
-    def check(self, table: Trajectories) -> None:
-        act_on(table.name, unit_findings(table))
-        self.card.check(table)
-
-    def read_unchecked(self, table: TableLike | Table, also: Sequence["Model"] = ()) -> Trajectories:
-        return read_for_model(table, self.inputs(also))
-
-    def inputs(self, also: Sequence["Model"] = ()) -> ModelInputs:
-        """With those of other models that read the same rows."""
-        models = [self, *also]
-        return ModelInputs(
-            columns=list(dict.fromkeys(name for model in models for name in model.columns)),
-            treatments=self.action_space.columns,
-            categories={name: levels for model in models[::-1] for name, levels in model.encoding.categories.items()},
-            treatment_words=self.encoding.treatment_words,
-        )
+    def read_unchecked(self, table: TableLike | Table) -> Trajectories:
+        return read_for_model(table, self.card.inputs, screens=False)
 
     def in_own_levels(self, table: Trajectories) -> Trajectories:
         """A table that was read for training has its own levels, and not this model's."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import ClassVar, NamedTuple
 
+import numpy as np
 import pandas as pd
 from torch import Tensor
 
@@ -36,7 +37,7 @@ class Policy(Model):
         """The probability of each action, with a row for each row of the trajectory table, in its order.
 
         `goals` fix the next score of some organs, as in {"cardiovascular": 0}. The others follow `goal_rule`,
-        or the rule that the model was saved with.
+        or the rule that the model was saved with. A row is NaN where its input cannot be right.
         """
         chosen, trajectories = self.goals(goals, goal_rule), self.read(table)
         return self.every_probability(chosen, trajectories)[trajectories.source_order()]
@@ -56,8 +57,14 @@ class Policy(Model):
         return softmax(self.outputs(self.steps(trajectories), trajectories.stays, scaled))
 
     def every_probability(self, goals: Goals, trajectories: Trajectories) -> Floats:
-        """As `probabilities_of`, but a row with no answer is refused."""
-        return self.probabilities_of(goals, trajectories)
+        """As `probabilities_of`, but NaN in the rows that are withheld, and only there."""
+        probabilities = self.probabilities_of(goals, trajectories)
+        if np.isnan(probabilities[~trajectories.is_withheld]).any():
+            raise WardroundError(
+                f"{self.card.model} has answers only for the rows of the table that it was fitted on, because a folder "
+                "never holds your code. Fit it again on a table that has these rows, with their split as test."
+            )
+        return np.where(trajectories.is_withheld[:, None], np.nan, probabilities)
 
     @property
     def title(self) -> str:

@@ -12,6 +12,7 @@ from wardround.policies.encoding import tensors
 from wardround.policies.model import Fit, Model, TrainingData
 from wardround.policies.network import Network
 from wardround.policies.transformer import LAYOUTS, TRANSFORMER_PRESETS, TransformerSettings
+from wardround.trajectories.categories import indicator, with_text
 from wardround.trajectories.scaling import scale
 from wardround.trajectories.scoring import SCORE_INPUTS
 from wardround.trajectories.table import Trajectories
@@ -36,15 +37,16 @@ class Predictor(Model):
         """For each row of the trajectory table, in its order: the next state after that row's treatment.
 
         Values are in the table's units. What is unknown in a row is unknown next, and so is all of the state
-        that follows a row with no treatment.
+        that follows a row with no treatment, or one whose input cannot be right.
         """
         trajectories = self.read(table)
         steps = self.steps(trajectories)
         following = self.next_state(
             trajectories.values(self.encoding.state_names), self.outputs(steps, trajectories.stays)
         )
-        following[steps.action.cpu().numpy() == self.action_space.count] = np.nan
-        return pd.DataFrame(following[trajectories.source_order()], columns=self.encoding.state_names)
+        following[(steps.action.cpu().numpy() == self.action_space.count) | trajectories.is_withheld] = np.nan
+        states = pd.DataFrame(following[trajectories.source_order()], columns=self.encoding.state_names)
+        return with_text(states, self.encoding.categories)
 
     def next_state(self, current: Floats, outputs: Tensor) -> Floats:
         """The network's outputs in clinical units. What never changed within a training stay, such as age, is kept."""
@@ -52,6 +54,13 @@ class Predictor(Model):
         for place, column in enumerate(self.encoding.state):
             if not column.is_fixed:
                 following[:, place] = column.unscale(scaled[:, place])
+        for name, levels in self.encoding.categories.items():
+            places = [self.encoding.state_names.index(indicator(name, level)) for level in levels]
+            # A patient has one level at a time: the likeliest.
+            if moving := [place for place in places if not self.encoding.state[place].is_fixed]:
+                shares = scaled[:, moving] + [self.encoding.state[place].centre for place in moving]
+                is_kept = current[:, moving].sum(axis=1, keepdims=True) == 0
+                following[:, moving] = np.where(is_kept, 0, np.eye(len(moving))[shares.argmax(axis=1)])
         return np.where(np.isnan(current), np.nan, following)
 
     def rows_to_learn(self, table: Trajectories) -> Windows:

@@ -8,7 +8,10 @@ from wardround.trajectories.table import Trajectories
 
 
 def recommend(policy: Policy, trajectories: Trajectories, goals: Goals) -> pd.DataFrame:
-    """In the source's order: the most likely action and its doses, the goals asked for, and every probability."""
+    """In the source's order: the most likely action and its doses, the goals asked for, and every probability.
+
+    If any row gets no answer, the column `withheld` says why.
+    """
     probabilities = policy.every_probability(goals, trajectories)
     organs = [f"goal_{organ.name}" for organ in policy.encoding.organs]
     parts = [
@@ -17,4 +20,13 @@ def recommend(policy: Policy, trajectories: Trajectories, goals: Goals) -> pd.Da
         pd.DataFrame(policy.goals_of_rows(trajectories, goals), columns=organs),
         pd.DataFrame(probabilities).add_prefix("p_"),
     ]
-    return pd.concat(parts, axis=1).iloc[trajectories.source_order()].reset_index(drop=True)
+    answers = pd.concat(parts, axis=1)
+    if trajectories.is_withheld.any():
+        answers = _blanked(answers, trajectories)
+    return answers.iloc[trajectories.source_order()].reset_index(drop=True)
+
+
+def _blanked(answers: pd.DataFrame, trajectories: Trajectories) -> pd.DataFrame:
+    labels, rest = answers[trajectories.labels.columns], answers.drop(columns=trajectories.labels.columns)
+    rest = rest.astype(dict.fromkeys(rest.select_dtypes("integer"), "Int64"))
+    return labels.join(rest[~trajectories.is_withheld]).assign(withheld=trajectories.reasons)

@@ -102,12 +102,13 @@ def _card(training: Trajectories, learner: type[Model], settings: ModelSettings)
         )
     seed = training.cohort.get("split_seed") if "split" in training.rows and not settings.folds else settings.split_seed
     cohort = {name: value for name, value in training.cohort.items() if name in _COHORT_FACTS}
+    steps = {"step_hours": training.step_hours, "time_step": training.time_step}
     reads = {name: getattr(learner, name) for name in ("reads_return", "reads_goals", "predicts_state")}
     return ModelCard(
         model=learner.name,
         settings=settings,
         split=Split(seed=seed, training_people=checksum(training.rows["patient_id"])),
-        cohort=cohort | ({"step_hours": training.step_hours} if training.step_hours else {}),
+        cohort=cohort | {name: length for name, length in steps.items() if length},
         holds_patient_rows=settings.imputation == "neighbours",
         encoding=Encoding.fit(training, settings, **reads),
         is_users=issubclass(learner, UserPolicy),

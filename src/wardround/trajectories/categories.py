@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from wardround.arrays import Floats
-from wardround.files.tables import UNKNOWN
+from wardround.files.tables import TRUTH, UNKNOWN
 
 Categories = Mapping[str, tuple[str, ...]]
 """Each column's levels."""
@@ -21,8 +20,9 @@ def indicators(categories: Categories) -> list[str]:
 
 
 def level_key(text: str) -> str:
-    """Spellings that differ only in letter case or spaces are one level."""
-    return " ".join(text.casefold().split()).removesuffix(".0")
+    """Spellings that differ only in letter case or spaces are one level. So are Y, yes and 1."""
+    plain = " ".join(text.casefold().split()).removesuffix(".0")
+    return TRUTH.get(plain, plain)
 
 
 def levels_in(text: "pd.Series[str]") -> tuple[str, ...]:
@@ -31,7 +31,7 @@ def levels_in(text: "pd.Series[str]") -> tuple[str, ...]:
     spellings: dict[str, str] = {}
     for spelling in counts.index:
         spellings.setdefault(level_key(spelling), " ".join(spelling.split()))
-    return tuple(spellings[key] for key in sorted(spellings) if key not in UNKNOWN)
+    return tuple(sorted((level for key, level in spellings.items() if key not in UNKNOWN), key=str.casefold))
 
 
 def as_levels(text: "pd.Series[str]", levels: Sequence[str]) -> "pd.Series[str]":
@@ -45,14 +45,17 @@ def as_levels(text: "pd.Series[str]", levels: Sequence[str]) -> "pd.Series[str]"
 def encoded(text: "pd.Series[str]", column: str, levels: Sequence[str]) -> pd.DataFrame:
     """The column's text, and its indicators. They are all NaN where the level is unknown."""
     known = as_levels(text, levels)
-    place = pd.Index(levels, dtype="string").get_indexer(pd.Index(known))
+    place = pd.Index(list(levels), dtype="string").get_indexer(pd.Index(known))
     # An unknown level has the place -1.
     values = np.vstack([np.eye(len(levels)), np.full(len(levels), np.nan)])[place]
     names = [indicator(column, level) for level in levels]
     return pd.concat([known.rename(column), pd.DataFrame(values, text.index, names)], axis=1)
 
 
-def decoded(values: Floats, levels: Sequence[str]) -> list[str]:
-    """From [rows, levels]: each row's likeliest level, or empty text where it is unknown."""
-    place = np.where(np.isnan(values).any(axis=1), -1, values.argmax(axis=1))
-    return list(np.array([*levels, ""], dtype=object)[place])
+def with_text(rows: pd.DataFrame, categories: Categories) -> pd.DataFrame:
+    """Each category's text, from its indicators."""
+    texts = {}
+    for column, levels in categories.items():
+        is_level = rows[[indicator(column, level) for level in levels]].to_numpy(dtype=float) == 1
+        texts[column] = np.select(list(is_level.T), levels, "") if levels else ""
+    return rows.assign(**texts)

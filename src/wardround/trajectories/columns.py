@@ -29,6 +29,8 @@ _A_DATE = r"\d{1,4}[-/.](?:\d{1,2}|[a-z]{3})[-/.]\d{2,4}\b.*|\d{1,2}:\d\d(?::\d\
 _A_READING = r"[<>~]?-?\d+(?:[.,]\d+)? ?(?:[a-zµμ%°/]\D*|/\d+)"
 """Such as 70 kg, or 120/80."""
 _FEWEST_TO_COUNT, _A_FEW, _STRAY = 20, 12, 0.2
+_HINDSIGHT = ("before onset", "after onset")
+"""The `phase` of a cohort in the paper's window."""
 _NO_SEX = (*UNKNOWN, "u", "other", "o", "x")
 
 _Kind = Literal["number", "category", "group", "id", "date", "free text"]
@@ -46,6 +48,8 @@ class Roles:
 
 def column_roles(table: Table, treatments: Sequence[str], people: int) -> Roles:
     known = {*NEVER_STATE, *treatments, person_column(table), "site"}
+    if "phase" in table.cells and table.text("phase").isin(_HINDSIGHT).all():
+        known.add("phase")
     others = sorted(name for name in table.cells.columns if name not in known and not name.startswith("measured_"))
     kinds = {name: _kind(table, name, people) for name in others if not name.startswith("acuity_")}
     site = _site(table, kinds, treatments)

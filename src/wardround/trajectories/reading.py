@@ -1,7 +1,7 @@
 """From a person's table or a cohort's folder to trajectories, checked and put in order."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from wardround.files.frames import TableLike, at_path, path_of
 from wardround.files.people import read_people
 from wardround.files.reading import Form, read_table
 from wardround.files.tables import Table, plain_name
-from wardround.trajectories.categories import Categories, as_levels, encoded, indicators, levels_in
+from wardround.trajectories.categories import as_levels, encoded, indicators, levels_in
 from wardround.trajectories.checks import findings
 from wardround.trajectories.columns import (
     MOST_LEVELS,
@@ -24,10 +24,14 @@ from wardround.trajectories.columns import (
     measurements,
     with_sex_as_a_number,
 )
+from wardround.trajectories.inputs import ModelInputs
+from wardround.trajectories.last_steps import without_shortened_doses
 from wardround.trajectories.pipelines import PIPELINES
-from wardround.trajectories.scoring import SCORE_INPUTS, SCORES, score_rows
+from wardround.trajectories.ranges import is_on_own_scale
+from wardround.trajectories.scoring import SCORE_INPUTS, SCORES, with_scores
+from wardround.trajectories.screening import screened_for_training
 from wardround.trajectories.sepsis import DOSES
-from wardround.trajectories.steps import step_hours, with_stays_and_steps
+from wardround.trajectories.steps import row_spacing, with_stays_and_steps
 from wardround.trajectories.table import MOST_ACTIONS, NUMBERED, Trajectories
 from wardround.trajectories.units import in_our_units
 from wardround.trajectories.unknowns import with_known_outcomes, with_known_treatments
@@ -44,35 +48,20 @@ FORM = Form(
 )
 
 
-@dataclass(frozen=True)
-class ModelInputs:
-    """What a trained model reads, and how its training table wrote it."""
-
-    columns: Sequence[str]
-    """With each category as its indicators."""
-    treatments: Sequence[str]
-    categories: Categories = field(default_factory=dict)
-    treatment_words: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    unconverted: Collection[str] = ()
-    """Variables with our names that it learnt in other units."""
-
-    @property
-    def table_columns(self) -> list[str]:
-        """As a table has them, with each category as one column of text."""
-        coded = set(indicators(self.categories))
-        return [*(name for name in self.columns if name not in coded), *self.categories]
-
-
 def form_with(names: Collection[str]) -> Form:
     return replace(FORM, likely=(*FORM.likely, *names))
 
 
 def read_for_training(
-    source: TableLike | Table, treatments: Collection[str] = (), *, needs_outcomes: bool = True
+    source: TableLike | Table,
+    treatments: Collection[str] = (),
+    *,
+    needs_outcomes: bool = True,
+    own_scale: Collection[str] = (),
 ) -> Trajectories:
     """Read and checked. Whatever trains, evaluates or exports comes this way."""
     with recording_warnings() as said:
-        trajectories = read_unchecked(source, treatments)
+        trajectories = read_unchecked(source, treatments, own_scale=own_scale)
         act_on(trajectories.name, training_findings(trajectories, needs_outcomes=needs_outcomes))
     return replace(trajectories, warnings=tuple(said))
 
@@ -88,10 +77,15 @@ def training_findings(table: Trajectories, *, needs_outcomes: bool = True) -> li
 
 
 def read_unchecked(
-    source: TableLike | Table, named_treatments: Collection[str] = (), *, allows_unknown_outcomes: bool = False
+    source: TableLike | Table,
+    named_treatments: Collection[str] = (),
+    *,
+    allows_unknown_outcomes: bool = False,
+    own_scale: Collection[str] = (),
 ) -> Trajectories:
+    """`own_scale` are variables with our names that are to stay in the table's own units."""
     named = [plain_name(name) for name in named_treatments]
-    table, cohort = _open(source, named)
+    table, cohort = _open(source, named, own_scale)
     _recall(source)
     treatments = _treatment_columns(table, tuple(named or cohort.get("treatments", ())))
     if not any(name in table.cells for name in _OUTCOMES):
@@ -101,17 +95,30 @@ def read_unchecked(
         )
     more = _training_columns(table, bool(cohort))
     roles = column_roles(table, treatments, people=len(pd.unique(more["patient_id"])))
-    if not roles.acuities and set(SCORE_INPUTS) <= set(roles.numbers):
-        roles = replace(roles, acuities=SCORES)
     read = _ordered(table, cohort, roles, treatments, more | _beside_the_state(table, roles), {})
     _check_for_training(table, read)
-    return with_known_treatments(table, with_known_outcomes(table, read, keeps_unknown=allows_unknown_outcomes))
+    read = read if cohort else screened_for_training(read, own_scale)
+    if not read.acuities and set(SCORE_INPUTS) <= set(read.features):
+        read = _scored_if_in_our_units(read, own_scale)
+    read = with_known_outcomes(table, read, keeps_unknown=allows_unknown_outcomes)
+    return without_shortened_doses(with_known_treatments(table, read), is_format_1=_is_format_1(source))
 
 
-def read_for_model(source: TableLike | Table, inputs: ModelInputs) -> Trajectories:
-    """Read only what a trained model reads. In particular, never the outcome."""
+def _scored_if_in_our_units(read: Trajectories, own_scale: Collection[str]) -> Trajectories:
+    unlike = [name for name in SCORE_INPUTS if name not in own_scale and is_on_own_scale(name, read.values([name]))]
+    if unlike:
+        note(f"{read.name} does not have {listed(unlike)} in clinical units, so SAPS II is not computed.")
+        return read
+    return with_scores(replace(read, acuities=SCORES))
+
+
+def read_for_model(source: TableLike | Table, inputs: ModelInputs, *, screens: bool) -> Trajectories:
+    """Read only what a trained model reads. In particular, never the outcome.
+
+    `screens` is false for tables that are checked already, or simulated.
+    """
     columns, treatments = inputs.table_columns, inputs.treatments
-    table, cohort = _open(source, [*columns, *treatments], inputs.unconverted)
+    table, cohort = _open(source, [*columns, *treatments], inputs.own_scale)
     acuities = [name for name in columns if name.startswith("acuity_")]
     unread = [name for name in table.cells.columns if name not in (*columns, *treatments, *FORM.required)]
     features = [name for name in columns if name not in (*acuities, *inputs.categories)]
@@ -137,7 +144,8 @@ def read_for_model(source: TableLike | Table, inputs: ModelInputs) -> Trajectori
     unknown = {name: np.full(len(table.cells), np.nan) for name in treatments if name not in given}
     roles = Roles(features, acuities, dict(inputs.categories))
     read = _ordered(table, cohort, roles, given, unknown, inputs.treatment_words)
-    return replace(read, treatments=tuple(treatments))
+    read = replace(read, treatments=tuple(treatments))
+    return with_scores(inputs.screened(read) if screens else read)
 
 
 def measured_flags(source: TableLike | Table) -> pd.DataFrame:
@@ -148,10 +156,10 @@ def measured_flags(source: TableLike | Table) -> pd.DataFrame:
 
 
 def _open(
-    source: TableLike | Table, wanted: Collection[str], unconverted: Collection[str] = ()
+    source: TableLike | Table, wanted: Collection[str], own_scale: Collection[str]
 ) -> tuple[Table, Mapping[str, Any]]:
     table, cohort = _table(source, wanted)
-    return with_stays_and_steps(with_sex_as_a_number(in_our_units(table, wanted, unconverted), wanted)), cohort
+    return with_stays_and_steps(with_sex_as_a_number(in_our_units(table, wanted, own_scale), wanted)), cohort
 
 
 def _table(source: TableLike | Table, wanted: Collection[str]) -> tuple[Table, Mapping[str, Any]]:
@@ -172,11 +180,12 @@ def _recall(source: TableLike | Table) -> None:
         return
     for message in stored_warnings(folder):
         note(message)
-    if read_manifest(folder, COHORT, "")["format_version"] == 1:
-        warn(
-            "This cohort was built by a release that gave a stay's last, shortened step a dose. That dose gives away "
-            "the stay's end, and can make a useless treatment look better. Build the cohort again."
-        )
+
+
+def _is_format_1(source: TableLike | Table) -> bool:
+    if isinstance(source, Table) or not (folder := path_of(source)) or stored_kind(folder) != COHORT:
+        return False
+    return bool(read_manifest(folder, COHORT, "")["format_version"] == 1)
 
 
 def _treatment_columns(table: Table, named: tuple[str, ...]) -> tuple[str, ...]:
@@ -245,11 +254,9 @@ def _ordered(
     table.refuse(np.isnan(numbers["step"]), "step", "is not a step. Number each stay's rows in order.")
     if (wrong := rows.duplicated(["stay_id", "step"]).to_numpy()).any():
         table.refuse(wrong, "step", f"comes twice in stay {ids.iloc[wrong.argmax()]}. Keep one row a step.")
-    for name in treatments:
-        table.refuse(numbers[name] < 0, name, "is negative. Treatments start from 0.")
-        if name == "action":
-            is_odd = (numbers[name] % 1 > 0) | (numbers[name] >= MOST_ACTIONS)
-            table.refuse(is_odd, name, f"is not a whole number below {MOST_ACTIONS}.")
+    if "action" in treatments:
+        is_odd = (numbers["action"] % 1 > 0) | (numbers["action"] >= MOST_ACTIONS)
+        table.refuse(is_odd, "action", f"is not a whole number below {MOST_ACTIONS}.")
 
     if roles.categories:
         coded = (encoded(table.text(name), name, levels) for name, levels in roles.categories.items())
@@ -258,7 +265,8 @@ def _ordered(
     steps = rows["step"].astype(int) if (rows["step"] % 1 == 0).all() else rows["step"]
     as_given = table.cells["stay_id"] if pd.api.types.is_integer_dtype(table.cells["stay_id"]) else ids
     labels = pd.DataFrame({"stay_id": as_given.array.take(rows.index.to_numpy()), "step": steps})
-    trajectories = Trajectories(
+    jumps, step_hours = (None, cohort["step_hours"]) if cohort.get("step_hours") else row_spacing(table)
+    return Trajectories(
         table.name,
         rows,
         labels,
@@ -267,16 +275,13 @@ def _ordered(
         treatments=tuple(treatments),
         cohort=cohort,
         row_numbers=table.cells.index,
-        step_hours=cohort.get("step_hours") or step_hours(table),
+        step_hours=step_hours,
+        jumps=jumps,
         categories=roles.categories,
         groups=tuple(roles.groups),
         treatment_words={name: meanings for name, meanings in words.items() if meanings},
         units={name: unit for name, unit in table.units.items() if name in numbers},
     )
-    if not to_score:
-        return trajectories
-    scores = score_rows(rows, trajectories.stays.positions)
-    return replace(trajectories, rows=rows.assign(**{name: scores[name] for name in scores if name not in rows}))
 
 
 def _check_for_training(table: Table, trajectories: Trajectories) -> None:

@@ -1,6 +1,7 @@
 """SAPS II from a trajectory table's own columns."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from wardround.arrays import Floats, Indices
 from wardround.clinical.saps2 import ORGANS, STATE_INPUTS, saps2
+from wardround.trajectories.table import Trajectories
 
 SCORE_INPUTS = (*STATE_INPUTS, "output_4h")
 SCORES = tuple(sorted(f"acuity_{organ}" for organ in ORGANS))
@@ -18,6 +20,14 @@ def total_acuity(rows: pd.DataFrame) -> Floats:
     """SAPS II, or else the sum of the table's own scores. NaN where it has none."""
     scores = rows[["saps2"]] if "saps2" in rows else rows.filter(regex="^acuity_")
     return scores.sum(axis=1, min_count=1).to_numpy(dtype=float)
+
+
+def with_scores(table: Trajectories) -> Trajectories:
+    """Those of its acuities that it does not give are worked out."""
+    if all(name in table.rows for name in table.acuities):
+        return table
+    scores = score_rows(table.rows, table.stays.positions)
+    return replace(table, rows=table.rows.assign(**{name: scores[name] for name in scores if name not in table.rows}))
 
 
 def score_rows(rows: pd.DataFrame | Mapping[str, Any], positions: Indices) -> dict[str, Floats]:

@@ -1,27 +1,83 @@
-"""A table against what a model saw in training: inputs that are empty, or on another scale."""
+"""A table against what a model saw in training: its steps, its units, and inputs that are empty or far out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 
-from wardround.files.errors import listed, note, warn
-from wardround.files.findings import Finding, act_on
-from wardround.trajectories.scaling import Column, is_outlier
+from wardround.clinical.units import unit_key
+from wardround.files.errors import WardroundError, listed, note, warn
+from wardround.trajectories.scaling import Column
 from wardround.trajectories.table import Trajectories
+from wardround.trajectories.units import OUR_UNITS
 
-# In training standard deviations.
-_FAR_BEYOND, _SHIFTED, _BY_CHANCE = 4, 1.5, 6
-_UNLIKELY, _MANY_MORE_EMPTY, _A_FEW_SICKER = 1e-4, 0.25, 0.1
+_FAR_BEYOND = 4  # training's standard deviations
+_UNLIKELY, _MANY_MORE_EMPTY = 1e-4, 0.25
+_SAME_STEP, _NEARLY_TWICE = 1.25, 1.9
+_IN_AN_HOUR = (1, 60, 3600, 1 / 24)
+
+
+def with_same_steps(table: Trajectories, step_hours: float | None, time_step: float | None) -> Trajectories:
+    """A dose is for one step's length. `time_step` is the training table's, where its times had no unit."""
+    learnt, given = _step_lengths(table, step_hours, time_step)
+    if not learnt or not given:
+        return table
+    unit = " hours" if step_hours else ""
+    jumps = pd.Series(given, table.rows.index) if table.jumps is None else table.jumps.loc[table.rows.index]
+    by_stay = jumps.groupby(table.stay_of_rows)
+    factor = np.exp(np.abs(np.log(by_stay.transform("median").to_numpy(dtype=float).clip(1e-9) / learnt)))
+    if max(given / learnt, learnt / given) > _SAME_STEP:
+        is_off = factor > _SAME_STEP
+        if not (factor <= _SAME_STEP).any():
+            raise WardroundError(
+                f"The model learnt steps of {learnt:g}{unit}, but {table.name} has steps of {given:g}. "
+                f"Give one row for every {learnt:g}{unit}, or train a model on such steps."
+            )
+    else:
+        # One long jump may be a missing row.
+        is_off = (factor > _NEARLY_TWICE) & ((by_stay.transform("count") > 1) | (jumps < learnt)).to_numpy()
+    return table.withholding(is_off, f"This stay's rows are not one step of {learnt:g}{unit} apart.")
+
+
+def _step_lengths(
+    table: Trajectories, step_hours: float | None, time_step: float | None
+) -> tuple[float | None, float | None]:
+    """The model's and the table's, in the unit of the table's times."""
+    if table.step_hours or not table.time_step:
+        return step_hours, table.step_hours
+    if not step_hours:
+        return time_step, table.time_step
+    for in_an_hour in _IN_AN_HOUR:
+        if 1 / _SAME_STEP <= table.time_step / (step_hours * in_an_hour) <= _SAME_STEP:
+            return step_hours * in_an_hour, table.time_step
+    raise WardroundError(
+        f"The model learnt steps of {step_hours:g} hours, and the time in {table.name} rises by {table.time_step:g} a "
+        f"row. Give one row for every {step_hours:g} hours. If it only counts such steps, call it step."
+    )
+
+
+def require_same_units(table: Trajectories, learnt: Mapping[str, str], read: Sequence[str]) -> None:
+    """Of the columns that we cannot convert, since we do not know them."""
+    stated = {name: unit for name, unit in table.units.items() if name in read and name not in OUR_UNITS}
+    for name, unit in stated.items():
+        if name in learnt and unit_key(unit) != unit_key(learnt[name]):
+            raise WardroundError(
+                f"{table.name} has {name} in {unit}, and the model learnt it in {learnt[name]}. Convert it."
+            )
+    if unsure := [f"{name} in {unit}" for name, unit in stated.items() if name not in learnt and "(" not in name]:
+        warn(f"{table.name} has {listed(unsure)}. The model's training table stated no unit, so check that it agrees.")
 
 
 def compare_with_training(table: Trajectories, columns: Sequence[Column]) -> None:
+    """Limits of the data: the answers stand, and rest on less."""
     learnt = [column for column in columns if column.high > column.low]
     if empty := _empty(table, learnt):
         warn(
             f"{table.name}: {len(empty)} of the model's {len(columns)} inputs are empty throughout, and were known in "
             f"training: {listed(empty)}. Each is taken to be typical, so the answers rest on the rest."
         )
-    act_on(table.name, _other_scales(table, learnt))
+    if far := [column.name for column in learnt if _is_far_out(table, column)]:
+        note(f"{table.name} has patients far beyond any in training, in {listed(far)}. Their answers are extrapolated.")
 
 
 def _empty(table: Trajectories, columns: Sequence[Column]) -> list[str]:
@@ -33,32 +89,11 @@ def _empty(table: Trajectories, columns: Sequence[Column]) -> list[str]:
     is_empty = table.rows[[each.name for each in columns]].isna().all().to_numpy(copy=True)
     if is_empty.sum() - probability.sum() <= max(_MANY_MORE_EMPTY * len(columns), 1):
         is_empty &= probability < _UNLIKELY
-    return [each.name for each, is_named in zip(columns, is_empty, strict=True) if is_named]
+    names = (column.name.partition("=")[0] for column, is_named in zip(columns, is_empty, strict=True) if is_named)
+    return list(dict.fromkeys(names))
 
 
-def _other_scales(table: Trajectories, columns: Sequence[Column]) -> Iterator[Finding]:
-    stay = np.repeat(np.arange(len(table.stays)), table.stays.length)
-    for column in columns:
-        values = table.values([column.name])[:, 0]
-        if not (is_known := ~np.isnan(values)).any():
-            continue
-        median, stays = np.median(values[is_known]), np.count_nonzero(np.bincount(stay[is_known]))
-        low, usual, high, here = column.z_scores(np.array([column.low, column.median, column.high, median]))
-        scores, seen = column.z_scores(values), f"{column.low:g} to {column.high:g}"
-        is_far = (scores < low - _FAR_BEYOND) | (scores > high + _FAR_BEYOND)
-        if column.is_binary:
-            is_far = (values < 0) | (values > 1)
-        if not column.is_binary and abs(here - usual) > _SHIFTED + _BY_CHANCE / np.sqrt(stays):
-            problem = f"its median is {median:g}, and was {column.median:g} in training. Is it in another unit?"
-            yield Finding(column.name, (), problem)
-        elif is_far.any():
-            problem = f"a value is far beyond training's {seen}, so the answer there is a guess."
-            if len(np.unique(stay[is_far])) > _A_FEW_SICKER * stays or is_outlier(values)[is_far].any():
-                yield Finding(
-                    column.name,
-                    table.numbered(is_far),
-                    f"{problem} Is it in another unit, or a slip?",
-                    example=values[is_far][0],
-                )
-            else:
-                note(Finding(column.name, table.numbered(is_far), problem).words(table.name))
+def _is_far_out(table: Trajectories, column: Column) -> bool:
+    low, high = column.z_scores(np.array([column.low, column.high]))
+    scores = column.z_scores(table.values([column.name])[:, 0])
+    return bool(((scores < low - _FAR_BEYOND) | (scores > high + _FAR_BEYOND)).any())

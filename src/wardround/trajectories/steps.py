@@ -88,23 +88,17 @@ def _with_steps_from_times(table: Table) -> Table:
     return replace(table, cells=table.cells.assign(step=steps[0]))
 
 
-def hours_since_last_row(table: Table) -> Floats | None:
-    """NaN in a stay's first row. None unless the table has dates, or times with a unit."""
+def row_spacing(table: Table) -> tuple["pd.Series[float] | None", float | None]:
+    """Each row's time since the one before, and the usual hours between rows. Bare numbers tell no hours."""
     if "time" not in table.cells:
-        return None
-    if table.is_numeric("time"):
-        readings = [table.parse("time")[0]] if "time" in table.units else []
-    else:
-        readings = readings_in_hours(table, "time")
+        return None, None
+    is_numeric = table.is_numeric("time")
+    readings = [table.parse("time")[0]] if is_numeric else readings_in_hours(table, "time")
     stays = table.text("stay_id").to_numpy()
-    jumps = [between for times in readings if np.nansum(between := _jumps(times, stays))]
-    return min(jumps, key=np.nanmedian, default=None)
-
-
-def step_hours(table: Table) -> float | None:
-    """The usual time between a stay's rows, where the table tells it."""
-    jumps = hours_since_last_row(table)
-    return None if jumps is None else round(float(np.nanmedian(jumps)), 2) or None
+    if not (found := [between for times in readings if np.nansum(between := _jumps(times, stays))]):
+        return None, None
+    jumps = pd.Series(min(found, key=np.nanmedian))
+    return jumps, (round(jumps.median(), 2) or None) if "time" in table.units or not is_numeric else None
 
 
 def _jumps(times: Floats, stays: np.ndarray) -> Floats:

@@ -20,6 +20,7 @@ from wardround.trajectories.splits import SHARES, fold_splits
 NUMBERED = ("action",)
 """The treatment columns of a table whose actions are numbered."""
 MOST_ACTIONS = 1000
+_MOST_REASONS = 5
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,10 @@ class Trajectories:
     """Of each treatment that was given in words: which of them are 1, and which 0."""
     units: Mapping[str, str] = field(default_factory=dict)
     """Of the columns whose unit the table states, after any conversion."""
+    jumps: "pd.Series[float] | None" = None
+    """By place in the source: the time since the stay's row before, in hours if `step_hours` is known."""
+    withheld: Mapping[int, str] = field(default_factory=dict)
+    """By place in the source: why a model must give no answer for the row."""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -64,6 +69,36 @@ class Trajectories:
     def stays(self) -> Windows:
         first = np.flatnonzero(~self.rows["stay_id"].duplicated())
         return Windows(first, np.diff(first, append=len(self.rows)))
+
+    @cached_property
+    def stay_of_rows(self) -> Indices:
+        return np.repeat(np.arange(len(self.stays)), self.stays.length)
+
+    @property
+    def time_step(self) -> float | None:
+        """The usual rise of a time that has no unit."""
+        return None if self.step_hours or self.jumps is None else float(self.jumps.median()) or None
+
+    @cached_property
+    def reasons(self) -> np.ndarray:
+        """For each row: why it is withheld, or empty text."""
+        return pd.Series(self.withheld, dtype=object).reindex(self.rows.index, fill_value="").to_numpy()
+
+    @property
+    def is_withheld(self) -> Flags:
+        return np.asarray(self.reasons != "") if self.withheld else np.zeros(len(self.rows), bool)
+
+    def withholding(self, is_chosen: Flags, reason: str) -> Self:
+        """A row keeps its first reason."""
+        if not is_chosen.any():
+            return self
+        return replace(self, withheld={**dict.fromkeys(self.rows.index[is_chosen], reason), **self.withheld})
+
+    def require_an_answer(self, rows: Indices | slice = slice(None)) -> None:
+        """Refuse if these rows are all withheld."""
+        if self.is_withheld[rows].all():
+            reasons = " ".join(list(dict.fromkeys(self.reasons[rows]))[:_MOST_REASONS])
+            raise WardroundError(f"{self.name} gets no answer. {reasons}")
 
     @property
     def judged(self) -> Self:
@@ -100,7 +135,7 @@ class Trajectories:
         if not changed:
             return self
         outdated = indicators({name: self.categories.get(name, ()) for name in changed})
-        rows = self.rows.drop(columns=[*changed, *outdated])
+        rows = self.rows.drop(columns=[*changed, *outdated, *indicators(changed)], errors="ignore")
         rows = pd.concat([rows, *(encoded(self.rows[name], name, levels) for name, levels in changed.items())], axis=1)
         features = (*(name for name in self.features if name not in outdated), *indicators(changed))
         return replace(self, rows=rows, features=features, categories={**self.categories, **changed})

@@ -12,7 +12,7 @@ from wardround.clinical.units import CONVERSIONS, Conversion, conversion, dose_u
 from wardround.clinical.variables import STATE
 from wardround.files.errors import listed, note
 from wardround.files.findings import fault
-from wardround.files.tables import UNKNOWN, Table, bare_name
+from wardround.files.tables import UNKNOWN, Table, bare_name, plain_name
 from wardround.trajectories.columns import NEVER_STATE, measurements
 from wardround.trajectories.sepsis import USUAL_TREATMENTS
 
@@ -35,13 +35,14 @@ _HOURS = {
 _EVERY_UNIT = {*_HOURS, *(unit for known in CONVERSIONS.values() for unit in known)} - {""}
 _REMARK = re.compile(
     r"(?:\d+ ?(?:-|to) ?\d+|.*=.*|(?:arterial|venous|serum|plasma|blood|total|baseline|admission|at .*|first|last|worst"
-    r"|min|max|mean|lowest|highest|invasive|measured|calculated|number|numeric|value|date.*|[dmy]+[-/.].*))",
+    r"|min|max|mean|lowest|highest|invasive|measured|calculated"
+    r"|number|numeric|value|in the .*|yes or no|date.*|[dmy]+[-/.].*))",
     re.IGNORECASE,
 )
 """What brackets may hold besides a unit."""
 
 
-def in_our_units(table: Table, wanted: Collection[str] = (), unconverted: Collection[str] = ()) -> Table:
+def in_our_units(table: Table, wanted: Collection[str] = (), own_scale: Collection[str] = ()) -> Table:
     """`Bilirubin (µmol/L)` becomes `bilirubin`, in mg/dL. `Table.units` then has every unit that was stated.
 
     A column that is neither ours nor `wanted` keeps its unit in its name.
@@ -52,7 +53,7 @@ def in_our_units(table: Table, wanted: Collection[str] = (), unconverted: Collec
     table = Table(table.name, table.cells.rename(columns=names), headers, stated)
     changed = []
     # The weight is first, since a dose may be divided by it.
-    for name in sorted(stated.keys() & OUR_UNITS.keys() - set(unconverted), key=lambda name: (name != "weight", name)):
+    for name in sorted(stated.keys() & OUR_UNITS.keys() - set(own_scale), key=lambda name: (name != "weight", name)):
         if not _has_a_unit(name) or not table.is_numeric(name) or unit_key(stated[name]) == unit_key(OUR_UNITS[name]):
             continue
         values = measurements(table, name)
@@ -96,10 +97,16 @@ def _stated(table: Table, column: str, name: str) -> str:
     given = _in_brackets(column).replace("_", " ") if _in_brackets(column) != _in_brackets(header).lower() else ""
     for words in (given, table.units.get(column, ""), _in_brackets(header)):
         parts = (part.strip() for part in re.split(r"[,;] |[)\]] ?[(\[]", _unwrapped(words)))
-        units = [part for part in parts if part.lower() not in UNKNOWN and not _is_a_remark(name, part)]
+        units = [part for part in parts if plain_name(part) not in (*UNKNOWN, name) and not _is_a_remark(name, part)]
         if units:
-            return units[-1]
+            # The console's template has a label before the unit, and a period after it.
+            return next((unit for unit in units if _is_a_unit_of(name, unit)), units[-1])
     return _last_words(header, name)
+
+
+def _is_a_unit_of(name: str, words: str) -> bool:
+    is_a_dose = name in (*_VOLUMES, *_RATES) and dose_unit(words)
+    return bool(is_a_dose or words == OUR_UNITS.get(name) or _conversion(name, words))
 
 
 def _is_a_remark(name: str, words: str) -> bool:
@@ -122,9 +129,9 @@ def _last_words(header: str, name: str) -> str:
     words = re.split(r"[\s_,]+", re.sub(r"[\s_]per[\s_]", "/", header))[1:]
     for count in (3, 2, 1):
         unit = "/".join(words[-count:])
-        is_ours = _conversion(name, unit) or (name in (*_VOLUMES, *_RATES) and dose_unit(unit))
-        if len(words) >= count and (is_ours or (count == 1 and "/" in unit and unit_key(unit) in _EVERY_UNIT)):
-            return "" if name not in ("time", "age") and _REMARK.fullmatch(unit) else unit
+        is_anothers = count == 1 and "/" in unit and unit_key(unit) in _EVERY_UNIT
+        if len(words) >= count and (_is_a_unit_of(name, unit) or is_anothers):
+            return unit
     return ""
 
 

@@ -30,11 +30,12 @@ _A_FEW = 0.2
 
 def read_doses(table: Table, column: str, learnt: Mapping[str, float]) -> tuple[Floats, dict[str, float]]:
     """Each row's dose and, if they are in words, what each word means. `learnt` are the words of a model's training."""
-    words = _words(table, column, _TREATMENTS | learnt)
+    known = {**_TREATMENTS, **learnt}
+    words = _words(table, column, known)
     if words is None:
         return _numbers(table, column), {}
     counts = words[~words.isin(_NO_ANSWER)].value_counts()
-    meanings = {word: meaning for word in counts.index if (meaning := (_TREATMENTS | learnt).get(word)) is not None}
+    meanings = {word: known[word] for word in counts.index if word in known}
     for word in counts.index:
         if word not in meanings and (negated := _NEGATED.fullmatch(word)):
             meanings |= {word: 0.0} | ({negated[1]: 1.0} if negated[1] in counts else {})
@@ -81,7 +82,7 @@ def _numbers(table: Table, column: str) -> Floats:
 
 
 def _by_meaning(table: Table, column: str, words: "pd.Series[str]", meanings: Mapping[str, float], one: str) -> Floats:
-    values = words.map(meanings).to_numpy(dtype=float, na_value=np.nan)
+    values = np.asarray(words.map(meanings), dtype=float)
     is_unclear = np.isnan(values) & ~words.isin(_NO_ANSWER).to_numpy()
     answers = words[~np.isnan(values)]
     # Beside yes and no, a third answer can only be "cannot tell". Beside "dead", it may be "died at home".

@@ -34,12 +34,13 @@ def of_goals(store: SepsisStore, policy: Policy, now: Floats, goals: Floats, fix
 
 
 def of_patient(policy: Policy, stay: Trajectories) -> list[str]:
-    state, values = policy.encoding.state, stay.values(policy.encoding.state_names)[-1]
+    state, values = policy.encoding.state, policy.in_own_levels(stay).values(policy.encoding.state_names)[-1]
     pairs = list(zip(state, values, strict=True))
     beyond = [
         f"{label_of(each.name)} {round(value, 2):z,g}" for each, value in pairs if value < each.low or value > each.high
     ]
-    lacking = [label_of(each.name) for each, value in pairs if np.isnan(value) and not each.is_ever_unknown]
+    unknown = (each.name.partition("=")[0] for each, value in pairs if np.isnan(value) and not each.is_ever_unknown)
+    lacking = [label_of(name) for name in dict.fromkeys(unknown)]
     return [
         f"{words}: {', '.join(names)}."
         for words, names in (

@@ -9,19 +9,18 @@ from pydantic import Field, model_validator
 from wardround.arrays import Floats
 from wardround.clinical.variables import reading
 from wardround.console.sepsis import cautions
+from wardround.console.sepsis.new_stays import from_columns
 from wardround.console.sepsis.store import Decision, SepsisStore
 from wardround.console.shapes import Name, NotFoundError, Number, Numbers, Schema, numbers, records
 from wardround.console.uploads import MOST_ROWS
 from wardround.evaluation.diagnostics.rollouts import STEPS
 from wardround.files.errors import WardroundError
-from wardround.files.reading import read_table
 from wardround.files.tables import plain_name
 from wardround.policies.explanations.explanation import explain
 from wardround.policies.rollouts.rollout import roll_out
-from wardround.trajectories.reading import FORM
 from wardround.trajectories.table import Trajectories
 
-Columns = dict[Name, Annotated[list[Number | None], Field(min_length=1, max_length=MOST_ROWS)]]
+Columns = dict[Name, Annotated[list[Number | Name | None], Field(min_length=1, max_length=MOST_ROWS)]]
 
 
 class DecisionPoint(Schema):
@@ -39,11 +38,7 @@ class DecisionPoint(Schema):
 
     def find(self, store: SepsisStore) -> tuple[Trajectories, int]:
         """The whole stay, and the step's place in it."""
-        if self.table is None:
-            stay = store.stay(self.stay)
-        else:
-            cells = pd.DataFrame(self.table, dtype=float).assign(stay_id="new")
-            stay = store.read(read_table(cells, FORM))
+        stay = store.stay(self.stay) if self.table is None else from_columns(store, self.table)
         steps = stay.rows["step"].tolist()
         if self.step is not None and self.step not in steps:
             raise NotFoundError(
@@ -53,6 +48,7 @@ class DecisionPoint(Schema):
 
     def so_far(self, store: SepsisStore) -> Trajectories:
         stay, now = self.find(store)
+        stay.require_an_answer(np.array([now]))
         return stay.take(np.arange(now + 1))
 
     def decision(self, store: SepsisStore) -> Decision:
@@ -215,8 +211,9 @@ def explain_decision(store: SepsisStore, question: Question) -> Attributions:
     policy = store.policy(question.policy)
     stay, goals = question.so_far(store), policy.goals(question.goals)
     why = explain(policy, stay, None, goals)
+    commonest, typical = policy.encoding.commonest_levels, why.variables[["variable", "typical"]].to_numpy()
     variables = why.variables.assign(
-        typical_reading=list(map(reading, why.variables["variable"], why.variables["typical"]))
+        typical_reading=[commonest.get(name) or reading(name, value) for name, value in typical]
     )
     return Attributions(
         relevance=[Relevance(**row) for row in records(why.relevance[list(Relevance.model_fields)])],

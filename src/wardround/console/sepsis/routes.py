@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query
 from wardround.console.lists import ListQuery, Page, page_of
 from wardround.console.locking import model_lock
 from wardround.console.sepsis.evidence import Evidence
+from wardround.console.sepsis.new_stays import Cells, as_columns
 from wardround.console.sepsis.questions import (
     Attributions,
     ChartQuestion,
@@ -20,9 +21,9 @@ from wardround.console.sepsis.questions import (
 )
 from wardround.console.sepsis.store import SepsisStore
 from wardround.console.sepsis.views import Chart, StayRow
-from wardround.console.shapes import Numbers, Schema, numbers
+from wardround.console.shapes import Schema
 from wardround.console.uploads import FILE_BODY, Upload
-from wardround.trajectories.reading import FORM
+from wardround.trajectories.reading import form_with
 
 
 class StayQuery(ListQuery):
@@ -30,7 +31,7 @@ class StayQuery(ListQuery):
 
 
 class NewStays(Schema):
-    tables: dict[str, dict[str, Numbers]]
+    tables: dict[str, dict[str, Cells]]
     """By stay. Send one as `table` with each question, since the server keeps none."""
     doubts: list[str]
 
@@ -72,11 +73,7 @@ def router(store: SepsisStore, evidence: Evidence) -> APIRouter:
     @routes.post("/upload", openapi_extra=FILE_BODY)
     def read_new_stays(upload: Upload) -> NewStays:
         with model_lock() as notes:
-            rows = store.read(upload.table(FORM)).rows.set_index("stay_id")
-        tables = {
-            str(stay): {str(column): numbers(values) for column, values in each.items()}
-            for stay, each in rows.groupby(level=0)
-        }
+            tables = as_columns(store.read(upload.table(form_with(store.inputs.table_columns))))
         return NewStays(tables=tables, doubts=notes)
 
     return routes

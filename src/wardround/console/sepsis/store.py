@@ -15,7 +15,7 @@ from wardround.policies.policy import Policy
 from wardround.policies.storage import load_policy, load_predictor
 from wardround.studies.opening import StudyFolder
 from wardround.studies.sepsis.console_tables import stored_stays
-from wardround.trajectories.reading import measured_flags
+from wardround.trajectories.reading import measured_flags, read_for_model
 from wardround.trajectories.sepsis import MAP_COLUMN
 from wardround.trajectories.table import Trajectories
 
@@ -44,10 +44,13 @@ class SepsisStore:
         )
         self.bands = {end: bands.pivot_table(end, "horizon", "variable") for end in ("low", "high")}
         self.is_survival, self.has_saps2 = "died" in steps, "saps2" in steps
+        self.inputs = self.predictor.card.inputs.together_with(
+            [policy.card.inputs for policy in self.policies.values()]
+        )
         self.columns = list(
             dict.fromkeys(name for each in (*self.policies.values(), self.predictor) for name in each.columns)
         )
-        self._everyone = stored_stays(steps, self.action_space)
+        self._everyone = stored_stays(steps, self.action_space).with_categories(self.inputs.categories)
         acuities = self._everyone.acuities
         errors = study.optional("figures/horizons.csv", ["guess", "horizon", "value"]).groupby("guess")["value"].mean()
         self.beats_no_change = not errors.get("predictor", 0) > errors.get("no change", 0)
@@ -79,8 +82,7 @@ class SepsisStore:
 
     def read(self, table: Table) -> Trajectories:
         """New patients, with the flags that tell measured values from held ones."""
-        read = self.predictor.read_unchecked(table, list(self.policies.values()))
-        self.predictor.check(read)
+        read = read_for_model(table, self.inputs, screens=True)
         rows = read.rows.join(measured_flags(table).filter([f"measured_{name}" for name in self.columns]))
         return replace(read, rows=rows)
 
@@ -101,5 +103,5 @@ class SepsisStore:
         every = {name: each.probabilities_of(each.goals(), stay)[-1] for name, each in self.policies.items()}
         # A user's policy has no answer for a new patient.
         known = {name: each for name, each in every.items() if not np.isnan(each).any()}
-        pressure = stay.values([MAP_COLUMN])[-1, 0] if MAP_COLUMN in stay.rows else np.nan
+        pressure = stay.values([MAP_COLUMN])[-1, 0] if MAP_COLUMN in self.columns else np.nan
         return Decision(stay, known, self.usual(stay), int(self.action_space.actions(stay.rows)[-1]), pressure)

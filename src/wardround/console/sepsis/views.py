@@ -10,7 +10,9 @@ from wardround.clinical.variables import FLAGS, NORMAL, STATE, label_of
 from wardround.console.sepsis.store import SepsisStore
 from wardround.console.shapes import Numbers, Schema, numbers, records
 from wardround.trajectories.actions import ActionSpace
+from wardround.trajectories.categories import indicators
 from wardround.trajectories.goals import Organ
+from wardround.trajectories.inputs import ModelInputs
 from wardround.trajectories.table import Trajectories
 
 _BEDSIDE = ("mean_bp", "heart_rate", "lactate", "output_4h", "spo2", "respiratory_rate", "temperature", "gcs")
@@ -73,11 +75,16 @@ class VariableView(Schema):
     normal: tuple[float, float] | None
     is_flag: bool
     """1 is yes, and 0 is no."""
+    levels: list[str]
+    """Of a category, which is given as text. A chart shows it as one flag for each level."""
 
     @classmethod
-    def of(cls, name: str, space: ActionSpace) -> Self:
+    def of(cls, name: str, space: ActionSpace, inputs: ModelInputs) -> Self:
         doses = {each.column: (each.label, each.unit) for each in space.treatments.values()}
-        label, unit = (_NAMED | doses).get(name, (label_of(name), STATE[name].unit if name in STATE else ""))
+        is_ours = name in STATE and name not in (*inputs.own_scale, *inputs.categories)
+        is_level = name in indicators(inputs.categories)
+        label = name.replace("=", ": ", 1) if is_level else label_of(name)
+        label, unit = (_NAMED | doses).get(name, (label, STATE[name].unit if is_ours else ""))
         groups = {
             "doses": name in space.columns,
             "bedside": name in _BEDSIDE,
@@ -90,10 +97,11 @@ class VariableView(Schema):
             {
                 "name": name,
                 "label": label,
-                "unit": unit,
+                "unit": unit or inputs.units.get(name, ""),
                 "group": group,
-                "normal": NORMAL.get(name),
-                "is_flag": name in FLAGS,
+                "normal": NORMAL.get(name) if is_ours else None,
+                "is_flag": is_level or (is_ours and name in FLAGS),
+                "levels": inputs.categories.get(name, ()),
             }
         )
 
@@ -138,9 +146,11 @@ class SepsisOverview(Schema):
             for name, policy in store.policies.items()
         ]
         first = [name for name in dict.fromkeys([*_BEDSIDE, *NORMAL]) if name in store.columns]
-        names = dict.fromkeys([*doses, *first, *(["saps2"] if store.has_saps2 else []), *store.columns])
+        names = dict.fromkeys(
+            [*doses, *first, *(["saps2"] if store.has_saps2 else []), *store.columns, *store.inputs.categories]
+        )
         is_scored = store.predictor.can_score
-        given = [name for name in store.columns if not (is_scored and name.startswith("acuity_"))]
+        given = [name for name in store.inputs.table_columns if not (is_scored and name.startswith("acuity_"))]
         return cls(
             **{name: store.manifest[name] for name in ("description", "caveats", "distrust")},
             is_synthetic=bool(cohort.get("synthetic")),
@@ -159,7 +169,7 @@ class SepsisOverview(Schema):
                 for name, each in store.action_space.treatments.items()
             ],
             actions=_actions(store.action_space),
-            variables=[VariableView.of(name, store.action_space) for name in names],
+            variables=[VariableView.of(name, store.action_space, store.inputs) for name in names],
             upload_columns=["stay_id", "step", *doses, *given],
             predictor_beats_no_change=store.beats_no_change,
         )
@@ -208,6 +218,8 @@ class Chart(Schema):
     def of_rows(cls, store: SepsisStore, rows: pd.DataFrame) -> Self:
         """With nothing of whose they are, or of what followed."""
         shown = [name for name in (*store.action_space.columns, *store.columns, "saps2") if name in rows]
+        others = [name for name in indicators(store.inputs.categories) if not (rows[name] == 1).any()]
+        shown = [name for name in shown if name not in others]
         return cls(
             steps=rows["step"].tolist(),
             now=len(rows) - 1,

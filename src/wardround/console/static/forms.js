@@ -19,9 +19,10 @@ export const CODE_COLUMNS = Object.entries({
 export function stayColumns({ upload_columns: names, variables, step_hours: hours }) {
   const own = { stay_id: "Any name for the stay", step: `Count from 0${hours ? `, one for every ${hours} hours` : ""}` };
   return names.map((name) => {
-    const { label, unit, group, is_flag: isFlag } = variables.find((each) => each.name === name) ?? {};
+    const { label, unit, group, levels = [], is_flag: isFlag } = variables.find((each) => each.name === name) ?? {};
     const period = group === "doses" && hours && `in the ${hours} hours that followed`;
-    return { name, isFlag, isDose: group === "doses", group, hint: own[name] ?? [label, isFlag ? "yes or no" : unit, period].filter(Boolean).join(", ") };
+    const choices = isFlag ? ["yes", "no"] : levels;
+    return { name, choices, isDose: group === "doses", group, hint: own[name] ?? [label, choices.join(" or ") || unit, period].filter(Boolean).join(", ") };
   });
 }
 
@@ -31,9 +32,9 @@ export function stayForm(sepsis, send) {
   const [grid, steps] = [h("div", { class: "scroll" }), []];
   const when = (back) => (!back ? "Now" : sepsis.step_hours ? `${back * sepsis.step_hours} hours ago` : `${back} steps ago`);
 
-  function field({ name, hint, isFlag, isDose }, back) {
+  function field({ name, hint, choices, isDose }, back) {
     const about = { id: `field-${name}-${back}`, "aria-label": `${hint}, ${when(back)}` };
-    if (isFlag) return h("select", about, ["", "yes", "no"].map((each) => h("option", {}, each)));
+    if (choices.length) return h("select", about, ["", ...choices].map((each) => h("option", {}, each)));
     return h("input", { ...about, inputmode: "decimal", hidden: isDose && !back });
   }
   function addStep() {

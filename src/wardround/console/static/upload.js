@@ -69,7 +69,7 @@ function card(view, path, title, words, columns, limits, form) {
     { class: "card" },
     h("h2", {}, title),
     h("p", {}, words, " ", h("a", { href: `data:text/csv,${encodeURIComponent(`\ufeff${template}`)}`, download: `${view}.csv` }, "Template, with units")),
-    h("label", { class: "field" }, "File", h("input", { id: `${view}-file`, type: "file", accept: ".csv,.tsv,.txt,.xlsx,.parquet", onchange: choose })),
+    h("label", { class: "field" }, "File", h("input", { id: `${view}-file`, type: "file", accept: ".csv,.tsv,.txt,.xlsx,.parquet,.gz,.xz,.bz2,.zst,.zip", onchange: choose })),
     h("details", {}, h("summary", { id: `${view}-form` }, "Or type it in"), form((rows) => send({ name: "The form.csv", content: csv(rows) }))),
     results,
   );

@@ -90,17 +90,9 @@ class UserPolicy(Policy):
 
     def probabilities_of(self, goals: Goals, trajectories: Trajectories) -> Floats:
         if self._function:
-            return self._function(trajectories.visible())
+            return self._function(self.in_own_levels(trajectories).visible())
         places = self._rows.get_indexer(pd.Index(self._keys(trajectories)))
         return np.where(places[:, None] < 0, np.nan, self._arrays["probabilities"][places].double().numpy())
-
-    def every_probability(self, goals: Goals, trajectories: Trajectories) -> Floats:
-        if np.isnan(probabilities := self.probabilities_of(goals, trajectories)).any():
-            raise WardroundError(
-                f"{self.card.model} has answers only for the rows of the table that it was fitted on, because a folder "
-                "never holds your code. Fit it again on a table that has these rows, with their split as test."
-            )
-        return probabilities
 
     def _frame(self, table: Trajectories, stays: Windows) -> pd.DataFrame:
         """A row for each decision."""
@@ -135,6 +127,7 @@ class UserPolicy(Policy):
     def _keys(self, table: Trajectories) -> Digests:
         """With the values and the action before, so that another patient with the same id is not taken for it."""
         before = np.where(table.stays.positions > 0, np.roll(self.action_space.actions(table.rows), 1), -1)
-        values = np.column_stack([table.values(["step", *self.encoding.state_names]), before]).astype("<f4")
+        state = self.in_own_levels(table)
+        values = np.column_stack([state.values(["step", *self.encoding.state_names]), before]).astype("<f4")
         rows = zip(table.rows["stay_id"], np.nan_to_num(values + 0, nan=np.inf), strict=True)
         return digests(stay.encode() + row.tobytes() for stay, row in rows)

@@ -14,6 +14,7 @@ from wardround.policies.explanations.attention import token_relevance
 from wardround.policies.explanations.decision import Decision, Input, Variable
 from wardround.policies.policy import Policy
 from wardround.trajectories.actions import ActionSpace
+from wardround.trajectories.categories import indicator, indicators
 from wardround.trajectories.goals import Goals
 from wardround.trajectories.table import Trajectories
 
@@ -47,7 +48,8 @@ def explain(policy: Policy, stay: Trajectories, step: float | None, goals: Goals
     if step is not None and step not in steps:
         raise WardroundError(f"Stay {stay_id} has no step {step:g}. Its steps run from {steps[0]:g} to {steps[-1]:g}.")
     step = steps[-1] if step is None else step
-    so_far = stay.take(np.flatnonzero(steps <= step))
+    so_far = policy.in_own_levels(stay.take(np.flatnonzero(steps <= step)))
+    so_far.require_an_answer(so_far.stays.ends)
     decision = Decision(policy, so_far, goals)
     encoding = policy.encoding
     goal_table = {
@@ -109,17 +111,21 @@ def _relevance(decision: Decision) -> pd.DataFrame:
 
 
 def _variables(decision: Decision) -> pd.DataFrame:
-    encoding = decision.policy.encoding
-    names = encoding.state_names
-    values = decision.window.values(names)[-1]
-    probabilities: Floats = decision.without([[Variable(name)] for name in names])
-    columns = {
-        "variable": names,
-        "label": [label_of(name) for name in names],
-        "reading": [reading(name, value) for name, value in zip(names, values, strict=True)],
-        "value": values,
-        "typical": [column.median for column in encoding.state],
-        "shift": decision.shift(probabilities),
-        "effect": decision.tempered[decision.action] - probabilities[:, decision.action],
-    }
-    return pd.DataFrame(columns).sort_values("shift", ascending=False, kind="stable", ignore_index=True)
+    """A category is one variable. Its `value` is 1 if it is at its commonest level, and otherwise 0."""
+    encoding, now = decision.policy.encoding, decision.window.rows.iloc[-1]
+    coded = set(indicators(encoding.categories))
+    rows, removals = [], []
+    for column in encoding.state:
+        if column.name not in coded:
+            value = float(now[column.name])
+            rows.append((column.name, reading(column.name, value), value, column.median))
+            removals.append([Variable(column.name)])
+    for name, level in encoding.commonest_levels.items():
+        rows.append((name, now[name] or "unknown", float(now[indicator(name, level)]), 1.0))
+        removals.append([Variable(coded_name) for coded_name in indicators({name: encoding.categories[name]})])
+    probabilities: Floats = decision.without(removals)
+    variables = pd.DataFrame(rows, columns=["variable", "reading", "value", "typical"])
+    variables.insert(1, "label", variables["variable"].map(label_of))
+    variables["shift"] = decision.shift(probabilities)
+    variables["effect"] = decision.tempered[decision.action] - probabilities[:, decision.action]
+    return variables.sort_values("shift", ascending=False, kind="stable", ignore_index=True)

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 
 from wardround.arrays import Floats
-from wardround.files.errors import WardroundError, listed, warn
+from wardround.files.errors import WardroundError, listed, note
 from wardround.learning.batching import Windows
 from wardround.policies.model import Model
 from wardround.policies.policy import Policy, PolicyFunction, softmax
@@ -41,11 +41,14 @@ def roll_out(
         policy = policy if policy.has_network else policy.function(goals)
     if not 1 <= steps <= MOST_STEPS or history < 1:
         raise WardroundError(f"A rollout takes 1 to {MOST_STEPS} steps, after at least 1 row of history.")
+    trajectories = predictor.in_own_levels(trajectories)
     first = trajectories.stays.first[trajectories.stays.length >= history]
     if not len(first):
         raise WardroundError(f"No stay in {trajectories.name} has {history} rows. Start from a shorter history.")
     if short := len(trajectories.stays) - len(first):
-        warn(f"{short} stays have fewer than {history} rows and are left out.")
+        note(f"{short} stays have fewer than {history} rows and are left out.")
+    trajectories.require_an_answer(first + history - 1)
+    first = first[~trajectories.is_withheld[first + history - 1]]
     rollouts = []
     for start in range(0, len(first), _STAYS_PER_BATCH):
         batch = first[start : start + _STAYS_PER_BATCH]
@@ -62,6 +65,10 @@ def _check_pair(policy: Policy, predictor: Predictor) -> None:
         raise WardroundError(
             "The policy and the predictor bin doses differently. Train both on the same data and edges."
         )
+    if policy.card.cohort.get("step_hours") != predictor.card.cohort.get("step_hours") and all(
+        "step_hours" in model.card.cohort for model in (policy, predictor)
+    ):
+        raise WardroundError("The policy and the predictor learnt steps of different lengths. Train both on one table.")
     predicted = {*predictor.columns, *(SCORES if predictor.can_score else ())}
     if missing := [name for name in policy.columns if name not in predicted]:
         raise WardroundError(f"The predictor does not predict {listed(missing)}. Train both with the same preset.")

@@ -5,6 +5,7 @@ import pandas as pd
 
 from wardround.arrays import Floats, Indices
 from wardround.policies.predictor import Predictor
+from wardround.trajectories.categories import with_text
 from wardround.trajectories.scoring import SCORE_INPUTS, score_rows
 from wardround.trajectories.table import Trajectories
 
@@ -21,7 +22,7 @@ class RolloutStates:
         to_come = np.full((len(known.stays), steps), np.nan)
         self._values = {name: np.hstack([so_far[name].reshape(len(known.stays), -1), to_come]) for name in names}
         self._stays, self._ids = len(known.stays), known.labels["stay_id"].unique()
-        self.action_space = predictor.action_space
+        self.action_space, self._categories = predictor.action_space, predictor.encoding.categories
         logged = known.values(self.action_space.columns).reshape(self._stays, -1, len(self.action_space.columns))
         self._given = np.pad(logged[:, :-1], ((0, 0), (0, steps + 1), (0, 0)), constant_values=np.nan)
 
@@ -32,9 +33,8 @@ class RolloutStates:
         """The stays up to a step that awaits its treatment, as a trajectory table."""
         given = dict(zip(self.action_space.columns, np.moveaxis(self._given, 2, 0), strict=True))
         labels = {"stay_id": np.repeat(self._ids, step + 1), "step": np.tile(np.arange(step + 1), self._stays)}
-        return pd.DataFrame(
-            labels | {name: each[:, : step + 1].ravel() for name, each in (self._values | given).items()}
-        )
+        columns = {name: values[:, : step + 1].ravel() for name, values in (self._values | given).items()}
+        return with_text(pd.DataFrame(labels | columns), self._categories)
 
     def extend(self, step: int, actions: Indices, state: Floats) -> None:
         self.last_actions, self._given[:, step - 1] = actions, self.action_space.doses(actions)
@@ -46,4 +46,5 @@ class RolloutStates:
                 self._values[name][:, step] = values[step :: step + 1]
 
     def since(self, step: int) -> pd.DataFrame:
-        return pd.DataFrame({name: values[:, step:].ravel() for name, values in self._values.items()})
+        columns = {name: values[:, step:].ravel() for name, values in self._values.items()}
+        return with_text(pd.DataFrame(columns), self._categories)

@@ -34,7 +34,8 @@ def _stays(inputs: SepsisInputs, policy: Policy) -> pd.DataFrame:
     table, space = inputs.table, policy.action_space
     probabilities, taken = policy.probabilities_of(policy.goals(), table), space.actions(table.rows)
     distance = space.distance(probabilities.argmax(axis=1), taken % space.count)
-    rows = table.rows.filter(["stay_id", "step", "age", "female", "died", "reward"]).reset_index(drop=True)
+    rows = table.rows.filter(["stay_id", "step", *{"age", "female"} & {*table.features}, "died", "reward"])
+    rows = rows.reset_index(drop=True)
     rows = rows.assign(split=inputs.splits, severity=total_acuity(table.rows))
     rows["disagreement"] = np.where((taken < space.count) & ~np.isnan(probabilities[:, 0]), distance, np.nan)
     by_stay = rows.groupby("stay_id", sort=False)
@@ -53,6 +54,7 @@ def _bands(predictor: Predictor, test: Trajectories) -> pd.DataFrame:
 
     Where the predictor is biased, the band is widened to hold its prediction.
     """
+    test = predictor.in_own_levels(test)
     rollouts, rows = replayed(predictor, test)
     names = [name for name in (*predictor.columns, "saps2") if name in rollouts and name in test.rows]
     misses = rollouts[names].rsub(test.values(names)[rows]).assign(horizon=rollouts["horizon"])

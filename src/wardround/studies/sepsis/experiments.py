@@ -79,6 +79,7 @@ def replayed(predictor: Predictor, test: Trajectories) -> tuple[pd.DataFrame, In
 
 
 def errors_by_horizon(predictor: Predictor, test: Trajectories) -> pd.DataFrame:
+    test = predictor.in_own_levels(test)
     rollouts, rows = replayed(predictor, test)
     columns = [column for column in predictor.encoding.state if not column.is_fixed]
     names = [column.name for column in columns]

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from wardround.cohorts.settings import CohortSettings
 from wardround.files.errors import WardroundError, listed
 from wardround.files.folders import read_manifest, stored_kind
 from wardround.files.frames import TableLike, at_path, path_of
+from wardround.sources.passing import passing_folder
 from wardround.sources.resources import Resources
 from wardround.studies.checksums import of_raw_files, of_table
 from wardround.studies.jobs import Jobs
@@ -64,7 +64,7 @@ def is_raw_folder(path: Path | None) -> bool:
 def open_inputs(source: TableLike, plan: SepsisPlan, jobs: Jobs) -> SepsisInputs:
     is_raw = is_raw_folder(path := path_of(source))
     if path and is_raw:
-        path, checksums = built_cohort(path, plan.cohort, plan.resources, plan.protocol, jobs)
+        path, checksums = built_cohort(path, plan.cohort_to_build, plan.resources, plan.protocol, jobs)
         source = at_path(source, path)
     elif unused := ["protocol"] if plan.protocol else sorted(plan.cohort.model_fields_set - {"split_seed"}):
         raise WardroundError(f"The setting {listed(unused)} shapes a cohort. Give a raw folder, or leave it out.")
@@ -103,5 +103,6 @@ def as_a_table(data: TableLike, like: Mapping[str, Any]) -> Iterator[TableLike]:
     from wardround.cohorts.build import build_cohort
 
     settings = CohortSettings.gather({name: like.get(name) for name in ("outcome", "window", "step_hours")})
-    with TemporaryDirectory() as folder:
-        yield at_path(data, build_cohort(path, Path(folder) / "cohort", settings, Resources()).path)
+    resources = Resources()
+    with passing_folder(resources) as folder:
+        yield at_path(data, build_cohort(path, folder / "cohort", settings, resources).path)

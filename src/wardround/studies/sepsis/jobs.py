@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -16,6 +15,7 @@ from wardround.evaluation.targets.controls import controls
 from wardround.evaluation.targets.target_policy import CLINICIANS, CONTROL, TargetPolicy
 from wardround.files.errors import warn
 from wardround.files.outputs import file_checksum
+from wardround.files.private import scratch_folder
 from wardround.learning.threads import side_by_side
 from wardround.policies.algorithms.q_learning import QLearner
 from wardround.policies.algorithms.user_policy import UserPolicy
@@ -202,8 +202,8 @@ class SepsisJobs:
         """A user's policy is fitted again, if the process that fitted it is gone."""
         stored = self.policy(run)
         if not stored.answers_any_state and run not in self._users_policies:
-            with TemporaryDirectory(dir=self._jobs.path) as folder:
-                self._train(run, Path(folder))
+            with scratch_folder(self._jobs.path) as folder:
+                self._train(run, folder)
             before, now = (each.arrays()["probabilities"] for each in (stored, self._users_policies[run]))
             if not before.allclose(now, atol=1e-3):
                 warn(f"{run.kind} was fitted again for its rollouts and true value, and came out otherwise. Seed it.")

@@ -22,12 +22,13 @@ from wardround.trajectories.table import Trajectories
 
 _SEEDS = {"quick": 1, "default": 3, "paper": 5}
 _TRUE_STAYS = {"quick": 500, "default": 2000, "paper": 2000}
+_PAPER_COHORT = {"window": "paper", "outcome": "icu-48h"}
 _SMALLER_SHARES, _USUAL_FOLDS = (0.5, 0.75), 2
 
 
 class StudySettings(Settings):
     preset: Literal["quick", "default", "paper"] = "default"
-    """The models' preset."""
+    """The models' preset. `paper` also builds the cohort with the paper's window and outcome."""
     seed: int = Field(default=0, ge=0, lt=2**62)
     """The first of the seeds."""
     seeds: int | None = Field(default=None, ge=1, le=100)
@@ -99,6 +100,13 @@ class SepsisPlan:
         return plan
 
     @property
+    def cohort_to_build(self) -> CohortSettings:
+        """The paper's preset has the paper's cohort, unless a setting or a protocol says otherwise."""
+        if self.study.preset != "paper" or self.protocol:
+            return self.cohort
+        return CohortSettings.gather(self.cohort.model_dump(exclude_unset=True), defaults=_PAPER_COHORT)
+
+    @property
     def users_files(self) -> dict[str, Path]:
         return {Path(name).stem: Path(name) for name in self.study.models if name not in POLICIES}
 
@@ -142,7 +150,7 @@ class SepsisPlan:
 
     def as_toml(self, builds_cohort: bool, *, names_stays: bool = True) -> str:
         values = self.study.model_dump(mode="json") | {"seeds": len(self.seeds), "true_stays": self.true_stays}
-        values |= self.cohort.model_dump(mode="json") if builds_cohort else {}
+        values |= self.cohort_to_build.model_dump(mode="json") if builds_cohort else {}
         values |= self.overrides.model_dump(mode="json", exclude_unset=True)
         values |= {name: str(each) for name, each in self.nuisance if isinstance(each, str | PathLike)}
         if self.cohort.exclude_stays and not names_stays:

@@ -1,0 +1,42 @@
+"""A stay's last step, where death or discharge cut it short.
+
+Its smaller dose gives away the stay's end, and can make a useless treatment look better. So it is left out.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from wardround.arrays import Indices
+from wardround.files.errors import note
+from wardround.trajectories.table import Trajectories
+
+_SHORTENED, _FEWEST = 0.75, 10
+
+
+def without_shortened_doses(table: Trajectories, *, is_format_1: bool) -> Trajectories:
+    """Format 1 gave every such step a dose. In any other table, the doses themselves must show it."""
+    stays = table.stays
+    is_dosed = table.is_treated[stays.ends]
+    if not is_format_1:
+        # The longest stays were cut off by the follow-up, after a whole step.
+        is_dosed &= stays.length < stays.length.max()
+        if table.cohort or not _fluid_falls(table, stays.ends[is_dosed & (stays.length > 2)]):
+            return table
+    if not is_dosed.any():
+        return table
+    is_last = np.isin(np.arange(len(table.rows)), stays.ends[is_dosed])
+    note(
+        f"{table.name}: the last doses of {is_dosed.sum():,} stays are left out, because the stay's end cut those "
+        "steps short, and a smaller dose would give that end away."
+    )
+    return replace(table, rows=table.rows.assign(**{name: table.rows[name].mask(is_last) for name in table.treatments}))
+
+
+def _fluid_falls(table: Trajectories, last: Indices) -> bool:
+    """A step that is cut short holds about half the fluid of the one before."""
+    if "fluid_ml" not in table.treatments or len(last) < _FEWEST:
+        return False
+    fluid = table.values(["fluid_ml"])[:, 0]
+    fall = fluid[last - 1] * _SHORTENED - fluid[last]
+    return bool(fall.mean() > 2 * fall.std() / np.sqrt(len(last)))
