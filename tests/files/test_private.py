@@ -6,15 +6,19 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import joblib
+import numpy as np
 import psutil
 import pytest
 
 import wardround
 from tests.encounters.made_up import ward
 from tests.tables import train_tiny
+from wardround.cli import main
 from wardround.files.folders import stored_folder
 from wardround.files.outputs import whole_file
 from wardround.files.private import scratch_folder
+from wardround.files.user_code import blaming_the_code
 from wardround.sources.passing import passing_folder
 from wardround.sources.resources import Resources
 
@@ -104,3 +108,22 @@ def test_a_passing_cohort_is_built_in_the_cache_if_there_is_one(tmp_path, monkey
         raise KeyboardInterrupt
     assert folder.parent.name == place
     assert not any(folder.parent.iterdir())
+
+
+def test_a_users_parallel_model_gets_its_rows_through_no_file():
+    with blaming_the_code("The outcome model"):
+        assert joblib.Parallel(2)([joblib.delayed(type)(np.zeros(10**6))]) == [np.ndarray]
+
+
+def test_another_users_folder_gets_an_error_that_says_so(monkeypatch, capsys):
+    """Tests may run as root, whom nothing is refused."""
+
+    def refuse(*_, **__):
+        raise PermissionError(13, "Permission denied", "theirs/cohort")
+
+    monkeypatch.setattr(wardround, "check", refuse)
+    monkeypatch.setattr(sys, "argv", ["wardround", "check", "theirs/cohort"])
+    with pytest.raises(SystemExit, match="2"):
+        main()
+    assert os.umask(0) == 0o077
+    assert "theirs/cohort is not open to you" in capsys.readouterr().err

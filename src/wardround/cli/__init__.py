@@ -106,3 +106,6 @@ def main() -> None:
         except wardround.WardroundError as error:
             print(f"Error: {error}", file=sys.stderr)
             sys.exit(2)
+        except PermissionError as error:
+            print(f"Error: {error.filename} is not open to you. Its owner can share it with chmod.", file=sys.stderr)
+            sys.exit(2)

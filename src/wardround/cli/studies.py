@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import wardround
 from wardround.cli import display_sepsis
+from wardround.cli.cohort_options import ChartTime, ExcludeStays, FirstStayOnly, IntubatedGcs, MaxSteps, VasopressorDose
 from wardround.cli.options import (
     Cache,
     Cluster,
@@ -58,6 +59,13 @@ def study(
     window: Window = None,
     infection: Infection = None,
     time_zone: TimeZone = None,
+    step_hours: Annotated[float | None, Option(help="Hours between a cohort's decisions. Default: 4.")] = None,
+    max_steps: MaxSteps = None,
+    first_stay_only: FirstStayOnly = None,
+    exclude_stays: ExcludeStays = None,
+    intubated_gcs: IntubatedGcs = None,
+    vasopressor_dose: VasopressorDose = None,
+    chart_time: ChartTime = None,
     validate_on: ValidateOn = None,
     split_seed: SplitSeed = None,
     treatment: Treatments = None,
@@ -101,6 +109,13 @@ def study(
         window=window,
         infection=infection,
         time_zone=time_zone,
+        step_hours=step_hours,
+        max_steps=max_steps,
+        first_stay_only=first_stay_only,
+        exclude_stays=split_list(exclude_stays),
+        intubated_gcs=intubated_gcs,
+        vasopressor_dose=vasopressor_dose,
+        chart_time=chart_time,
         validate_on=validate_on,
         split_seed=split_seed,
         treatments=parse_treatments(treatment),

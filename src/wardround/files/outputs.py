@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 from wardround.files.errors import WardroundError
-from wardround.files.private import UNFINISHED as UNFINISHED
 from wardround.files.private import scratch_file
 
 

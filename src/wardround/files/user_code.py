@@ -8,6 +8,8 @@ from importlib import util
 from pathlib import Path
 from types import ModuleType
 
+import joblib
+
 from wardround.files.errors import WardroundError
 
 
@@ -28,7 +30,9 @@ def import_file(path: Path) -> ModuleType:
 def blaming_the_code(place: str) -> Iterator[None]:
     """`place` is the file, or words for a function that was given."""
     try:
-        yield
+        # Given n_jobs, scikit-learn would hand the rows to its processes in temporary files, which outlast a kill.
+        with joblib.parallel_config(max_nbytes=None):
+            yield
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f", line {frame.lineno}," for frame in frames if Path(frame.filename) == Path(place).absolute()]
