@@ -77,6 +77,7 @@ def test_a_second_tab_is_told_that_the_first_answer_stands_even_at_a_second_serv
         expect(page.locator("#case")).to_have_text("Case 2")
         rate(other, "Not safe")
         expect(other.get_by_role("alert")).to_contain_text("has already rated case 1")
+        expect(other.locator("#carry-on")).to_be_in_viewport()
         other.click("#carry-on")
         expect(other.locator("#case")).to_have_text("Case 2")
     assert set(wardround.sepsis_review(study).ratings[["case", "own_action", "is_safe"]].value_counts().index) == {

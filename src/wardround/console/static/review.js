@@ -28,6 +28,7 @@ export function reviewView(main, { review, sepsis }) {
           // This page is out of date, so sending the same again cannot help.
           const reload = error.status === 409 && h("button", { id: "carry-on", type: "button", onclick: () => location.reload() }, "Carry on from what is saved");
           put(trouble, problem(error, reload));
+          trouble.scrollIntoView({ block: "nearest" });
           button.disabled = false;
         }
       }
