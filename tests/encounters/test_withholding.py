@@ -120,6 +120,8 @@ def test_encounters_with_no_answer_are_not_scored(tmp_path):
     abroad = with_units(ward(100, seed=2))
     abroad["code"] = abroad["code"].mask(abroad["encounter_id"] <= 30, "new")
     assert wardround.encounters_evaluate(abroad, tmp_path, external=True).scores["encounters"].max() == 70
+    with pytest.raises(WardroundError, match=r"cannot answer most.*knows none"):
+        wardround.encounters_evaluate(abroad.query("encounter_id <= 40"), tmp_path, external=True)
 
 
 def test_a_24_hour_table_stays_one_however_it_is_saved(data, tmp_path):
@@ -129,7 +131,7 @@ def test_a_24_hour_table_stays_one_however_it_is_saved(data, tmp_path):
     rows.to_csv(tmp_path / "again.csv", index=False)
     for name in ("again.parquet", "again.csv"):
         facts = read_encounters(tmp_path / name).facts
-        assert (facts.hours, facts.origin) == (24, "MIMIC-III")
+        assert facts == read_encounters(built).facts.model_copy(update={"split_seed": None})
     assert train(tmp_path / "again.parquet", tmp_path / "model").card.data.hours == 24
     assert read_encounters(rows.drop(columns="cut_off_hours")).as_already_cut().facts.hours == 24
 

@@ -18,9 +18,8 @@ from wardround.files.errors import WardroundError, listed, recorded_warnings, wa
 from wardround.files.folders import stored_folder
 from wardround.files.outputs import write_csv
 from wardround.sources.attrition import CONTRADICTORY, attrition
-from wardround.sources.codes.reading import UNSPLIT, Choices, Codes, outcomes_of, read_codes
+from wardround.sources.codes.reading import UNSPLIT, Choices, Codes, read_codes
 from wardround.sources.codes.recognising import recognise_codes
-from wardround.sources.eicu.layout import EICU
 from wardround.sources.resources import Resources
 
 
@@ -70,20 +69,15 @@ def build_encounters(
         dispositions = dispositions.groupby(["source", "fate"], as_index=False)[["rows"]].sum()
         by_code = held.groupby(["kind", "system", "code"], dropna=False)["held"].sum()
         kinds = by_code.groupby("kind").agg(codes="size", held="sum").reset_index()
-        death = "death in the unit" if source.database is EICU else "death in the admission"
-        outcomes = outcomes_of(source, label)
-        facts = Facts(
-            origin=source.title,
-            outcome=outcomes.get(label, death),
-            outcomes=outcomes,
-            label=label,
+        facts = Facts.of_database(
+            source.title,
+            label,
             hours=settings.hours,
             split_seed=None if has_own_split(kept) else settings.split_seed,
             synthetic=source.is_synthetic,
-            has_prediction_times=labels is not None,
         )
         removed = attrition(everyone["reason"], "all encounters", sorted(everyone["reason"].dropna().unique()))
-        tasks = listed(f"{name} ({meaning})" for name, meaning in outcomes.items() if name != label)
+        tasks = listed(f"{name} ({meaning})" for name, meaning in facts.outcomes.items() if name != label)
         description = f"{facts.describe(kept.assign(outcome=kept['died']))} {facts.window}"
         description += f" Other outcomes to give as --task: {tasks}." if tasks else ""
         built = Built(out, description, statistics(kept, kinds), removed, dispositions)

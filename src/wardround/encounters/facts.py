@@ -1,9 +1,12 @@
 """What a table's folder says of it, and which outcomes it can have."""
 
+from typing import Any, Self
+
 import pandas as pd
 from pydantic import Field
 
 from wardround.files.settings import Settings
+from wardround.sources.codes.outcomes import death_in, outcomes_of
 
 MORTALITY, OUTCOME_PREFIX = "mortality", "outcome_"
 CODE_TASKS = ("medications", "diagnosis", "pretraining")
@@ -31,6 +34,14 @@ class Facts(Settings):
     """What made its split column, unless that is the source's own."""
     synthetic: bool = False
     has_prediction_times: bool = False
+
+    @classmethod
+    def of_database(cls, origin: str, label: str, **others: Any) -> Self:
+        outcomes = outcomes_of(origin, label)
+        outcome = outcomes.get(label, death_in(origin))
+        return cls(
+            origin=origin, outcome=outcome, outcomes=outcomes, label=label, has_prediction_times=bool(label), **others
+        )
 
     @property
     def is_retrospective(self) -> bool:

@@ -86,25 +86,18 @@ def list_encounters(table: Table, subgroups: Sequence[str]) -> tuple[pd.DataFram
 
 def stated_facts(table: Table, columns: Sequence[str]) -> Facts:
     """What `build` writes in every row, so that it outlasts the folder. `columns` are all that the file has."""
-    facts: dict[str, Any] = {}
-    if "cut_off_hours" in table.cells and not np.isnan(hours := table.numbers("cut_off_hours")).all():
+    hours = table.numbers("cut_off_hours") if "cut_off_hours" in table.cells else np.array([np.nan])
+    cut_off = None if np.isnan(hours).all() else float(hours[0])
+    if cut_off is not None:
         table.refuse(~(hours > 0), "cut_off_hours", "is no hour after the start. Give every row the table's cut-off.")
-        table.refuse(hours != hours[0], "cut_off_hours", "differs from the first row. A table has one cut-off.")
-        facts["hours"] = hours[0]
-    databases = set(table.text("database").str.casefold()) if "database" in table.cells else set()
-    for name in _DATABASES:
-        if databases == {name.casefold()}:
-            facts |= {"origin": name, "synthetic": name == _SYNTHETIC}
-    labels = [name.removeprefix(OUTCOME_PREFIX) for name in columns if name.startswith(OUTCOME_PREFIX)]
-    if facts.get("origin") == "MEDS" and "prediction_time" in columns and labels:
-        outcome = f"the label '{labels[0]}'"
-        facts |= {
-            "has_prediction_times": True,
-            "label": labels[0],
-            "outcome": outcome,
-            "outcomes": {labels[0]: outcome},
-        }
-    return Facts.gather(facts)
+        table.refuse(hours != cut_off, "cut_off_hours", "differs from the first row. A table has one cut-off.")
+    stated = set(table.text("database").str.casefold()) if "database" in table.cells else set()
+    origin = next((name for name in _DATABASES if stated == {name.casefold()}), None)
+    if origin is None:
+        return Facts(hours=cut_off)
+    outcomes = (name.removeprefix(OUTCOME_PREFIX) for name in columns if name.startswith(OUTCOME_PREFIX))
+    label = next(outcomes, "") if origin == "MEDS" and "prediction_time" in columns else ""
+    return Facts.of_database(origin, label, hours=cut_off, synthetic=origin == _SYNTHETIC)
 
 
 def _outcomes(table: Table) -> list[str]:

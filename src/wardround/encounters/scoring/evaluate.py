@@ -111,7 +111,7 @@ def evaluate(table: Encounters, models: Mapping[str, Model], external: bool, see
         card = next(iter(rivals.values())).card
         training, test, _ = divided[question]
         parts.append(overlap(question, rivals, test))
-        test = tests[question] = answerable(question, test, rivals)
+        test = tests[question] = _answerable(question, test, rivals)
         for kind in () if external else baselines(card.task):
             if kind not in {*rivals, *(each.card.model for each in rivals.values())}:
                 given = card.settings.model_dump(include=_SHARED_WITH_BASELINES) | {"seed": seed}
@@ -133,22 +133,22 @@ def evaluate(table: Encounters, models: Mapping[str, Model], external: bool, see
     elif any(division.shares_patients for division in divided.values()):
         scored = "It may share patients with the training data, so these scores do not show how a model travels."
     else:
-        scored = "Everyone is scored, as external data."
+        scored = "It is scored as external data."
     first = table.predicting(next(iter(models.values())).card.task)
     return Scores.gather(f"{first.facts.describe(first.encounters)} {scored}", parts, tests)
 
 
-def answerable(question: str, test: Encounters, rivals: Mapping[str, Model]) -> Encounters:
+def _answerable(question: str, test: Encounters, rivals: Mapping[str, Model]) -> Encounters:
     """Those that every model answers. Models are scored on the answers that they give, and on the same encounters."""
     for name, model in rivals.items():
         reasons = model.withheld(test)
         is_answered = (reasons == "").to_numpy()
+        # The few that remain would be no sample of the rest.
+        if 2 * is_answered.sum() < len(test):
+            raise WardroundError(f"{name} cannot answer most of the encounters to score. {summary(reasons)}")
         if not is_answered.all():
-            if not is_answered.any():
-                raise WardroundError(f"{name} can answer none of the encounters to score. {summary(reasons)}")
-            note(
-                f"{question.capitalize()}: encounters that get no answer are not scored. 'encounters predict' says why."
-            )
+            share = max(1 - is_answered.mean(), 0.01)
+            note(f"{question.capitalize()}: {name} gives no answer for about {share:.0%}, who are not scored.")
             test = test.take(is_answered)
     return test
 

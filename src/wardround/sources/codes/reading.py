@@ -8,16 +8,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from wardround.clinical.outcomes import LONG_STAY, READMISSION
 from wardround.clinical.results import standard_unit
 from wardround.files.errors import WardroundError
 from wardround.files.people import SPLIT_SPELLINGS
 from wardround.sources.attrition import CONTRADICTORY
 from wardround.sources.codes.bedside import bedside_views, prepare_bedside
 from wardround.sources.codes.checks import check_icd_codes, check_meds
+from wardround.sources.codes.outcomes import long_stay_days, outcomes_of
 from wardround.sources.eicu.layout import EICU
 from wardround.sources.meds.layout import MEDS
-from wardround.sources.mimic.layout import MIMIC_III
 from wardround.sources.raw.layout import Source
 from wardround.sources.raw.scratch import Connection, run_script, scratch_database
 from wardround.sources.resources import Resources
@@ -67,22 +66,6 @@ class Choices(NamedTuple):
     """The name of the MEDS labels, if there are any."""
 
 
-def outcomes_of(source: Source, label: str) -> dict[str, str]:
-    """What the source can tell beside death, by name, with its definition."""
-    if label:
-        return {label: f"the label '{label}'"}
-    days = _long_stay_days(source)
-    if source.database is EICU:
-        return {LONG_STAY: f"over {days} days in the unit"}
-    # MIMIC-III holds only the admissions that had an ICU stay.
-    readmission = "readmission with an ICU stay" if source.database is MIMIC_III else "readmission"
-    return {READMISSION: f"{readmission} within 30 days of discharge", LONG_STAY: f"over {days} days in hospital"}
-
-
-def _long_stay_days(source: Source) -> int:
-    return 3 if source.database is EICU else 7
-
-
 def read_codes(
     source: Source,
     folder: Path,
@@ -96,7 +79,7 @@ def read_codes(
     if labels is not None and (choices.hours or script != "meds"):
         raise WardroundError("Labels need a MEDS folder, and have their own times. Give one, and leave out the hours.")
 
-    outcomes = [f"outcome_{name}" for name in outcomes_of(source, choices.label)]
+    outcomes = [f"outcome_{name}" for name in outcomes_of(source.title, choices.label)]
     unknown = {
         "stay_hours": choices.hours,
         "cut_off_hours": not choices.hours,
@@ -170,7 +153,7 @@ def _load_choices(connection: Connection, source: Source, choices: Choices) -> N
     has_split = source.database is MEDS and _has_rows(connection, "from subject_splits")
     constants = {
         "cut_off": f"{'null' if choices.hours is None else float(choices.hours)}::double",
-        "long_stay_days": _long_stay_days(source),
+        "long_stay_days": long_stay_days(source.title),
         "keeps_newborns": choices.keeps_newborns,
         "keeps_own_split": choices.keeps_own_split and has_split,
         "contradictory": f"'{CONTRADICTORY}'",
