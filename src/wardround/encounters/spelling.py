@@ -1,6 +1,7 @@
 """Codes that differ only in spelling: A41.9 and A419, Cefepime and cefepime, M and male, mm Hg and MM HG."""
 
 import re
+from functools import lru_cache
 
 import pandas as pd
 
@@ -12,16 +13,13 @@ _RESULTS = {"negative": "neg", "positive": "pos"}
 
 def spelling_free(codes: pd.DataFrame) -> list[tuple[str, str, str, str]]:
     """For each row of kind, system, code and unit: a key that its other spellings share."""
-    keys = codes[["kind", "system", "code", "unit"]].itertuples(index=False)
-    return [
-        (
-            kind,
-            re.sub(r"[\W_]|(?<=\d)-?(?:cm|pcs)$", "", system.casefold()),
-            _code(kind, _with_zeros(kind, system, code)),
-            _unit(unit),
-        )
-        for kind, system, code, unit in keys
-    ]
+    return list(map(_key, *(codes[name].tolist() for name in ("kind", "system", "code", "unit"))))
+
+
+@lru_cache(maxsize=200_000)
+def _key(kind: str, system: str, code: str, unit: str) -> tuple[str, str, str, str]:
+    plain_system = re.sub(r"[\W_]|(?<=\d)-?(?:cm|pcs)$", "", system.casefold())
+    return kind, plain_system, _code(kind, _with_zeros(kind, system, code)), _unit(unit)
 
 
 def _with_zeros(kind: str, system: str, code: str) -> str:
