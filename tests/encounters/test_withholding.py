@@ -77,6 +77,9 @@ SAME = {
     "the unit in the value": lambda rows: rows.assign(
         value=(rows["value"].map(str) + " " + rows["unit"]).where(rows["value"].notna()), unit=""
     ),
+    "times in other units": lambda rows: rows.assign(hours=60, stay_hours=2).rename(
+        columns={"hours": "Hours (min)", "stay_hours": "Stay hours [days]", "value": "Value (number)"}
+    ),
     "age with no unit": lambda rows: rows.assign(unit=rows["unit"].replace("years", "")),
     "an impossible result beside a good one": lambda rows: pd.concat([rows, creatinine(rows, value=-5)]),
     "upper case": lambda rows: rows.assign(code=rows["code"].str.upper()).rename(columns=str.upper),

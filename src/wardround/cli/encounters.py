@@ -144,6 +144,7 @@ def search(
     hours: Hours = None,
     seed: TrainingSeed = None,
     split_seed: SplitSeed = None,
+    keep_code: KeepCode = None,
     epochs: Epochs = None,
     max_updates: MaxUpdates = None,
     device: Device = "auto",
@@ -170,6 +171,7 @@ def search(
         hours=hours,
         seed=seed,
         split_seed=split_seed,
+        keep_codes=keep_code,
         epochs=epochs,
         max_updates=max_updates,
     )

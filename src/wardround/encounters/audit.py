@@ -78,9 +78,11 @@ def warn_of_telling_codes(telling: pd.DataFrame, facts: Facts) -> None:
     for reveals, codes in telling.groupby("reveals"):
         names = listed(codes["description"].unique())
         if reveals:
-            warn(f"The model does not read these codes, which give the outcome away: {names}. See --keep-code.")
+            warn(
+                f"The model does not read these codes, which give the outcome away: {names}. See 'encounters train --keep-code'."
+            )
         elif facts.is_retrospective:
-            warn(f"These codes may give the outcome away: {names}. See 'encounters audit', and --hours.")
+            warn(f"These codes may give the outcome away: {names}. See 'encounters audit'.")
 
 
 def _counted(table: Encounters) -> pd.DataFrame:

@@ -79,7 +79,7 @@ def build_encounters(
         removed = attrition(everyone["reason"], "all encounters", sorted(everyone["reason"].dropna().unique()))
         tasks = listed(f"{name} ({meaning})" for name, meaning in facts.outcomes.items() if name != label)
         description = f"{facts.describe(kept.assign(outcome=kept['died']))} {facts.window}"
-        description += f" Other outcomes to give as --task: {tasks}." if tasks else ""
+        description += f" Other outcomes that can be a task: {tasks}." if tasks else ""
         built = Built(out, description, statistics(kept, kinds), removed, dispositions)
         listing = everyone[["encounter_id", "patient_id"]].assign(included=everyone["reason"].isna())
         listing.join(everyone["reason"]).to_parquet(draft.path / "encounters.parquet", index=False)

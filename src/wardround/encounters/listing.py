@@ -12,13 +12,13 @@ from wardround.encounters.table import SUBGROUP_PREFIX
 from wardround.files.clock import Clock
 from wardround.files.errors import WardroundError, listed
 from wardround.files.people import person_column, read_people
-from wardround.files.tables import Table
+from wardround.files.tables import UNKNOWN, Table
 
 _MOST_SUBGROUPS, _SERIAL_DAYS = 50, (25_000, 115_000)
 _PROVENANCE = ("database", "cut_off_hours")
 _SYNTHETIC = "Synthetic hospital"
 _DATABASES = ("MIMIC-III", "MIMIC-IV", "eICU", "MEDS", _SYNTHETIC)
-_UNKNOWN = ("unknown", "unk", "not known", "missing", "censored", "?", ".", "-")
+_UNKNOWN = (*UNKNOWN, "censored", "lost to follow-up")
 
 
 def encounter_columns(table: Table, subgroups: Sequence[str], *, labels: bool, history: bool) -> list[str]:

@@ -52,7 +52,9 @@ def as_predictions(risks: pd.DataFrame, pieces: Iterable[Table]) -> pd.DataFrame
     wanted, firsts = ["encounter_id", "patient_id", "prediction_time", "died"], []
     for table in pieces:
         if not set(wanted) <= set(table.cells.columns):
-            raise WardroundError(f"{table.name} has no prediction times. Build it from MEDS, with --labels.")
+            raise WardroundError(
+                f"{table.name} has no prediction times. Build it from MEDS, with 'encounters build --labels'."
+            )
         firsts.append(table.distinct(["encounter_id"])[0].cells[wanted])
     labels = pd.concat(firsts).drop_duplicates("encounter_id").merge(risks, on="encounter_id")
     columns = {

@@ -1,6 +1,5 @@
 """From a person's table or a built folder to encounters, checked and put in order."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from wardround.encounters.facts import Facts
 from wardround.encounters.listing import encounter_columns, list_encounters, stated_facts
 from wardround.encounters.spelling import spelling_free
 from wardround.encounters.split import by_person
+from wardround.encounters.stated_units import with_stated_units
 from wardround.encounters.store import RowStore
 from wardround.encounters.table import KEY, KINDS, Encounters
 from wardround.encounters.units import YEARS
@@ -24,9 +24,8 @@ from wardround.files.reading import Form, read_pieces
 from wardround.files.tables import Table, plain_name
 
 BUILT, SIMULATED_ENCOUNTERS = "folder of encounters", "world's encounters"
-FORM = Form(("encounter_id", "kind", "code"))
+FORM = Form(("encounter_id", "kind", "code"), converts_units=True)
 _DRESSED_NUMBER = r"[-+]?\d{1,3}(?:[,. ]\d{3})+(?:[.,]\d+)?|\([\d.,]+\)|[\d.,]+-"
-_WITH_A_UNIT = r"^([<>]?=? ?[-+]?[\d.,]*\d) ?((?:[^\W\d]+ ?)?/ ?[^\W\d]\S*|%|° ?[CF]|mm ?Hg|kPa|kg|bpm|sec|years)$"
 _OLDEST = 125
 _WORDS = [*KEY, "description"]
 
@@ -48,11 +47,11 @@ def read_encounters(
             pieces, facts = open_pieces(source)
             truth = folder if (folder := path_of(source)) and stored_kind(folder) == SIMULATED_ENCOUNTERS else None
         store, records, words = RowStore(scratch), [], []
-        for piece in pieces:
+        for piece in map(with_stated_units, pieces):
             columns = encounter_columns(piece, subgroups, labels=labels, history=history)
             distinct, record = piece.distinct(columns)
             records.append(distinct.cells if labels else distinct.cells[columns])
-            rows, codes = _coded_rows(_with_units_apart(piece))
+            rows, codes = _coded_rows(piece)
             store.add(rows.assign(record=record)[rows["code"] >= 0], len(distinct.cells))
             words.append(codes)
         listing = Table(piece.name, pd.concat(records))
@@ -138,19 +137,6 @@ def _check_leading_zeros(table: Table, codes: pd.DataFrame) -> None:
 
 def _text(table: Table, column: str) -> Any:
     return table.text(column).array if column in table.cells else ""
-
-
-def _with_units_apart(table: Table) -> Table:
-    """A value such as '1.2 mg/dL' is a number and a unit, and no result in words."""
-    if "value" not in table.cells or pd.api.types.is_numeric_dtype(table.cells["value"]):
-        return table
-    distinct, place = table.distinct(["value"])
-    parts = distinct.text("value").str.extract(_WITH_A_UNIT, flags=re.IGNORECASE)
-    if parts[0].isna().all():
-        return table
-    number, unit = (parts[part].iloc[place].set_axis(table.cells.index) for part in parts)
-    stated = table.text("unit") if "unit" in table.cells else ""
-    return replace(table, cells=table.cells.assign(value=number.fillna(table.text("value")), unit=unit.fillna(stated)))
 
 
 def _coded_rows(table: Table) -> tuple[pd.DataFrame, pd.DataFrame]:

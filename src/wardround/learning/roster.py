@@ -116,5 +116,5 @@ def warn_of_doubtful_overlap(model: str, table: str, overlap: Overlap | None) ->
     elif (overlap.perhaps & ~overlap.surely).any():
         warn(
             f"{table} has ids of those whom {model} learnt from, with other values. If they are the same people, "
-            "the scores flatter it: drop --external."
+            "it is not external, and the scores flatter it."
         )

@@ -106,7 +106,9 @@ class Model(ABC):
         An encounter that the model cannot answer has one row, with no probability and the reason in `withheld`.
         """
         if self.card.task == "pretraining":
-            raise WardroundError("This model is only pretrained. Fine-tune it with --pretrained, or use 'embed'.")
+            raise WardroundError(
+                "This model is only pretrained. Fine-tune it with 'encounters train --pretrained', or use 'embed'."
+            )
         if top is not None and top < 1:
             raise WardroundError(f"--top cannot be {top}. Give 1 or more.")
         width = min(top or self.examples.outputs, self.examples.outputs)

@@ -102,7 +102,7 @@ def evaluate(table: Encounters, models: Mapping[str, Model], external: bool, see
     by_question: dict[str, dict[str, Model]] = defaultdict(dict)
     for name, model in models.items():
         if model.card.task == "pretraining":
-            raise WardroundError(f"{name} is only pretrained. Fine-tune it with --pretrained, and evaluate that.")
+            raise WardroundError(f"{name} is only pretrained. Fine-tune it with 'encounters train --pretrained'.")
         by_question[question_name(model.card.task, model.card.data)][name] = model
     divided = {question: _divide(table, rivals, external) for question, rivals in by_question.items()}
 
