@@ -79,7 +79,8 @@ def warn_of_telling_codes(telling: pd.DataFrame, facts: Facts) -> None:
         names = listed(codes["description"].unique())
         if reveals:
             warn(
-                f"The model does not read these codes, which give the outcome away: {names}. See 'encounters train --keep-code'."
+                f"The model does not read these codes, which give the outcome away: {names}. "
+                "To read one, use 'encounters train --keep-code'."
             )
         elif facts.is_retrospective:
             warn(f"These codes may give the outcome away: {names}. See 'encounters audit'.")

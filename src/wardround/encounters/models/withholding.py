@@ -87,9 +87,9 @@ def _lost_tests(rows: pd.DataFrame, codes: pd.DataFrame) -> dict[int, int]:
     results = results[results["encounter"].isin(results["encounter"][~results["is_usable"]])]
     lost = results[~results.groupby(["encounter", "test"])["is_usable"].transform("any")]
     # The databases have a stray unit now and then, which the model met in training as a rare code.
-    is_stray = codes["system"].isin(_DATABASES).to_numpy()[lost["code"]] & (lost["entry"] < 0)
+    is_stray = codes["system"].isin(_DATABASES).to_numpy()[lost["code"]] & (lost["entry"] < 0).to_numpy()
     shares = lost.groupby("encounter")["test"].nunique() / results.groupby("encounter")["test"].nunique()
-    lost = lost[~is_stray.to_numpy() | (lost["encounter"].map(shares) > _MOST_STRAYS).to_numpy()]
+    lost = lost[~is_stray | (lost["encounter"].map(shares) > _MOST_STRAYS).to_numpy()]
     return dict(lost.groupby("encounter", as_index=False)["code"].min().to_numpy())
 
 
