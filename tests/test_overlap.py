@@ -105,10 +105,8 @@ def test_held_out_sites_send_no_test_person_to_training():
 @pytest.mark.parametrize(("table", "read"), [(STAYS, read_for_training), (CODES, read_encounters)])
 def test_the_person_under_another_name(table, read):
     renamed, words = said(read, table.rename(columns={"patient_id": "Subject ID"}))
-    assert renamed.fingerprint == read(table).fingerprint
-    assert "subject_id is taken to name the person" in words
-    assert "--column patient_id=mrn" in said(read, table.rename(columns={"patient_id": "MRN"}))[1]
-    assert "--column split=set" in said(read, table.assign(set="train"))[1]
+    assert (renamed.fingerprint, words) == (read(table).fingerprint, "")
+    assert "--column split=set" in str(wardround.check(table.assign(set="train"))["finding"].tolist())
     assert (
         read(OwnTable(table.rename(columns={"patient_id": "MRN"}), {"patient_id": "MRN"})).fingerprint
         == renamed.fingerprint

@@ -66,21 +66,21 @@ def test_pages_show_the_warnings_of_their_table_and_of_their_model(logs, model, 
 
 @blank_figures()
 def test_a_study_keeps_its_warnings_when_its_jobs_are_reused(tmp_path):
-    table = own_table(80).assign(death_risk=lambda rows: rows["sugar"] * 2)
+    table = own_table(80).assign(salt=lambda rows: rows["sugar"].mask(rows.index == 3, 1e6))
     settings = {"preset": "quick", "models": ["bc"], "max_updates": 2, "width": 8, "jobs": 1}
     first, again = (wardround.sepsis_study(table, tmp_path, **settings) for _ in range(2))
     assert (again.ran, set(again.warnings)) == ((), set(first.warnings))
     in_console = " ".join(json.loads((tmp_path / "wardround.json").read_text())["caveats"])
-    for words in ("its name suggests the outcome", "too few to learn from"):
+    for words in ("is far beyond the rest", "too few to learn from"):
         assert words in in_console
         assert words in (tmp_path / "report.html").read_text()
-    assert "its name suggests" in str(wardround.sepsis_recommend(again.models["bc"], table).attrs["warnings"])
+    assert "is far beyond the rest" in str(wardround.sepsis_recommend(again.models["bc"], table).attrs["warnings"])
 
 
 def test_a_policy_learns_from_the_reward_and_is_judged_on_survival(tmp_path):
     logs = two_steps(400).assign(reward=lambda table: table["action"] * 1.0)
-    policy, words = said(train_tiny, logs, "nfqi", tmp_path, max_updates=150)
-    assert "learn from the reward and are judged on survival" in words
+    policy = train_tiny(logs, "nfqi", tmp_path, max_updates=150)
+    assert "learn from the reward and are judged on survival" in policy.warnings[0]
     assert (policy.probabilities(logs).argmax(axis=1) == 1).all()
     estimates = wardround.sepsis_evaluate(logs, policy).estimates
     pd.testing.assert_frame_equal(

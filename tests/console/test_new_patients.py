@@ -36,8 +36,8 @@ def test_a_file_is_mended_by_matching_its_headers_or_by_choosing_it_again(page, 
         )
         new.assign(stay_id="corrected", fluid_ml=0.5, vasopressor=8).to_csv(tmp_path / "new.csv", index=False)
     page.get_by_role("link", name="Open stay").click()
-    for unit in ("litres", "mcg/min"):
-        expect(page.locator("#warnings")).to_contain_text(f"Is it in {unit}")
+    expect(page.locator("#answer")).to_contain_text("gets no answer. fluid_ml: its values look like L")
+    expect(page.locator("#answer .dose")).to_have_count(0)
 
 
 def test_a_patient_is_typed_in_or_written_into_the_template(page, folder, stay, tmp_path):

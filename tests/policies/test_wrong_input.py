@@ -196,3 +196,11 @@ def test_the_papers_preset_builds_the_papers_cohort():
     assert built(preset="paper") == ("paper", "icu-48h")
     assert built(preset="paper", outcome="90d") == ("paper", "90d")
     assert built() == ("onset", "hospital")
+
+
+def test_a_studys_settings_keep_a_protocol_that_was_a_dict(tmp_path):
+    protocol = {"cohort": {"follow_up_hours": 24}, "eligibility": {"shock": "lactate > 2"}}
+    plan = SepsisPlan.gather({"protocol": protocol, "step_hours": 1})
+    (tmp_path / "settings.toml").write_text(plan.as_toml(builds_cohort=True))
+    again = SepsisPlan.gather({}, tmp_path / "settings.toml")
+    assert (again.study.protocol, again.cohort.max_steps) == (protocol, 24)

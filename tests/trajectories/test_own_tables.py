@@ -56,11 +56,11 @@ SPOILS = {
     "fahrenheit": (lambda t: t.assign(temperature=t["temperature"] * 1.8 + 32), "error", "'temperature'.*like °f"),
     "litres": (lambda t: t.assign(fluid_ml=t["fluid_ml"] / 1000), "error", "'fluid_ml'.*like L"),
     "two splits": (lambda t: t.assign(patient_id=1), "error", "one person in two splits"),
-    "outcome": (lambda t: t.assign(x=t["died"] * 5 + t["step"] % 2), "warning", "'x'.*alone gives away the outcome"),
-    "date of death": (lambda t: t.assign(x=t["age"].where(t["died"] == 1)), "warning", "'x'.*filled in gives away"),
-    "countdown": (lambda t: t.assign(x=by_stay(t, "step").cumcount(False)), "warning", "'x'.*when the stay will end"),
-    "own dose": (lambda t: t.assign(x=t["vasopressor"] * 3), "warning", "'x'.*it gives away the treatment"),
-    "running total": (lambda t: t.assign(x=by_stay(t, "fluid_ml").cumsum()), "warning", "'x'.*its rise since"),
+    "outcome": (lambda t: t.assign(x=t["died"] * 5 + t["step"] % 2), "error", "'x'.*alone gives away the outcome"),
+    "date of death": (lambda t: t.assign(x=t["age"].where(t["died"] == 1)), "error", "'x'.*filled in gives away"),
+    "countdown": (lambda t: t.assign(x=by_stay(t, "step").cumcount(False)), "error", "'x'.*when the stay will end"),
+    "own dose": (lambda t: t.assign(x=t["vasopressor"] * 3), "error", "'x'.*it gives away the treatment"),
+    "running total": (lambda t: t.assign(x=by_stay(t, "fluid_ml").cumsum()), "error", "'x'.*its rise since"),
 }
 
 

@@ -180,3 +180,27 @@ def test_published_trials_are_read_as_they_are(data, name, treatment, outcome, l
     own = OwnTable(data / "trials" / f"{name}.csv.gz", {"died": outcome}, later.split())
     rows = read_unchecked(own, [treatment], allows_unknown_outcomes=True).rows
     assert (len(rows), rows[treatment.lower()].sum(), rows["died"].sum()) == (people, treated, deaths)
+
+
+def test_a_record_number_keeps_a_person_on_one_side_of_the_split():
+    table = own_table(60)
+    table["MRN"] = pd.factorize(table["stay_id"])[0] // 2 + 5000
+    rows = read_for_training(table).rows
+    assert (rows["patient_id"].nunique(), rows["stay_id"].nunique()) == (30, 60)
+
+
+def test_a_dose_that_is_not_studied_is_a_confounder(tmp_path):
+    pressor = PEOPLE.index % 2 * 0.2
+    assert in_source_order(read(PEOPLE.assign(Vasopressor=pressor)), "vasopressor") == pressor.tolist()
+    table = own_table().rename(columns={"action": "drug"}).assign(vasopressor=lambda rows: rows["step"] / 10)
+    policy = train_tiny(table, "bc", tmp_path, treatments=["drug"])
+    assert "vasopressor" not in policy.columns
+    before = in_source_order(policy.read(table), "previous_vasopressor")
+    np.testing.assert_allclose(before, (table["step"] - 1).where(table["step"] > 0) / 10)
+
+
+def test_irregular_times_give_no_steps_length():
+    table = own_table().drop(columns="step")
+    hours = pd.Series(np.random.default_rng(0).choice([1, 2, 6, 12], len(table))).cumsum()
+    assert read_for_training(table.assign(**{"Time (h)": hours})).step_hours is None
+    assert read_for_training(table.assign(**{"Time (min)": 90 * table.index})).step_hours == 1.5

@@ -56,8 +56,10 @@ def test_goal_rules_ask_only_for_values_that_training_saw(rule, goals):
 def test_a_goal_that_training_never_saw(tmp_path):
     table = own_table()
     policy = train_tiny(table, "medt", tmp_path)
-    with pytest.warns(WardroundWarning, match="never saw the goal pain=7.*It saw 0, 1, 2, 3"):
+    with pytest.raises(WardroundError, match=r"never saw a goal like pain=7\. Choose from 0, 1, 2, 3"):
         policy.probabilities(table, goals={"pain": 7})
+    with pytest.warns(WardroundWarning, match="the answer is extrapolated"):
+        policy.probabilities(table, goals={"pain": 1.5})
     with pytest.raises(WardroundError, match=r"no organ 'renal'\. Choose from: pain"):
         wardround.sepsis_recommend(tmp_path, table, goals={"renal": 0})
 

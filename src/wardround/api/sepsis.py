@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from wardround.cohorts.build import Cohort
+    from wardround.cohorts.protocol.file import ProtocolLike
     from wardround.evaluation.results import Evaluation
     from wardround.evaluation.targets.target_policy import PolicyLike
     from wardround.files.frames import TableLike
@@ -32,7 +33,7 @@ def sepsis_cohort(
     memory: str | int | None = None,
     cache: Location | None = None,
     config: Location | None = None,
-    protocol: Location | None = None,
+    protocol: ProtocolLike | None = None,
     **settings: Any,
 ) -> Cohort:
     """Write the Sepsis-3 cohort of a source's folder. `settings` override the TOML file `config`.
@@ -47,7 +48,10 @@ def sepsis_cohort(
 
     resources = Resources.gather({"memory": memory, "cache": cache})
     asked = Protocol(protocol) if protocol else None
-    chosen = CohortSettings.gather(settings, config, asked.settings if asked else None)
+    chosen = CohortSettings.gather(settings, config)
+    if asked:
+        step_hours = chosen.step_hours if "step_hours" in chosen.model_fields_set else None
+        chosen = CohortSettings.gather(settings, config, asked.settings_at(step_hours))
     return build_cohort(Path(source), Path(out), chosen, resources, asked)
 
 
@@ -176,6 +180,9 @@ def sepsis_evaluate(
     greedy: bool = False,
     propensity_model: Any = None,
     outcome_model: Any = None,
+    outcome: str | None = None,
+    infection: str | None = None,
+    time_zone: str | None = None,
     device: str = "auto",
     **settings: Any,
 ) -> Evaluation:
@@ -183,7 +190,7 @@ def sepsis_evaluate(
 
     A policy is a model, a table of probabilities, a Python file, or a function from a trajectory table to
     probabilities. A state predictor among them adds rollouts. `propensity_model` and `outcome_model` are
-    scikit-learn estimators to use in place of ours.
+    scikit-learn estimators to use in place of ours. `outcome`, `infection` and `time_zone` shape a raw folder's cohort.
     """
     from wardround.evaluation.evaluate import evaluate
     from wardround.evaluation.nuisance.choice import NuisanceModels
@@ -197,7 +204,8 @@ def sepsis_evaluate(
     nuisance = NuisanceModels.gather({"propensity_model": propensity_model, "outcome_model": outcome_model})
     targets, predictor = open_targets(models, goals, goal_rule, greedy, device)
     cards = [each.model.card for each in targets if each.model]
-    with as_a_table(data, cards[0].cohort if cards else {}) as source:
+    asked = {"outcome": outcome, "infection": infection, "time_zone": time_zone}
+    with as_a_table(data, cards[0].cohort if cards else {}, asked) as source:
         treatments = chosen.treatments or named_treatments(targets)
         own_scale = {name for card in cards for name in card.inputs.own_scale}
         table = read_for_training(source, treatments, needs_outcomes=False, own_scale=own_scale)

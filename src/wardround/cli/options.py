@@ -21,7 +21,7 @@ Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Run the jobs on 
 Memory = Annotated[str | None, Option(help="The most that DuckDB may take, such as 500MB. Default: 2GB.")]
 Cache = Annotated[Path | None, Option(help="Where raw rows are kept for the next time, or none. Default: your cache.")]
 Columns = Annotated[
-    list[str] | None, Option(metavar="OURS=THEIRS", help="A column's other name, such as died=Outcome. Repeatable.")
+    list[str] | None, Option(metavar="OURS=THEIRS", help="Such as died=Outcome; died=Status:D makes D a 1. Repeatable.")
 ]
 Ignore = Annotated[list[str] | None, Option(metavar="NAME", help="A column to leave out. Repeatable.")]
 Stay = Annotated[str | None, Option(help="Only this stay.")]

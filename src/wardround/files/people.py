@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from wardround.files.errors import listed, warn
+from wardround.files.errors import listed, note, warn
 from wardround.files.tables import Table
 
 SPLITS = ("train", "validation", "test")
@@ -24,19 +24,29 @@ def person_column(table: Table) -> str | None:
     return next((name for name in _PERSON_COLUMNS if name in table.cells), None)
 
 
-def read_people(table: Table, record: str) -> pd.DataFrame:
+def likely_person_column(table: Table, record: str) -> str | None:
+    """One such as `mrn`, if it joins records that would otherwise fall on both sides of a split."""
+    records = table.text(record).nunique()
+    for name in filter(_LIKE_A_PERSON.fullmatch, table.cells.columns):
+        people = table.text(name)
+        is_of_records = len(table.distinct([name, record])[0].cells) == records
+        if is_of_records and (people != "").all() and min(_MANY_RECORDS, records / 5) <= people.nunique() < records:
+            return name
+    return None
+
+
+def read_people(table: Table, record: str, column: str | None = None) -> pd.DataFrame:
     """Each row's `patient_id` and, if the table gives one, `split`. `record` is the column of stays or encounters."""
-    column = person_column(table)
+    column = column or person_column(table)
     people = table.identifiers(column or record)
     if column is None:
-        if likely := [name for name in table.cells.columns if _LIKE_A_PERSON.fullmatch(name)]:
+        named_so = filter(_LIKE_A_PERSON.fullmatch, table.cells.columns)
+        if likely := [name for name in named_so if table.text(name).nunique() < people.nunique()]:
             warn(
                 f"{table.name} has no patient_id, so it is split by {record}, and one person may be on both sides. "
                 f"If {likely[0]} names the person, give --column patient_id={likely[0]}."
             )
     else:
-        if column != "patient_id":
-            warn(f"{table.name} has no patient_id, so {column} is taken to name the person.")
         _check_people(table, column, people, table.text(record))
     rows = pd.DataFrame({"patient_id": people.array})
     if "split" in table.cells:
@@ -46,7 +56,7 @@ def read_people(table: Table, record: str) -> pd.DataFrame:
         in_two = rows["split"] != rows.groupby("patient_id")["split"].transform("first")
         table.refuse(in_two, "split", "puts one person in two splits. Split by person.")
     elif unused := [name for name in table.cells.select_dtypes(exclude="number").columns if _holds_splits(table, name)]:
-        warn(f"{table.name} is split afresh. If its column {unused[0]} is your split, give --column split={unused[0]}.")
+        note(f"{table.name} is split afresh. If its column {unused[0]} is your split, give --column split={unused[0]}.")
     return rows
 
 

@@ -15,7 +15,7 @@ from wardround.policies.settings import ModelSettings
 from wardround.trajectories.actions import ActionSpace, fit_action_space
 from wardround.trajectories.categories import indicator, levels_in
 from wardround.trajectories.goals import Organ
-from wardround.trajectories.imputation import impute
+from wardround.trajectories.imputation import choose_donors, impute
 from wardround.trajectories.returns import Returns
 from wardround.trajectories.scaling import Column, scale
 from wardround.trajectories.sepsis import paper_state
@@ -105,6 +105,9 @@ class Encoding(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias
         """A category's is its commonest level."""
         commonest = {indicator(name, level) for name, level in self.commonest_levels.items()}
         return scale(self.state, np.array([[1 if each.name in commonest else each.median for each in self.state]]))
+
+    def donors(self, training: Trajectories) -> Floats:
+        return choose_donors(scale(self.state, training.values(self.state_names)))
 
     def state_inputs(self, values: Floats, donors: Floats | None) -> Floats:
         """Scaled and filled values, then a flag for each that is unknown."""

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from wardround.arrays import Floats
-from wardround.files.errors import WardroundError
+from wardround.files.errors import WardroundError, without_renaming
 from wardround.files.frames import TableLike
 from wardround.files.reading import Form, read_table
 from wardround.policies.functions import ROUNDING
@@ -12,7 +12,8 @@ from wardround.policies.functions import ROUNDING
 
 class ProbabilityTable:
     def __init__(self, source: TableLike) -> None:
-        table = read_table(source, Form(("stay_id", "step", "p_0")))
+        with without_renaming():
+            table = read_table(source, Form(("stay_id", "step", "p_0")))
         names = [f"p_{action}" for action in range(table.cells.filter(regex=r"^p_\d+$").shape[1])]
         if missing := [name for name in names if name not in table.cells]:
             raise WardroundError(f"{table.name} has no column {missing[0]}. Give one for each action, from p_0.")

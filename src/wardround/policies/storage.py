@@ -54,5 +54,7 @@ def load_policy(folder: Path, device: str) -> Policy:
 
 def load_predictor(folder: Path, device: str) -> Predictor:
     if not isinstance(model := load(folder, device), Predictor):
-        raise WardroundError(f"{folder} is a policy, not a state predictor. Train one with --model predictor.")
+        raise WardroundError(
+            f"{folder} is a policy, not a state predictor. Train one with 'sepsis train --model predictor'."
+        )
     return model

@@ -19,8 +19,6 @@ from wardround.policies.encoding import Encoding
 from wardround.policies.model import Model, TrainingData
 from wardround.policies.settings import ModelSettings
 from wardround.policies.storage import save
-from wardround.trajectories.imputation import choose_donors
-from wardround.trajectories.scaling import scale
 from wardround.trajectories.scoring import SCORE_INPUTS
 from wardround.trajectories.splits import FEWEST_STAYS
 from wardround.trajectories.table import Trajectories
@@ -71,7 +69,7 @@ def _set_up(
     card, donors = _card(training, learner, learner.sized(settings, training)), None
     everyone, training = (table.with_categories(card.encoding.categories) for table in (everyone, training))
     if card.holds_patient_rows:
-        donors = choose_donors(scale(card.encoding.state, training.values(card.encoding.state_names)))
+        donors = card.encoding.donors(training)
         warn(f"The model's folder holds {len(donors):,} rows of training patients. Guard it like the data.")
     model = learner(card, donors, device)
     known, is_training = everyone.take(np.flatnonzero(splits != "test")), splits[splits != "test"] == "train"

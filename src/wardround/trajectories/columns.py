@@ -48,9 +48,14 @@ class Roles:
 
 def column_roles(table: Table, treatments: Sequence[str], people: int) -> Roles:
     known = {*NEVER_STATE, *treatments, person_column(table), "site"}
+    if not table.text("stay_id").duplicated().any():
+        # With one row for each stay, "on a vasopressor" describes the patient.
+        known -= set(DOSES) - set(treatments) if treatments != ("action",) else set()
     if "phase" in table.cells and table.text("phase").isin(_HINDSIGHT).all():
         known.add("phase")
-    others = sorted(name for name in table.cells.columns if name not in known and not name.startswith("measured_"))
+    others = sorted(
+        name for name in table.cells.columns if name not in known and not _says_what_was_measured(table, name)
+    )
     kinds = {name: _kind(table, name, people) for name in others if not name.startswith("acuity_")}
     site = _site(table, kinds, treatments)
 
@@ -75,6 +80,13 @@ def column_roles(table: Table, treatments: Sequence[str], people: int) -> Roles:
         ids=ids,
         site=site,
     )
+
+
+def _says_what_was_measured(table: Table, column: str) -> bool:
+    if not column.startswith("measured_"):
+        return False
+    values, is_filled = table.parse(column)
+    return bool(np.isin(values[is_filled], (0, 1)).all())
 
 
 def _site(table: Table, kinds: dict[str, _Kind], treatments: Sequence[str]) -> str | None:

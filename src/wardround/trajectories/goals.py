@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from wardround.arrays import Floats, Indices
+from wardround.clinical.saps2 import ORGANS
 from wardround.files.errors import WardroundError, listed, require_one_of, warn
 from wardround.files.tables import plain_name
 from wardround.trajectories.scaling import Column, is_outlier
@@ -15,6 +16,8 @@ from wardround.trajectories.table import Trajectories
 GoalRule = Literal["hold", "improve", "ramp", "none"]
 GOAL_RULES: tuple[GoalRule, ...] = get_args(GoalRule)
 _MOST_LEVELS = 40
+_MOST_POINTS = 40
+"""No part of SAPS II scores more."""
 
 
 class Organ(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
@@ -44,6 +47,12 @@ class Organ(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=Tr
             return self.column.low <= goal <= self.column.high
         return bool(np.isclose(goal, self.levels).any())
 
+    def could_be(self, goal: float) -> bool:
+        if self.name in ORGANS and self.column.low >= 0:
+            return 0 <= goal <= max(_MOST_POINTS, self.column.high)
+        span = self.column.high - self.column.low
+        return self.column.low - span <= goal <= self.column.high + span
+
     def seen_at_most(self, wanted: Floats) -> Floats:
         """The highest value seen in training that is no higher than wanted, or else the lowest one."""
         if self.levels is None:
@@ -69,7 +78,9 @@ class Goals:
             if not (organ := by_name[name]).saw(goal):
                 seen = listed((f"{level:g}" for level in organ.levels or ()), most=_MOST_LEVELS)
                 seen = seen or f"{organ.column.low:g} to {organ.column.high:g}"
-                warn(f"Training never saw the goal {name}={goal:g}, so the answer is a guess. It saw {seen}.")
+                if not organ.could_be(goal):
+                    raise WardroundError(f"Training never saw a goal like {name}={goal:g}. Choose from {seen}.")
+                warn(f"Training never saw the goal {name}={goal:g}, so the answer is extrapolated. It saw {seen}.")
 
     def __call__(self, current: Floats, first: Floats, position: Indices) -> Floats:
         """Goals as [rows, organs], from each row's scores, its stay's first scores and its place in the stay."""

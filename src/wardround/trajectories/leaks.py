@@ -6,70 +6,148 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pandas as pd
 
-from wardround.arrays import Floats
+from wardround.arrays import Flags, Floats
+from wardround.clinical.optional import LIMITS_OF_CARE
+from wardround.clinical.variables import STATE
 from wardround.files.findings import Finding
 from wardround.learning.batching import Windows
-from wardround.trajectories.returns import returns_to_go
+from wardround.trajectories.returns import decisions, returns_to_go
 from wardround.trajectories.table import NUMBERED, Trajectories
 
+KNOWN = "known_"
+"""A column whose name starts so is vouched for by the user."""
 _OF_THE_END = re.compile(
-    r"mort(?:a|$|_)|death|died|dead|surviv|expire|discharg|outcome|length_of_stay|(?:^|_)los(?:$|_)"
+    r"mort(?:a|$|_|\d)|death|died|dead|deceased|surviv|alive|expire|discharg|outcome|length_of_stay|free_days"
+    r"|(?:^|_)(?:los|dod|dth)(?:$|_|\d)"
+)
+_OF_A_FORECAST_OR_THE_PAST = re.compile(
+    r"pred|risk|score|prob|expected|apache|saps|prior|previous|earlier|baseline|history|hx|family|space"
+    r"|(?:^|_)pre(?:_|icu)"
 )
 _MOST_STAYS, _FEWEST, _LEVELS = 2000, 10, 5
-_TELLS_THE_OUTCOME, _TELLS_THE_DOSE = 0.95, 0.9
-_LEAVE_OUT = "If it was not known at the decision, leave it out with --ignore."
+_TELLS_THE_OUTCOME, _TELLS_THE_DOSE, _A_COPY = 0.95, 0.9, 0.995
+_ODDS_OF_AN_OUTCOME = 100
+"""No single fact about a living patient multiplies the odds of death by this. Death by another day does."""
 
 
 def leaks(table: Trajectories) -> Iterator[Finding]:
+    """Adjusting for what came after a decision hides its effect, so that stops. A cohort holds nothing of the kind."""
+    if table.cohort:
+        return
     some = table.take(table.stays[np.arange(0, len(table.stays), -(-len(table.stays) // _MOST_STAYS))].rows)
-    about_the_end, about_the_dose = _about_the_end(some.judged), _about_the_dose(some)
+    checks = _another_outcome(table), _about_the_end(some.judged), _about_the_dose(some, _A_COPY), _by_name(some)
+    follows_the_dose, found = _about_the_dose(some, _TELLS_THE_DOSE), set()
     for name in (*table.features, *table.acuities, *table.rows.columns.intersection(["saps2"])):
-        if problem := about_the_end(name) or about_the_dose(name):
-            yield Finding(name, (), problem)
+        # Each level of a category is a feature.
+        column = next((column for column in table.categories if name.startswith(f"{column}=")), name)
+        if column in found or column.startswith(KNOWN):
+            continue
+        if problem := next(filter(None, (check(name) for check in checks)), ""):
+            found.add(column)
+            advice = (
+                f"If it was not known at the decision, leave it out with --ignore {column}. "
+                f"If it was, keep it with --column {KNOWN}{column}={column}."
+            )
+            yield Finding(column, (), f"{problem}. {advice}", stops=True)
+        elif problem := follows_the_dose(name):
+            found.add(column)
+            advice = "If it was known at the decision, it is a confounder: keep it. If not, move it one step later."
+            yield Finding(column, (), f"{problem} in part. {advice}")
 
 
-def _about_the_end(table: Trajectories) -> Callable[[str], str]:
-    stays, returns = table.stays, returns_to_go(table)
-    outcomes = np.unique(returns[stays.first], return_counts=True)[1]
-    can_tell = len(outcomes) > 1 and len(stays) - outcomes.max() >= _FEWEST
-    length, position = np.repeat(stays.length, stays.length).astype(float), stays.positions.astype(float)
-    lengths, positions, steps_left = _ranks(length), _ranks(position), _ranks(length - position)
-
+def _by_name(table: Trajectories) -> Callable[[str], str]:
     def problem(name: str) -> str:
-        values = _ranks(raw := table.values([name])[:, 0])
-        for told, how in ((raw, "it alone"), (np.isnan(raw) * 1.0, "whether it is filled in")):
-            for rows, where in ((stays.rows, ""), (stays.ends, ", in a stay's last row")):
-                if can_tell and _separation(told[rows], returns[rows]) >= _TELLS_THE_OUTCOME:
-                    return f"{how} gives away the outcome{where}. {_LEAVE_OUT}"
-        if (
-            max(_agreement(values, steps_left), _agreement(values, lengths))
-            >= _TELLS_THE_OUTCOME
-            > _agreement(values, positions)
-        ):
-            return f"it gives away when the stay will end. {_LEAVE_OUT}"
-        return f"its name suggests the outcome or the end of the stay. {_LEAVE_OUT}" if _OF_THE_END.search(name) else ""
+        column = name.partition("=")[0]
+        if not _OF_THE_END.search(column) or _OF_A_FORECAST_OR_THE_PAST.search(column):
+            return ""
+        values = table.rows[name].dropna()
+        is_a_chance = values.between(0, 1).all() and values.nunique() > _FEWEST
+        changes_as_time_passes = values.nunique() > 2 and values.groupby(table.rows["stay_id"]).nunique().max() > 1
+        is_harmless = values.nunique() < 2 or is_a_chance or changes_as_time_passes
+        return "" if is_harmless else "its name suggests an outcome, or the end of the stay"
 
     return problem
 
 
-def _about_the_dose(table: Trajectories) -> Callable[[str], str]:
+def _another_outcome(table: Trajectories) -> Callable[[str], str]:
+    """Such as death by day 28 beside death by day 90, which it may tell for only half of those who die."""
+    first = table.rows.iloc[table.stays.first]
+
+    def problem(name: str) -> str:
+        # Comfort care does multiply the odds that much, and is a confounder all the same.
+        if "died" not in first or name in (*STATE, *LIMITS_OF_CARE):
+            return ""
+        values, died = first[name], first["died"] == 1
+        for is_set, how in (
+            (values.dropna() != values.mode().max(), "it alone"),
+            (values.isna(), "whether it is filled in"),
+        ):
+            if _odds_ratio(is_set.to_numpy(), died[is_set.index].to_numpy()) >= _ODDS_OF_AN_OUTCOME:
+                return f"{how} gives away the outcome"
+        return ""
+
+    return problem
+
+
+def _about_the_end(table: Trajectories) -> Callable[[str], str]:
+    stays, returns, decided = table.stays, returns_to_go(table), decisions(table)
+    outcomes = np.unique(returns[stays.first], return_counts=True)[1]
+    can_tell = len(outcomes) > 1 and len(stays) - outcomes.max() >= _FEWEST
+    # A measurement at the start may well go closely with the same one at the end.
+    limit = _TELLS_THE_OUTCOME if len(outcomes) == 2 else _A_COPY
+    length, position = np.repeat(stays.length, stays.length).astype(float), stays.positions.astype(float)
+    lengths, positions, steps_left = _ranks(length), _ranks(position), _ranks(length - position)
+    last = decided.rows[decided.ends]
+
+    def problem(name: str) -> str:
+        values = _ranks(raw := table.values([name])[:, 0])
+        for told, how in ((raw, "it alone"), (np.isnan(raw) * 1.0, "whether it is filled in")):
+            if can_tell and _separation(told, returns) >= limit:
+                return f"{how} gives away the outcome"
+            # By the last decision, vital signs may truly foretell death. A flag that does is the outcome itself.
+            if can_tell and len(np.unique(told)) <= 2 and _separation(told[last], returns[last]) >= limit:
+                return f"{how} gives away the outcome, at a stay's last decision"
+        tells_the_end = max(_agreement(values, steps_left), _agreement(values, lengths)) >= _TELLS_THE_OUTCOME
+        if tells_the_end and _agreement(values, positions) < _TELLS_THE_OUTCOME:
+            return "it gives away when the stay will end"
+        return ""
+
+    return problem
+
+
+def _about_the_dose(table: Trajectories, limit: float) -> Callable[[str], str]:
     given = list(table.values(table.treatments).T)
     if table.treatments == NUMBERED and _LEVELS < np.nanmax(given[0], initial=0) < _LEVELS**2:
         # Earlier pipelines number two doses of five levels each.
         given += np.divmod(given[0], _LEVELS)
-    doses = [(_ranks(dose), _ranks(_before(dose, table.stays))) for dose in given]
+    doses = [(_ranks(dose), _ranks(before := _before(dose, table.stays)), before == 0) for dose in given]
+
+    def tells(told: Floats, dose: Floats, dose_before: Floats, was_off: Flags) -> bool:
+        """A drip that is kept up agrees with the next dose too. Only a leak knows when one is about to start."""
+        now = _agreement(told, dose)
+        if now < limit or now < _agreement(told, dose_before) + 0.01:
+            return False
+        return now > 1 - 1e-9 or was_off.sum() < _FEWEST or _agreement(told[was_off], dose[was_off]) > 0
 
     def problem(name: str) -> str:
         values = table.values([name])[:, 0]
         rise = values - _before(values, table.stays)
         for told, how in ((_ranks(values), "it"), (_ranks(rise), "its rise since the row before")):
-            for dose, dose_before in doses:
-                # A dose that is kept up agrees with the next one too, and that is no leak.
-                if (now := _agreement(told, dose)) >= _TELLS_THE_DOSE and now >= _agreement(told, dose_before) + 0.01:
-                    return f"{how} gives away the treatment in its own row. Move it one step later, or use --ignore."
+            if any(tells(told, *dose) for dose in doses):
+                return f"{how} gives away the treatment in its own row"
         return ""
 
     return problem
+
+
+def _odds_ratio(first: Flags, second: Flags) -> float:
+    """Or its inverse, if that is larger. It is 1 where either has too few of a kind."""
+    counts = np.bincount(2 * first + second, minlength=4).reshape(2, 2)
+    if min(*counts.sum(axis=0), *counts.sum(axis=1)) < _FEWEST:
+        return 1
+    (neither, only_second), (only_first, both) = counts + 0.5
+    ratio = float(both * neither / (only_first * only_second))
+    return max(ratio, 1 / ratio)
 
 
 def _before(values: Floats, stays: Windows) -> Floats:

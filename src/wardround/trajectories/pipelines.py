@@ -55,7 +55,8 @@ def from_mimic_sepsis(table: Table) -> Table:
     signs = [values for name, values in state.items() if name in ("heart_rate", "systolic_bp", "age")]
     if any((np.abs(values) < 10).mean() > 0.5 for values in signs):
         state = {"acuity_sofa" if name == "sofa" else f"z_{name}": values for name, values in state.items()}
-        note += " It is z-scored, so SAPS II cannot be computed. Its SOFA is the goal instead, as in --goal sofa=-1."
+        note += " It is z-scored, so SAPS II cannot be computed. Its SOFA is the goal instead,"
+        note += " as in 'sepsis recommend --goal sofa=-1'."
     elif "age" in state:
         state["age"] = state["age"] / _DAYS_A_YEAR
     rows = _rows(table, "traj", "step").assign(**state)

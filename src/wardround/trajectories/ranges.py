@@ -17,7 +17,8 @@ _Range = tuple[float, float]
 _PLAUSIBLE: dict[str, _Range] = {
     **{name: (variable.low, variable.high) for name, variable in (STATE | LABORATORY).items()},
     **dict.fromkeys(FLAGS, (0, 1)),
-    **dict.fromkeys(("input_total", "input_4h", "shock_index", "pao2_fio2"), (0, np.inf)),
+    **dict.fromkeys(("input_total", "input_4h", "shock_index"), (0, np.inf)),
+    "pao2_fio2": (30, np.inf),
     **{"age": (0, 125), "sofa": (0, 24), "sirs": (0, 4), "creatinine": (0.1, 25), "paco2": (12, 200)},
     **{"mean_bp_min": (14, 200), "vasopressor_rate": (0, 10), "vasopressor": (0, 10), "fluid_ml": (0, 30_000)},
 }
@@ -27,7 +28,8 @@ POSSIBLE = _PLAUSIBLE | {
     **{"lactate": (0, 40), "glucose": (10, 2700), "sodium": (95, 190), "chloride": (50, 160), "calcium": (3, 25)},
     **{"creatinine": (0, 40), "bun": (0, 350), "bilirubin": (0, 60), "ast": (0, 50_000), "alt": (0, 50_000)},
     **{"hemoglobin": (1, 25), "wbc": (0, 800), "platelets": (0, 3000), "ptt": (10, 300), "pt": (5, 200)},
-    **{"inr": (0.3, 30), "weight": (0.3, 400), "vasopressor_rate": (0, 20), "vasopressor": (0, 20)},
+    **{"inr": (0.3, 30), "weight": (0.3, 300), "vasopressor_rate": (0, 20), "vasopressor": (0, 20)},
+    "pao2_fio2": (20, np.inf),
 }
 """Wider than what a cohort keeps of raw records, since the sickest patients reach beyond that."""
 _TYPICAL = {name: (low + high) / 2 for name, (low, high) in NORMAL.items()} | {"fio2": 0.4, "weight": 80, "age": 65}
@@ -133,7 +135,8 @@ def other_dose_unit(name: str, doses: Floats, stay: Indices) -> str | None:
     if not is_given.any():
         return None
     median, is_many = np.median(doses[is_given]), len(np.unique(stay[is_given])) >= _MANY_STAYS
-    if name == "fluid_ml" and median < 10 and doses[is_given].max() < 30:
+    is_yes_or_no = is_many and (doses[is_given] == 1).all()
+    if name == "fluid_ml" and median < 10 and doses[is_given].max() < 30 and not is_yes_or_no:
         return "L"
     # One patient in refractory shock may have 3 mcg/kg/min.
     if name in ("vasopressor", "vasopressor_rate") and median > (2 if is_many else 5):

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wardround.files.errors import MissingColumnsError, WardroundError, listed, note, recording_warnings, warn
+from wardround.files.errors import MissingColumnsError, WardroundError, listed, note, recording_warnings
 from wardround.files.findings import Finding, act_on
 from wardround.files.folders import read_manifest, stored_kind, stored_warnings
 from wardround.files.frames import TableLike, at_path, path_of
-from wardround.files.people import read_people
+from wardround.files.people import likely_person_column, person_column, read_people
 from wardround.files.reading import Form, read_table
 from wardround.files.tables import Table, plain_name
 from wardround.trajectories.categories import as_levels, encoded, indicators, levels_in
@@ -26,6 +26,7 @@ from wardround.trajectories.columns import (
 )
 from wardround.trajectories.inputs import ModelInputs
 from wardround.trajectories.last_steps import without_shortened_doses
+from wardround.trajectories.other_doses import PREVIOUS, other_doses, with_previous_doses
 from wardround.trajectories.pipelines import PIPELINES
 from wardround.trajectories.ranges import is_on_own_scale
 from wardround.trajectories.scoring import SCORE_INPUTS, SCORES, with_scores
@@ -93,6 +94,7 @@ def read_unchecked(
             f"{table.name} needs the column died or reward to train on. It has: {listed(table.cells)}. "
             "If one of those is the outcome, say so with --column died=NAME."
         )
+    table = with_previous_doses(table, [] if cohort else other_doses(table, treatments))
     more = _training_columns(table, bool(cohort))
     roles = column_roles(table, treatments, people=len(pd.unique(more["patient_id"])))
     read = _ordered(table, cohort, roles, treatments, more | _beside_the_state(table, roles), {})
@@ -119,6 +121,7 @@ def read_for_model(source: TableLike | Table, inputs: ModelInputs, *, screens: b
     """
     columns, treatments = inputs.table_columns, inputs.treatments
     table, cohort = _open(source, [*columns, *treatments], inputs.own_scale)
+    table = with_previous_doses(table, [name for name in DOSES if PREVIOUS + name in columns])
     acuities = [name for name in columns if name.startswith("acuity_")]
     unread = [name for name in table.cells.columns if name not in (*columns, *treatments, *FORM.required)]
     features = [name for name in columns if name not in (*acuities, *inputs.categories)]
@@ -203,10 +206,6 @@ def _treatment_columns(table: Table, named: tuple[str, ...]) -> tuple[str, ...]:
             f"{table.name} needs the columns fluid_ml and vasopressor, or action, to train on. "
             "Name any other treatments with --treatment."
         )
-    if chosen == DOSES and "action" in table.cells:
-        warn(f"{table.name} has both doses and an action column. The doses are used.")
-    elif named and (unused := [name for name in (*DOSES, *NUMBERED) if name in table.cells and name not in named]):
-        warn(f"{table.name}: {listed(unused)} is not among the treatments, and is no part of the state either.")
     return chosen
 
 
@@ -217,11 +216,12 @@ def _training_columns(table: Table, is_ours: bool) -> dict[str, Any]:
     if "reward" in table.cells:
         columns["reward"] = table.numbers("reward")
     if len(columns) == len(_OUTCOMES) and not is_ours:
-        warn(
+        note(
             f"{table.name} has both died and reward, so policies learn from the reward and are judged on survival. "
             "To use one for both, leave the other out with --ignore."
         )
-    return columns | {str(name): each.array for name, each in read_people(table, "stay_id").items()}
+    person = person_column(table) or likely_person_column(table, "stay_id")
+    return columns | {str(name): each.array for name, each in read_people(table, "stay_id", person).items()}
 
 
 def _beside_the_state(table: Table, roles: Roles) -> dict[str, Any]:

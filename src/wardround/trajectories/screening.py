@@ -30,7 +30,7 @@ def screened_for_training(table: Trajectories, own_scale: Collection[str]) -> Tr
         # One value throughout is a placeholder.
         if unit and is_widespread and (np.ptp(values[is_foreign]) or name in table.treatments):
             rows = table.numbered(is_foreign) if is_foreign.sum() < np.isfinite(values).sum() else ()
-            fault(name, Finding(name, rows, _in_another_unit(name, unit)).words(table.name))
+            fault(name, Finding(name, rows, _in_another_unit(name, unit) + _flag(name, unit)).words(table.name))
         elif name in table.treatments or not is_on_own_scale(name, values):
             is_wrong = is_foreign | is_impossible(name, values) | ((values < 0) & (name in table.treatments))
             if is_wrong.any():
@@ -106,10 +106,11 @@ def _outside(name: str) -> str:
 
 
 def _in_another_unit(name: str, unit: str) -> str:
-    return (
-        f"its values look like {unit}, and not {OUR_UNITS[name]}. "
-        f"State their unit in the header, or as in --column '{name} ({unit})={name}'."
-    )
+    return f"its values look like {unit}, and not {OUR_UNITS[name]}. If so, head the column '{name} ({unit})'."
+
+
+def _flag(name: str, unit: str) -> str:
+    return f" Or give --column '{name} ({unit})={name}'."
 
 
 def without_empty_patients(table: Trajectories, learnt: Sequence[Column]) -> Trajectories:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from wardround.arrays import Floats
+from wardround.arrays import Flags, Floats
 from wardround.files.errors import WardroundError, warn
 from wardround.files.people import person_column
 from wardround.files.reading import missing_columns
@@ -17,6 +17,7 @@ _A_STAY = re.compile(
     r"(?:.*_)?(?:(?:icu_?)?stay|patient|pat|pt|subj(?:ect)?|person|case|encounter|visit|hadm|admission|record)"
     r"_?(?:id|no|nr|num|number|key)|id|pid|mrn|csn|case|stay|patient|subject|person"
 )
+_SELDOM = 0.25
 _FEWEST_STAYS, _LARGEST_STAY, _BEYOND_CHANCE = 10, 0.2, 15
 
 
@@ -83,13 +84,13 @@ def _with_steps_from_times(table: Table) -> Table:
         pd.DataFrame({"stay": stays, "step": steps[0]}).duplicated().to_numpy(), "time", "comes twice in its stay."
     )
     jumps = min((_jumps(times, stays) for times in readings), key=np.nansum)
-    if uneven := (np.abs(jumps / np.nanmedian(jumps) - 1) > 0.5).sum():
+    if uneven := _uneven(jumps).sum():
         warn(f"{table.name}: {uneven:,} rows do not follow the one before by the usual time, but count as one step on.")
     return replace(table, cells=table.cells.assign(step=steps[0]))
 
 
 def row_spacing(table: Table) -> tuple["pd.Series[float] | None", float | None]:
-    """Each row's time since the one before, and the usual hours between rows. Bare numbers tell no hours."""
+    """Each row's time since the one before, and the usual hours between rows. Bare or irregular times tell none."""
     if "time" not in table.cells:
         return None, None
     is_numeric = table.is_numeric("time")
@@ -98,7 +99,13 @@ def row_spacing(table: Table) -> tuple["pd.Series[float] | None", float | None]:
     if not (found := [between for times in readings if np.nansum(between := _jumps(times, stays))]):
         return None, None
     jumps = pd.Series(min(found, key=np.nanmedian))
-    return jumps, (round(jumps.median(), 2) or None) if "time" in table.units or not is_numeric else None
+    is_in_hours = "time" in table.units or not is_numeric
+    is_regular = _uneven(np.asarray(jumps, dtype=float)).sum() <= _SELDOM * jumps.count()
+    return jumps, (round(jumps.median(), 2) or None) if is_in_hours and is_regular else None
+
+
+def _uneven(jumps: Floats) -> Flags:
+    return np.asarray(np.abs(jumps - (usual := np.nanmedian(jumps))) > usual / 2)
 
 
 def _jumps(times: Floats, stays: np.ndarray) -> Floats:

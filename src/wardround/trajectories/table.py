@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from wardround.arrays import Flags, Floats, Indices, Splits
-from wardround.files.errors import WardroundError, listed, warn
+from wardround.files.errors import WardroundError, listed, note
 from wardround.learning.batching import Windows
 from wardround.learning.split import split_of
 from wardround.trajectories.categories import Categories, encoded, indicators
@@ -158,12 +158,12 @@ class Trajectories:
         person, people = pd.factorize(self.rows["patient_id"])
         if folds:
             if "split" in self.rows and "split_seed" not in self.cohort:
-                warn(f"{self.name} has its own split, which the {folds} folds that were asked for replace.")
+                note(f"{self.name} has its own split, which the {folds} folds that were asked for replace.")
             return fold_splits(people, seed or 0, folds, fold)[person]
         if "split" not in self.rows:
             return split_of(people, seed or 0, SHARES)[person]
         if seed not in (None, self.cohort.get("split_seed", 0)):
-            warn(f"{self.name} has a split column, which overrides the split seed. Set the seed in 'sepsis cohort'.")
+            note(f"{self.name} has a split column, which overrides the split seed. Set the seed in 'sepsis cohort'.")
         return self.rows["split"].to_numpy(dtype=str)
 
     def treated_training(self, splits: Splits) -> Self:

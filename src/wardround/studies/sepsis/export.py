@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wardround.files.errors import note, warn
+from wardround.files.errors import note
 from wardround.files.folders import stored_folder
 from wardround.files.outputs import write_csv
 from wardround.policies.encoding import Encoding
@@ -25,15 +25,15 @@ class Arrays(dict[str, np.ndarray[Any, Any]]):
 
 def export(table: Trajectories, out: Path | None, settings: ModelSettings) -> dict[str, Arrays]:
     """By split. States are scaled and doses binned as for our own models, from training patients alone."""
-    if settings.imputation == "neighbours":
-        warn("Exported states have the median where a value is unknown. Imputation by neighbours is not applied.")
     splits = table.splits(settings.given_split_seed, settings.folds, settings.fold)
     encoding = Encoding.fit(table.treated_training(splits), settings)
-    table = table.with_categories(encoding.categories)
+    table, donors = table.with_categories(encoding.categories), None
+    if settings.imputation == "neighbours":
+        donors = encoding.donors(table.treated_training(splits))
     if undecided := len(table.stays) - len(stays := decisions(table)):
         note(f"{undecided:,} stays ended in their first step. They have no decision, and are left out.")
     whole = {
-        "observations": encoding.state_inputs(table.values(encoding.state_names), None)[stays.rows].astype("f4"),
+        "observations": encoding.state_inputs(table.values(encoding.state_names), donors)[stays.rows].astype("f4"),
         "actions": encoding.action_space.actions(table.rows)[stays.rows],
         "rewards": rewards(table, death=-1).astype("f4"),
         "terminals": stays.is_last.astype("f4"),

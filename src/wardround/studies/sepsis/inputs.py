@@ -1,6 +1,6 @@
 """A study's data: a cohort that it builds from raw files, or a table that it is given."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -66,8 +66,8 @@ def open_inputs(source: TableLike, plan: SepsisPlan, jobs: Jobs) -> SepsisInputs
     if path and is_raw:
         path, checksums = built_cohort(path, plan.cohort_to_build, plan.resources, plan.protocol, jobs)
         source = at_path(source, path)
-    elif unused := ["protocol"] if plan.protocol else sorted(plan.cohort.model_fields_set - {"split_seed"}):
-        raise WardroundError(f"The setting {listed(unused)} shapes a cohort. Give a raw folder, or leave it out.")
+    else:
+        _refuse_cohort_settings(["protocol"] if plan.protocol else plan.cohort.model_fields_set - {"split_seed"})
     table = read_for_training(source, plan.overrides.treatments)
     if not is_raw:
         checksums = of_table(path, "steps.parquet", table.fingerprint)
@@ -75,6 +75,13 @@ def open_inputs(source: TableLike, plan: SepsisPlan, jobs: Jobs) -> SepsisInputs
     return SepsisInputs(
         source, table, splits, checksums, path if path and stored_kind(path) == COHORT else None, is_raw
     )
+
+
+def _refuse_cohort_settings(names: Collection[str]) -> None:
+    if names:
+        raise WardroundError(
+            f"The setting {listed(sorted(names))} shapes a cohort. Give a raw folder, or leave it out."
+        )
 
 
 def built_cohort(
@@ -95,14 +102,16 @@ def built_cohort(
 
 
 @contextmanager
-def as_a_table(data: TableLike, like: Mapping[str, Any]) -> Iterator[TableLike]:
+def as_a_table(data: TableLike, like: Mapping[str, Any], asked: Mapping[str, Any]) -> Iterator[TableLike]:
     """A raw folder becomes a passing cohort, with the outcome, window and step of the one that it is `like`."""
     if not (path := path_of(data)) or not is_raw_folder(path):
+        _refuse_cohort_settings([name for name, value in asked.items() if value is not None])
         yield data
         return
     from wardround.cohorts.build import build_cohort
 
-    settings = CohortSettings.gather({name: like.get(name) for name in ("outcome", "window", "step_hours")})
+    same = {name: like[name] for name in ("outcome", "window", "step_hours") if name in like}
+    settings = CohortSettings.gather(asked, defaults=same)
     resources = Resources()
     with passing_folder(resources) as folder:
         yield at_path(data, build_cohort(path, folder / "cohort", settings, resources).path)

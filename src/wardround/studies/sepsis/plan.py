@@ -1,5 +1,6 @@
 """What a study will run."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -39,8 +40,10 @@ class StudySettings(Settings):
     """How many fresh patients a simulator treats for each policy. Default: 2,000, or 500 if quick."""
     data_sizes: bool = False
     """Also train the first two of our policies on 50% and 75% of the training people."""
-    protocol: Annotated[str, BeforeValidator(str)] | None = None
-    """A protocol's file, or a ready one's name, by which the cohort is built. Its strategies are not used."""
+    protocol: dict[str, Any] | Annotated[str, BeforeValidator(str)] | None = Field(
+        default=None, union_mode="left_to_right"
+    )
+    """A protocol's file, name or contents, by which the cohort is built. Its strategies are not used."""
     validate_on: tuple[Annotated[str, BeforeValidator(str)], ...] = Field(default=(), max_length=10)
     """Further sources, cohorts or tables, on which the kept models are evaluated."""
     cross_fit_folds: int | None = Field(default=None, ge=1, le=10)
@@ -84,7 +87,7 @@ class SepsisPlan:
         parts: tuple[Any, ...] = (StudySettings, CohortSettings, TrainingSettings, Resources, NuisanceModels)
         shares = share_out(given, file, parts, "'sepsis cohort' and 'sepsis train'")
         protocol = Protocol(shares[0]["protocol"]) if "protocol" in shares[0] else None
-        shares[1] = {**(protocol.settings if protocol else {}), **shares[1]}
+        shares[1] = {**(protocol.settings_at(shares[1].get("step_hours")) if protocol else {}), **shares[1]}
         study, cohort, overrides, resources, nuisance = (
             part.gather(share) for part, share in zip(parts, shares, strict=True)
         )
@@ -149,13 +152,18 @@ class SepsisPlan:
         return training_settings(self.learner(run.kind), self.study.preset, given)
 
     def as_toml(self, builds_cohort: bool, *, names_stays: bool = True) -> str:
-        values = self.study.model_dump(mode="json") | {"seeds": len(self.seeds), "true_stays": self.true_stays}
+        values = self.study.model_dump(mode="json", fallback=str) | {
+            "seeds": len(self.seeds),
+            "true_stays": self.true_stays,
+        }
         values |= self.cohort_to_build.model_dump(mode="json") if builds_cohort else {}
         values |= self.overrides.model_dump(mode="json", exclude_unset=True)
         values |= {name: str(each) for name, each in self.nuisance if isinstance(each, str | PathLike)}
+        rest = ""
         if self.cohort.exclude_stays and not names_stays:
             del values["exclude_stays"]
-            return (
-                as_toml(values) + f"# exclude_stays names {len(self.cohort.exclude_stays)} stays: see settings.toml\n"
-            )
-        return as_toml(values)
+            rest = f"# exclude_stays names {len(self.cohort.exclude_stays)} stays: see settings.toml\n"
+        if self.protocol and isinstance(self.study.protocol, dict):
+            del values["protocol"]
+            rest += "[protocol]\n" + re.sub(r"(?m)^\[", "[protocol.", self.protocol.file.text)
+        return as_toml(values) + rest

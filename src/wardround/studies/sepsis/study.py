@@ -19,7 +19,7 @@ from wardround.files.outputs import file_checksum
 from wardround.policies.registry import POLICIES
 from wardround.report.study.pages import write_cases, write_report
 from wardround.simulators.catalogue import true_values
-from wardround.studies.comparison import about_source, compared, further_source, lacking, own_warnings, warnings_of
+from wardround.studies.comparison import about_sources, compared, further_source, lacking, own_warnings, warnings_of
 from wardround.studies.jobs import Jobs, Tables, versions
 from wardround.studies.sepsis import experiments, patients, summaries
 from wardround.studies.sepsis.inputs import SepsisInputs, open_inputs
@@ -120,7 +120,7 @@ def _run(source: TableLike, out: Path, plan: SepsisPlan, device: str, workers: W
             )
     if further:
         tables["comparison"] = compared([each.table for each in (inputs, *further.values())])
-        about["sources"] = [about_source(each.table, each.cohort_folder) for each in (inputs, *further.values())]
+        about["sources"] = about_sources([(read.table, read.cohort_folder) for read in (inputs, *further.values())])
         about["lacking"] = [lacking(tables["comparison"], place) for place in further]
 
     # Sorted, since jobs end in any order.
