@@ -48,6 +48,7 @@ def test_a_wrong_file_is_not_kept_and_a_rerun_fetches_only_it(site, tmp_path):
     wardround.fetch("eicu-demo", out, mirror=address)
     assert {name: (out / name).read_bytes() for name in FILES} == FILES
     assert asked.count("LICENSE.txt") == 1
+    assert not [path for path in (out, *out.rglob("*")) if path.stat().st_mode & 0o077]
 
 
 def test_what_cannot_be_fetched_leaves_nothing(site, tmp_path):
