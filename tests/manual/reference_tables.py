@@ -22,7 +22,7 @@ from wardround.sources.mimic.catalogue import items
 from wardround.sources.resources import Resources
 from wardround.studies.encounters import plan as encounter_study
 from wardround.studies.sepsis import plan as sepsis_study
-from wardround.studies.trial.trial import TrialSettings
+from wardround.studies.trial.question import TrialSettings
 from wardround.trajectories.actions import ActionSettings
 from wardround.trajectories.splits import SplitSettings
 

@@ -61,7 +61,7 @@ def prepare(
     space = agreed_action_space(table, splits, cards, settings)
     for card in cards.values():
         card.check(table)
-    if predictor and (absent := [name for name in predictor.columns if name not in table.rows]):
+    if predictor and (absent := sorted(set(predictor.columns) - set(predictor.in_own_levels(table).rows))):
         raise WardroundError(f"{table.name} lacks what the predictor was trained on: {listed(absent)}.")
     given = each_of(lambda target: logged_probabilities(target, table, splits, scored), targets)
     probabilities = dict(zip((each.name for each in targets), given, strict=True))

@@ -79,7 +79,9 @@ def conclude(fit: CrossFit, policies: Mapping[str, Scored], rollouts: pd.DataFra
     """The clinicians and the controls are scored on all of `fit`'s stays."""
     logs, scale, visible = fit.logs, scale_of(fit), fit.logs.table.visible()
     rows: dict[str, list[Row]] = defaultdict(list)
-    control_policies = {each.name: each for each in controls(logs.action_space, visible.columns)}
+    control_policies = {
+        each.name: each for each in controls(logs.action_space, visible.select_dtypes("number").columns)
+    }
     judged: dict[str, tuple[Evidence, float]] = {}
 
     def estimate(name: str) -> tuple[list[tuple[str, Row]], Evidence | None]:

@@ -52,7 +52,11 @@ def compared(tables: Sequence[Trajectories]) -> pd.DataFrame:
     own, rows = tables[0], []
     for name in (*own.rows.columns.intersection(["died"]), *own.treatments, *own.features, *own.acuities):
         for place, table in enumerate(tables):
-            values = table.rows[name] if name in table.rows else pd.Series(np.nan, index=table.rows.index)
+            values = (
+                table.rows[name]
+                if name in table.rows and name not in table.categories
+                else pd.Series(np.nan, index=table.rows.index)
+            )
             is_dose = name in own.treatments
             given = values[table.is_treated] if is_dose else values
             known = (given if is_dose else values.iloc[table.stays.first]).dropna()

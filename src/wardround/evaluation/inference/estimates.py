@@ -115,7 +115,8 @@ class PolicyEstimates:
 
 def _groups(stays: pd.DataFrame) -> Iterator[tuple[str, Flags]]:
     """A division is left out whole if a side is small, since the other side would give it away."""
-    age, female = (stays.get(name, pd.Series(np.nan, index=stays.index)) for name in ("age", "female"))
+    numbers = stays.select_dtypes("number")
+    age, female = (numbers.get(name, pd.Series(np.nan, index=stays.index)) for name in ("age", "female"))
     for division in (
         {f"under {_OLD_AGE}": age < _OLD_AGE, f"{_OLD_AGE} or over": age >= _OLD_AGE},
         {"female": female == 1, "male": female == 0},

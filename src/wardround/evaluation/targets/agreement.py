@@ -35,7 +35,7 @@ def agreed_splits(table: Trajectories, models: Mapping[str, Model], settings: Ev
     own = table.splits(seed, folded.folds, folded.fold)
     is_met = np.zeros(len(own), bool)
     for name, model in models.items():
-        if absent := [column for column in model.encoding.state_names if column not in table.rows]:
+        if absent := [column for column in model.card.inputs.table_columns if column not in table.rows]:
             raise WardroundError(f"{table.name} lacks what the model was trained on: {listed(absent)}.")
         warn_of_shared_patients(model.card.cohort.get("database"), table.cohort.get("database"))
         is_met |= (met := _met_by(name, model, table, own, is_external=settings.external))
@@ -51,7 +51,7 @@ def agreed_splits(table: Trajectories, models: Mapping[str, Model], settings: Ev
         overlap = f"{count:,} of the {len(table.stays):,} stays in {table.name} are of people whom a model learnt from"
         if is_met.all():
             raise WardroundError(f"{overlap}, so nobody is left to score. Give another cohort. {_IF_NUMBERED_ALIKE}")
-        warn(f"{overlap}, and are not scored. If it is that cohort, drop --external. {_IF_NUMBERED_ALIKE}")
+        warn(f"{overlap}, and are not scored. {_IF_NUMBERED_ALIKE}")
     return np.where(is_met, "train", "test")
 
 

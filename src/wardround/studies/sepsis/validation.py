@@ -47,7 +47,7 @@ def validated(
 
     def work() -> Tables:
         policies = {name: load_policy(each.path, device) for name, each in models.items()}
-        needed = {name for each in policies.values() for name in each.encoding.state_names}
+        needed = {name for each in policies.values() for name in each.card.inputs.table_columns}
         table = replace(
             further.table,
             rows=further.table.rows.assign(**dict.fromkeys(sorted(needed - set(further.table.rows)), np.nan)),

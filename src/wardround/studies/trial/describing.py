@@ -36,7 +36,9 @@ def flow(enrolment: Enrolment) -> pd.DataFrame:
 def table_one(arms: Sequence[Arm], people: Participants, asked_for: Sequence[str]) -> pd.DataFrame:
     """At time zero: everyone, how many lack each variable, and those who followed each strategy throughout."""
     first = people.first_rows
-    names = [name for name in dict.fromkeys([*usual_characteristics(people.table), *asked_for]) if name in first]
+    names = [
+        name for name in dict.fromkeys([*usual_characteristics(people.table), *asked_for]) if name in people.variables
+    ]
     is_binary = {name: bool(people.table.rows[name].dropna().isin((0, 1)).all()) for name in names}
     columns = {"Overall": dict(_described(first, is_binary))}
     if first["patient_id"].nunique() >= FEWEST_TO_REPORT:

@@ -25,8 +25,7 @@ from wardround.studies.jobs import Jobs, Tables, versions
 from wardround.studies.trial import describing
 from wardround.studies.trial.choices import check_strategies, chosen
 from wardround.studies.trial.enrolment import Enrolment, enrol
-from wardround.studies.trial.question import Question as Question
-from wardround.studies.trial.question import TrialSettings as TrialSettings
+from wardround.studies.trial.question import Question
 from wardround.studies.trial.truth import true_contrasts
 
 _STAYS_FOR_THREADS = 10_000  # with fewer, gradient boosting is faster on one
