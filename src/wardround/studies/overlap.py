@@ -1,20 +1,25 @@
 """Whether two tables hold some of the same patients, or come from the same hospital."""
 
+from typing import TypeVar
+
 import numpy as np
+import numpy.typing as npt
 import pandas as pd
+from pandas.util import hash_pandas_object
 
 from wardround.clinical.databases import share_patients
 from wardround.trajectories.table import Trajectories
 
 _BEYOND_CHANCE = 5  # standard deviations
-_FEWEST, _ALIKE, _KEY_COLUMNS, _MOST_ROWS = 5, 0.5, 6, 500_000
+_FEWEST, _ALIKE, _SAMPLE, _MANY_TWINS = 5, 0.5, 300, 8
+Values = TypeVar("Values", pd.DataFrame, "pd.Series[float]")
 
 
 def overlap(first: Trajectories, second: Trajectories) -> str:
     """How they overlap, in words; or nothing."""
     theirs = {*second.features, *second.acuities}
     columns = [name for name in (*first.features, *first.acuities) if name in theirs]
-    if _are_copies(first, second) or _share_ids(first, second, columns) or _share_rows(first, second, columns):
+    if _are_copies(first, second, columns) or _share_ids(first, second, columns) or _have_twins(first, second, columns):
         return "it holds some of the same patients"
     databases = first.cohort.get("database"), second.cohort.get("database")
     if share_patients(*databases):
@@ -24,12 +29,12 @@ def overlap(first: Trajectories, second: Trajectories) -> str:
     return ""
 
 
-def _are_copies(first: Trajectories, second: Trajectories) -> bool:
+def _are_copies(first: Trajectories, second: Trajectories, columns: list[str]) -> bool:
     """Whether they have the very same rows, under whatever ids. It finds those with too few states for the others."""
-    names = [
-        name for name in (*first.features, *first.treatments, "died") if name in first.rows and name in second.rows
-    ]
-    ours, theirs = (np.sort(_keys(table.rows[names])) for table in (first, second))
+    names = [*columns, *(name for name in first.treatments if name in second.treatments)]
+    if not names:
+        return False
+    ours, theirs = (np.sort(hash_pandas_object(_rounded(table.rows[names]), index=False)) for table in (first, second))
     return np.array_equal(ours, theirs)
 
 
@@ -47,22 +52,36 @@ def _share_ids(first: Trajectories, second: Trajectories, columns: list[str]) ->
     return False
 
 
-def _share_rows(first: Trajectories, second: Trajectories, columns: list[str]) -> bool:
-    """Under other ids: far more rows agree in their most varied columns than strangers would."""
-    variety = pd.concat([table.rows[columns].head(_MOST_ROWS).nunique() for table in (first, second)], axis=1)
-    is_usually_known = pd.concat([table.rows[columns].notna().mean() > 0.5 for table in (first, second)], axis=1)
-    varied = list(variety.min(axis=1)[is_usually_known.all(axis=1)].nlargest(_KEY_COLUMNS).index)
-    if len(varied) < 2:
-        return False
-    ours, theirs = (table.rows[varied].dropna().drop_duplicates() for table in (first, second))
-    # Where states are few, or columns depend on each other, a table's own people repeat each other's rows too.
-    own = first.rows[[*varied, "patient_id"]].dropna().drop_duplicates()
-    repeated = own.duplicated(varied).mean() if len(own) else 1
-    matches = np.isin(_keys(theirs), _keys(ours)).sum()
-    by_chance = 2 * (repeated + 1 / max(len(own), 1)) * len(theirs)
-    return bool(matches > by_chance + _BEYOND_CHANCE * by_chance**0.5)
+def _have_twins(first: Trajectories, second: Trajectories, columns: list[str]) -> bool:
+    """Under other ids: many stays are more like one of the first table's than any two of its own people are."""
+    ours, theirs = (
+        table.rows.groupby("stay_id")[["patient_id", *columns]].first().reset_index(drop=True)
+        for table in (first, second)
+    )
+    own, others = (stays.sample(min(len(stays), _SAMPLE), random_state=0) for stays in (ours, theirs))
+    person = pd.factorize(ours["patient_id"])[0]
+    by_chance = np.where(
+        np.equal.outer(person[own.index], person), 0, _likeness(own[columns], ours[columns], added=0)
+    ).max()
+    twins = (_likeness(others[columns], ours[columns], added=1).max(axis=1) > by_chance).sum()
+    # Among strangers, about one in as many as were compared would beat that.
+    return bool(twins >= max(_FEWEST, _MANY_TWINS * len(others) / len(own)))
 
 
-def _keys(rows: pd.DataFrame) -> np.ndarray:
-    """Alike for rows that differ only in how finely they were saved."""
-    return pd.util.hash_pandas_object(rows.astype("float32").round(2) + 0, index=False).to_numpy()
+def _likeness(asked: pd.DataFrame, known: pd.DataFrame, added: int) -> npt.NDArray[np.float32]:
+    """[asked, known]: the sum, over the values that two stays share, of how unusual each is.
+
+    `added` is 1 where the asked are not among the known, so that a shared value is always counted for both stays.
+    """
+    likeness = np.zeros((len(asked), len(known)), np.float32)
+    for name in known:
+        wanted, values = (_rounded(stays[name]) for stays in (asked, known))
+        counts = values.map(values.value_counts()).fillna(1).to_numpy(np.float32) + added
+        surprisal = np.log(len(values) / counts)
+        likeness += np.equal.outer(wanted.to_numpy(), values.to_numpy()) * surprisal
+    return likeness
+
+
+def _rounded(values: Values) -> Values:
+    """Alike where they differ only in how finely they were saved."""
+    return values.astype("float32").round(2) + 0

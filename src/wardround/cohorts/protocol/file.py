@@ -90,7 +90,7 @@ class ProtocolFile:
             keys = [*within, *(each for each in problem["loc"] if isinstance(each, str) and each != "[key]")]
             if problem["type"] == "extra_forbidden":
                 models = [model, *(each for each in vars(sections).values() if hasattr(each, "model_fields"))]
-                known = {name for each in models for name in each.model_fields} | {"follow_up_hours"}
+                known = {name for each in models for name in each.model_fields}
                 self.refuse(keys, f"there is no '{keys[-1]}' here.{nearest(keys[-1], known - {keys[-1]})}")
             self.refuse(keys, f"{'.'.join(keys)}: {problem['msg'].removeprefix('Value error, ')}.")
 

@@ -8,7 +8,7 @@ from wardround.clinical.optional import COMORBIDITIES, DRUGS, LABORATORY, LIMITS
 from wardround.clinical.variables import STATE
 from wardround.cohorts.protocol.expressions import Expression
 from wardround.cohorts.protocol.file import ProtocolFile, ProtocolLike
-from wardround.cohorts.protocol.sections import RealTrial, Sections, VariableSection
+from wardround.cohorts.protocol.sections import FollowUp, RealTrial, Sections, VariableSection
 from wardround.cohorts.settings import CohortSettings
 from wardround.files.errors import WardroundError, listed, nearest
 from wardround.sources.records import Wanted
@@ -141,11 +141,12 @@ class Protocol:
             name: value.strip().lower() if isinstance(value, str) and name != "time_zone" else value
             for name, value in self.sections.cohort.items()
         }
-        hours = given.pop("follow_up_hours", None)
+        follow_up = {"follow_up_hours": given.pop("follow_up_hours", None)}
+        hours = self.file.checked(FollowUp, follow_up, ["cohort"]).follow_up_hours
         own = self.file.checked(CohortSettings, given, ["cohort"])
         step = CohortSettings.gather({"step_hours": step_hours or own.step_hours}).step_hours
         if hours is not None:
-            if not isinstance(hours, int | float) or not 0 < hours <= 1000 * step or "max_steps" in given:
+            if hours > 1000 * step or "max_steps" in given:
                 self.file.refuse(("cohort", "follow_up_hours"), "give up to 1,000 steps' hours, and no max_steps.")
             given["max_steps"] = math.ceil(hours / step)
         return given

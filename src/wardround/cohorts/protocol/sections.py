@@ -77,6 +77,12 @@ class RealTrial(Settings):
     departures: tuple[str, ...] = ()
 
 
+class FollowUp(Settings):
+    """What [cohort] may say beside a cohort's settings."""
+
+    follow_up_hours: float | None = Field(default=None, gt=0)
+
+
 class TimeZero(Settings):
     within_hours: float = Field(default=0, ge=0, le=720)
     """Time zero is the first decision, up to this long after sepsis was known, at which every rule holds."""

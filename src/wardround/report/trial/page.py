@@ -28,8 +28,9 @@ def write_trial(folder: Path, tables: Mapping[str, pd.DataFrame], about: Mapping
         write_csv(tables[name], folder / f"{name}.csv")
     is_dose = steps["measure"].isin(about["treatments"])
     plots.add("flow", flow_chart, tables["flow"])
-    plots.add("following", figures.over_time, steps[~is_dose])
-    plots.add("doses", figures.over_time, steps[is_dose & (steps["measure"] != "action")])
+    if steps["step"].nunique() > 1:
+        plots.add("following", figures.over_time, steps[~is_dose])
+        plots.add("doses", figures.over_time, steps[is_dose & (steps["measure"] != "action")])
     plots.add("balance", figures.balance, tables["balance"])
     real = protocol.real_trial if protocol else None
     has_its_outcome = about["outcome_asked"] in (None, about["outcome"])
