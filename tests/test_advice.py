@@ -113,3 +113,10 @@ def test_a_missing_option_or_argument_is_named(command, capsys):
     with pytest.raises(SystemExit, match="2"):
         app(command.split())
     assert re.search("Missing (option|argument) '", capsys.readouterr().err)
+
+
+def test_a_long_table_is_not_advised_to_rename_a_column_by_a_flag(small_cohort, tmp_path):
+    tables = wardround.sepsis_records(small_cohort.parent / "raw", tmp_path / "tables")
+    pd.read_csv(tables / "stays.csv").rename(columns={"stay_id": "visit"}).to_csv(tables / "stays.csv", index=False)
+    with pytest.raises(wardround.WardroundError, match=r"needs the column stay_id[^-]*rename it in the file\.$"):
+        wardround.sepsis_cohort(tables, tmp_path / "cohort")

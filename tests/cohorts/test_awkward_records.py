@@ -18,10 +18,15 @@ def test_a_repeated_row_counts_once_and_a_second_order_twice(tmp_path):
     for table in ("inputevents", "outputevents"):
         mimic.rows[table] *= 2
     mimic.septic(2).fluid(3, 4, 500, orderid=1).fluid(3, 4, 500, orderid=2)
-    (steps, _), words = said(mimic.cohort, tmp_path)
+    steps, _ = mimic.cohort(tmp_path)
     assert steps.loc[(1, 0), ["fluid_ml", "vasopressor"]].tolist() == [500, 0.1]
     assert (steps.loc[(1, 1), "output_4h"], steps.loc[(2, 0), "fluid_ml"]) == (80, 1000)
-    assert "2 of the 6 rows used of inputevents repeat another row" in words
+    rows = pd.read_csv(tmp_path / "cohort/rows.csv")
+    fates = rows.query("source == 'inputevents'").groupby("fate")["rows"].sum()
+    assert fates.to_dict() == {
+        "kept": 4,
+        "repeats another row": 2,
+    }
 
 
 def test_a_result_beyond_its_assay_is_read_as_the_limit(tmp_path):
@@ -34,14 +39,14 @@ def test_a_result_beyond_its_assay_is_read_as_the_limit(tmp_path):
     assert steps.loc[1, ["lactate", "glucose"]].tolist() == [0.4, 500]
 
 
-def test_a_result_in_another_unit_is_left_out_and_named(tmp_path):
+def test_a_result_in_an_unknown_unit_is_left_out_and_named(tmp_path):
     mimic = Database()
     stay = mimic.septic().lab(LACTATE, 3, 2, valueuom="MMOL/L")
     for hour in range(3, 15):
-        stay.lab(CREATININE, hour, 55, valueuom="umol/L")
+        stay.lab(CREATININE, hour, 55, valueuom="mg/day")
     (steps, _), words = said(mimic.cohort, tmp_path)
     assert (steps["creatinine"].count(), steps["lactate"].max()) == (0, 2)
-    assert "in an unknown unit, and are left out: Creatinine (50912)" in words
+    assert "left out: Creatinine in 'mg/day' (12: unknown unit)" in words
 
 
 @pytest.mark.parametrize("times", [{"dod": -24 * 900}, {"death": -5}, {"dod": 10, "left": 100}, {"left": -3}])
@@ -49,9 +54,8 @@ def test_a_stay_whose_times_contradict_each_other_is_left_out(tmp_path, times):
     mimic = Database()
     mimic.septic(1, **times)
     mimic.septic(2, dod=24 * 3)
-    (_, stays), words = said(mimic.cohort, tmp_path, outcome="90d")
+    _, stays = mimic.cohort(tmp_path, outcome="90d")
     assert stays["reason"].tolist() == ["contradictory times", "included"]
-    assert "1 stays are left out because their times contradict" in words
 
 
 def test_quarter_saline_counts_for_a_quarter(tmp_path):
@@ -92,17 +96,35 @@ def test_shorter_steps_follow_up_for_as_long(tmp_path):
     assert mimic.cohort(tmp_path, step_hours=1)[0]["fluid_ml"].count() == 80
 
 
-def test_an_item_that_was_renumbered_is_named(data, tmp_path):
-    for path in (data / "mimic-iv-demo").glob("*/*.gz"):
-        if path.name in ("labevents.csv.gz", "d_labitems.csv.gz"):
-            rows = pd.read_csv(path, dtype=str).replace({"itemid": {"52033": "59999"}, "label": {"Lactate": "Lipase"}})
-            rows.to_csv(tmp_path / path.stem, index=False)
-        else:
-            (tmp_path / path.name).symlink_to(path)
-    words = "\n".join(wardround.sepsis_cohort(tmp_path, tmp_path / "out").warnings)
-    assert "never known in the cohort: ph, pao2, paco2, base_excess, pao2_fio2." in words
-    assert "lacks the items 52033 (Specimen Type)" in words
-    assert "other names to the items 50813 (Lactate)" in words
+def test_an_item_that_means_something_else_is_not_read_and_renumbering_is_refused(tmp_path):
+    mimic = Database()
+    mimic.septic().lab(LACTATE, 1, 25).drip(7, 8, 0.1)
+    raw = mimic.write(tmp_path / "raw")
+    (raw / "d_labitems.csv").write_text("itemid,label\n50813,Lipase\n51265,Platelet Count\n")
+    (raw / "d_items.csv").write_text("itemid,label\n221906,Nitroglycerin\n")
+    cohort = wardround.sepsis_cohort(raw, tmp_path / "out")
+    steps = pd.read_parquet(cohort.path / "steps.parquet")
+    assert (steps["lactate"].count(), steps["end_reason"].tolist()) == (0, ["unknown dose"] * 2)
+    assert "d_labitems.csv calls item 50813 Lipase" in str(cohort.warnings)
+    (raw / "d_labitems.csv").write_text("itemid,label\n59999,Specimen Type\n")
+    with pytest.raises(wardround.WardroundError, match=r"lacks the items .*52033 \(Specimen Type\)"):
+        wardround.sepsis_cohort(raw, tmp_path / "out")
+
+
+def test_a_carevue_drip_that_goes_uncharted_is_unknown(tmp_path):
+    mimic = Database(mimic_iii=True)
+    mimic.septic(1).carevue(30120, 25, rate=0.1, rateuom="mcgkgmin").carevue(30120, 40, stopped="Stopped")
+    mimic.septic(2).carevue(42802, 30, amount=6, amountuom="ml")
+    steps = mimic.cohort(tmp_path)[0]
+    assert steps["vasopressor"].fillna(-1).tolist() == [0.1, -1, 0, -1]
+
+
+def test_a_readmission_follows_the_latest_end_though_admissions_overlap(tmp_path):
+    mimic = Database()
+    for stay, day in enumerate((0, 5, 70, 200), start=1):
+        mimic.septic(stay, person=1, entered=24 * day, left=24 * day + 30)
+    mimic.rows["admissions"][0]["dischtime"] = at(24 * 60)
+    assert mimic.cohort(tmp_path)[0].xs(0, level="step")["readmission"].tolist() == [0, 1, 1, 0]
 
 
 def test_a_file_that_is_edited_in_place_is_read_again(tmp_path):

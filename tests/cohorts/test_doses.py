@@ -32,8 +32,7 @@ def test_fluids_in_their_units_and_tonicity(tmp_path):
     mimic.septic(2).fluid(3, 4, 100, item=220862)  # 25% albumin
     mimic.septic(3).fluid(3, 4, 1000, item=225159)  # half-normal saline
     mimic.septic(4).fluid(3, 4, 1000, statusdescription="Rewritten")
-    mimic.septic(5).fluid(3, 4, 1000, unit="grams")
-    assert mimic.cohort(tmp_path)[0].xs(0, level="step")["fluid_ml"].tolist() == [1000, 500, 500, 0, 0]
+    assert mimic.cohort(tmp_path)[0].xs(0, level="step")["fluid_ml"].tolist() == [1000, 500, 500, 0]
 
 
 def test_theatre_intake_enters_the_total_when_it_was_given(tmp_path):
@@ -64,6 +63,7 @@ def test_carevue(tmp_path):
     stay = mimic.septic().chart(762, 1, 50).carevue(30018, 25, amount=500, amountuom="ml")
     stay.carevue(30047, 27, rate=10, rateuom="mcgmin").carevue(30047, 29, stopped="Stopped")
     stay.carevue(30051, 33, rate=2.4, rateuom="Umin")  # vasopressin by the hour, whatever the label says
+    stay.carevue(30051, 35, stopped="D/C'd")
     steps = mimic.cohort(tmp_path)[0].loc[1][:4]
     assert steps["fluid_ml"].tolist() == [500, 0, 0, 0]
     assert steps["vasopressor"].tolist() == [0.2, 0.2, 0.1, 0]

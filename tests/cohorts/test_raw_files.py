@@ -51,9 +51,9 @@ def test_a_damaged_download_is_refused_and_the_earlier_cohort_stays(tmp_path):
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out" / "steps.parquet"), before)
 
 
-def test_a_repeated_stay_is_refused(tmp_path):
+def test_two_stays_with_one_id_are_refused(tmp_path):
     mimic = filled()
-    mimic.rows["icustays"] *= 2
+    mimic.rows["icustays"].append(mimic.rows["icustays"][0] | {"outtime": None})
     with pytest.raises(wardround.WardroundError, match="stay_id 1 is in 2 rows"):
         mimic.cohort(tmp_path)
 

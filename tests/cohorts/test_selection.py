@@ -46,8 +46,8 @@ def test_an_antibiotic_pairs_with_a_culture_72_hours_before_or_24_after(mimic, t
     for stay, (culture, antibiotic) in enumerate([(2, 74), (2, 74.5), (26, 2), (26.5, 2), (2, 2)], start=1):
         mimic.stay(stay, left=100).culture(culture).antibiotic(antibiotic).lab(PLATELETS, 3, 40)
     _, stays = mimic.cohort(tmp_path)
-    assert stays["sepsis3"].tolist() == [True, False, True, False, False]
-    assert stays["suspicion_time"].dropna().tolist() == [at(2), at(2)]
+    assert stays["sepsis3"].tolist() == [True, False, True, False, True]
+    assert stays["suspicion_time"].dropna().tolist() == [at(2)] * 3
 
 
 def test_the_first_decision_waits_for_the_last_thing_to_be_known(mimic, tmp_path):

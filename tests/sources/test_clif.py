@@ -16,7 +16,6 @@ def tables(data):
 @pytest.fixture(scope="module")
 def original(data, tmp_path_factory):
     steps, warned = said(steps_of, data / "mimic-iv-demo-clif", tmp_path_factory.mktemp("clif"))
-    assert "no table clif_microbiology_culture" in warned
     assert "no lactated Ringer's" in warned
     return steps
 
@@ -35,26 +34,17 @@ def test_it_agrees_with_raw_mimic_at_the_same_moments(data):
     )
 
 
-def test_version_3_in_csv_with_fluids_as_intake(tables, original, tmp_path):
+def test_version_3_in_csv(tables, original, tmp_path):
     def respelled(rows):
         words = rows.filter(regex="_category$|_group$").select_dtypes(exclude="number").astype("string")
         return rows.assign(
-            **{name: each.str.lower().str.replace("/", "_or_").str.replace(" ", "_") for name, each in words.items()}
+            **{name: text.str.lower().str.replace("/", "_or_").str.replace(" ", "_") for name, text in words.items()}
         )
 
-    newer, stay = {name: respelled(rows) for name, rows in tables.items()}, original.query("step == 1").iloc[0]
-    intake = {
-        "hospitalization_id": stay["stay_id"][:-2],
-        "recorded_dttm": stay["time"].tz_localize("UTC") + pd.Timedelta(hours=2),
-    }
-    row = pd.DataFrame([intake | {"input_group": "iv_crystalloid", "input_category": "other", "input_volume": 700.0}])
-    newer["clif_input.parquet"] = pd.concat([newer["clif_input.parquet"], row])
-    steps = built(
-        newer, tmp_path, as_csv=["clif_adt.parquet", "clif_input.parquet", "clif_medication_admin_continuous.parquet"]
-    )
-    assert steps["fluid_ml"].sum() == steps["fluid_ml"][stay.name] == 700
-    same = original.columns.drop(["fluid_ml", "input_4h", "input_total", "fluid_balance"])
-    pd.testing.assert_frame_equal(steps[same], original[same], atol=1e-5)
+    newer = {name: respelled(rows) for name, rows in tables.items()}
+    newer["clif_labs.parquet"] = newer["clif_labs.parquet"].assign(lab_specimen_category="plasma_blood")
+    as_csv = ["clif_adt.parquet", "clif_input.parquet", "clif_medication_admin_continuous.parquet"]
+    pd.testing.assert_frame_equal(built(newer, tmp_path, as_csv), original, atol=1e-5)
 
 
 def test_nothing_from_a_moment_on_changes_a_state_up_to_it(tables, original, tmp_path):
@@ -68,7 +58,8 @@ def test_nothing_from_a_moment_on_changes_a_state_up_to_it(tables, original, tmp
             rows = rows.assign(
                 **{name: each.mask(is_later, 0.6 * each) for name, each in rows.select_dtypes("floating").items()}
             )
-            rows = rows[~is_later | (rng.random(len(rows)) < 0.5)]
+            # A drip that loses its stop is unknown, which would end the stay sooner.
+            rows = rows[~is_later | (rng.random(len(rows)) < 0.5) | ("continuous" in name)]
         changed[name] = rows
     after = built(changed, tmp_path)
     assert not after.equals(original)

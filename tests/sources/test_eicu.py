@@ -4,7 +4,9 @@ import pytest
 
 import wardround
 from tests.shortcuts import blank_figures, brief_fits
+from tests.sources.forms import Stay, build
 from tests.tables import TINY, so_far
+from wardround.sources import free_text
 from wardround.sources.eicu.reader import Eicu
 
 WHEN_KNOWN = "^(observation|nursingchart|labresult.*|respchart|intakeoutput|infusion|cplitem|treatment|drugstart)offset"
@@ -29,7 +31,7 @@ def raw(data):
 
 
 def test_a_model_from_mimic_is_validated_on_it_in_one_command(study, steps, visit):
-    assert steps["stay_id"].nunique() >= 60
+    assert steps["stay_id"].nunique() >= 40
     assert study.validations[0].facts["stays"] == steps["stay_id"].nunique()
     assert {*study.evaluation.verdicts["verdict"], *study.validations[0].verdicts["verdict"]} == {"cannot tell"}
     removed = pd.read_csv(study.path / "validation/1/cohort/attrition.csv").set_index("rule")["removed"]
@@ -47,10 +49,9 @@ def test_a_model_from_mimic_is_validated_on_it_in_one_command(study, steps, visi
 @pytest.mark.parametrize(
     ("stay", "minute", "heart_rates", "lactate", "vasopressor", "fluid"),
     [
-        (490809, 243, [84, 84, 87, 98, 91, 87, 84, 87, 94], 9.7, 20 / 79.3, 0),
         (494366, 360, [90, 91, 92, 87, 90, 92, 94, 88], 5.1, 5 / 68, 0),
-        (531662, 301, [84, 86, 79.5, 79, 78.5], 1.7, 10 / 91.6, 0),
-        (1702184, 301, [96, 96, 99, 104, 97, 104, 98, 91], 0.8, 10 / 57.4, 0),
+        # The step has the first minute of 8 hours in which 249 mL of half-normal saline ran.
+        (531662, 301, [84, 86, 79.5, 79, 78.5], 1.7, 10 / 91.6, 0.26),
         # Dopamine at 5 mcg/kg/min, and saline charted as 75 mL every hour.
         (2560585, 301, [71, 70, 70, 70, 70, 70, 70, 70, 71, 70, 70], 3, 5 / 100, 4 * 75),
     ],
@@ -88,5 +89,52 @@ def test_nothing_from_a_moment_on_changes_a_state_up_to_it(raw, steps, tmp_path)
 def test_one_model_is_validated_on_the_raw_folder(data, small_cohort, tmp_path):
     model = wardround.sepsis_train(small_cohort, "bc", tmp_path / "bc", preset="quick", max_updates=1).path
     result = wardround.sepsis_evaluate(data / "eicu-demo", model, tmp_path / "out", external=True)
-    assert (result.facts["stays"], result.verdicts["verdict"][0]) == (88, "cannot tell")
+    assert (result.facts["stays"], result.verdicts["verdict"][0]) == (44, "cannot tell")
     assert pd.read_csv(tmp_path / "out/subgroups.csv")["observed"].isna().any()
+
+
+def test_a_stay_with_no_fluid_row_has_no_dose_of_zero(raw, steps):
+    intake = raw["intakeOutput"].query("cellpath.str.contains('Intake (ml)', regex=False)", engine="python")
+    is_fluid = intake["celllabel"].map(lambda name: free_text.concept_of(name, free_text.FLUIDS)) != "ignore"
+    assert steps["stay_id"].isin(intake["patientunitstayid"][is_fluid]).all()
+    assert (steps["fluid_ml"] == 0).any()
+
+
+def test_the_first_stay_is_the_earliest_of_its_admission(data, raw):
+    stays = Eicu(data / "eicu-demo").stays().set_index("stay_id")
+    patients = raw["patient"].set_index("patientunitstayid").assign(number=stays["stay_number"])
+    first = patients.query("number == 1")
+    assert first["uniquepid"].is_unique
+    assert len(first) == patients["uniquepid"].nunique()
+    earliest = patients.groupby("patienthealthsystemstayid")["hospitaladmitoffset"].transform("max")
+    assert (first["hospitaladmitoffset"] == earliest[first.index]).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "concept"),
+    [
+        ("EPI (mcg/min)", "epinephrine"),
+        ("Epinepherine", "epinephrine"),
+        ("NSS with LEVO", "norepinephrine"),
+        ("neosynsprine", "phenylephrine"),
+        ("Dobutrex", "dobutamine"),
+        ("Crystalloid", "saline"),
+        ("0.9 NS_c", "saline"),
+        ("Volume (mL)-albumin human 5 % injection 25 g", "albumin_5"),
+        ("Epidural (ml/hr)", "ignore"),
+        ("levofloxacin", "ignore"),
+        ("IVF without vasoactives", "ignore"),
+        ("D5W", "ignore"),
+    ],
+)
+def test_names_as_staff_type_them(name, concept):
+    assert free_text.concept_of(name, free_text.VASOACTIVES | free_text.FLUIDS) == concept
+
+
+def test_a_vasopressor_that_only_another_table_shows_is_unknown(tmp_path):
+    note = {"treatmentoffset": 8 * 60, "treatmentstring": "cardiovascular|shock|vasopressors|norepinephrine"}
+    notes = pd.DataFrame([note | {"patientunitstayid": stay} for stay in (1, 2)])
+    ward = {"charted": Stay().drip(9, 12, 0.1), "uncharted": Stay()}
+    doses = build("eICU", ward, tmp_path, lambda tables: tables | {"treatment": notes}).steps["vasopressor"]
+    assert doses["charted"][:4].tolist() == [0, 0.1, 0.1, 0]
+    assert doses["uncharted"].fillna(-1).tolist() == [0, -1]

@@ -6,7 +6,8 @@ import pytest
 
 import wardround
 from tests.tables import said, so_far, steps_of
-from wardround.sources.long import files, parted
+from wardround.sources import parted
+from wardround.sources.long import files
 
 SI = {
     "creatinine": ("µmol/L", 88.4),
@@ -87,23 +88,31 @@ def test_doses_by_their_units(tmp_path):
     assert (steps["fluid_ml"][0], steps["temperature"][0]) == (250, 38)
 
 
-def test_what_cannot_be_read_is_named_with_its_cost_and_drafted(tmp_path):
-    folder = ward(
-        tmp_path / "w",
-        drips=[(3, 4, "Arterenol", 5, "ml/h"), (12, 20, "norepinephrine", 7, "ml/h"), (3, 4, "saline", 2, "bags")],
-    )
-    steps, warned = said(steps_of, folder, tmp_path / "out")
-    assert (len(steps), steps["end_reason"][0]) == (3, "unknown dose")
-    for words in ("look like vasopressors", "Arterenol", "saline in 'bags' (1)", "decisions end where it starts"):
-        assert words in warned
-    assert "saline in 'bags'" in " ".join(wardround.check(folder)["finding"])
-    draft = pd.read_csv(folder / "concepts.csv", keep_default_na=False).set_index("name")
-    assert draft.loc["Arterenol", ["concept", "unit", "rows", "median"]].tolist() == ["", "ml/h", 1, "5.0"]
-    (folder / "infusions.csv").unlink()
-    assert "every dose is zero" in said(steps_of, folder, tmp_path / "out")[1]
-    (folder / "events.csv").unlink()
-    with pytest.raises(wardround.WardroundError, match="nobody has suspected infection"):
+def test_what_cannot_be_read_is_named_and_drafted(tmp_path):
+    drips = [(3, 4, "Levophed", 0.1, "mcg/kg/min"), (12, 20, "norepinephrine", 7, "ml/h"), (3, 4, "NaCl 0.9%", 2, "L")]
+    folder = ward(tmp_path / "w", drips=[*drips, (3, 4, "Propofol", 20, "mg/h")])
+    with pytest.raises(wardround.WardroundError, match=r"no concept: 'Levophed', 'NaCl 0.9%', 'Propofol'\. .* check"):
         steps_of(folder, tmp_path / "out")
+    assert wardround.check(folder)["level"].tolist() == ["error"]
+    draft = pd.read_csv(folder / "concepts.csv", keep_default_na=False).set_index("name")
+    assert draft.loc["Levophed", ["concept", "rows", "median", "suggestion"]].tolist() == [
+        "",
+        1,
+        "0.1",
+        "norepinephrine",
+    ]
+
+    draft["concept"] = draft["concept"].mask(draft["concept"] == "", draft["suggestion"]).replace("", "ignore")
+    draft.to_csv(folder / "concepts.csv")
+    steps, warned = said(steps_of, folder, tmp_path / "out")
+    assert steps.loc[0, ["vasopressor", "fluid_ml", "end_reason"]].tolist() == [0.1, 2000, "unknown dose"]
+    assert len(steps) == 3
+    for words in (warned, wardround.check(folder)["finding"].item()):
+        assert "norepinephrine in 'ml/h' (1: unknown unit)" in words
+    for table, cost in (("events", "nobody has suspected infection"), ("infusions", "no dose is known")):
+        (folder / f"{table}.csv").unlink()
+        with pytest.raises(wardround.WardroundError, match=cost):
+            steps_of(folder, tmp_path / "out")
 
 
 def local(form, start="2024-03-30"):

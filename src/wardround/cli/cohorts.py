@@ -6,6 +6,7 @@ from typer import Option
 
 import wardround
 from wardround.cli import display_sepsis
+from wardround.cli.cohort_options import ChartTime, ExcludeStays, FirstStayOnly, IntubatedGcs, MaxSteps, VasopressorDose
 from wardround.cli.options import (
     Cache,
     Config,
@@ -31,14 +32,12 @@ def cohort(
     infection: Infection = None,
     time_zone: TimeZone = None,
     step_hours: Annotated[float | None, Option(help="Hours between decisions. Default: 4.")] = None,
-    max_steps: Annotated[int | None, Option(help="Decisions in a stay, at most. Default: enough for 80 hours.")] = None,
-    first_stay_only: Annotated[bool | None, Option("--first-stay-only", help="Only a person's first ICU stay.")] = None,
-    exclude_stays: Annotated[str | None, Option(metavar="ID,ID,...", help="Stays to leave out.")] = None,
-    intubated_gcs: Annotated[str | None, Option(help="GCS while intubated: carry (default), normal or lowest.")] = None,
-    vasopressor_dose: Annotated[str | None, Option(help="A step's peak (default) or time-weighted mean.")] = None,
-    chart_time: Annotated[
-        str | None, Option(help="Bedside rows are known at their charttime (default), or only from their storetime.")
-    ] = None,
+    max_steps: MaxSteps = None,
+    first_stay_only: FirstStayOnly = None,
+    exclude_stays: ExcludeStays = None,
+    intubated_gcs: IntubatedGcs = None,
+    vasopressor_dose: VasopressorDose = None,
+    chart_time: ChartTime = None,
     split_seed: SplitSeed = None,
     memory: Memory = None,
     cache: Cache = None,

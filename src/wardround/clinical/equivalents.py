@@ -2,8 +2,10 @@
 
 # mL of 0.9% saline that 1 mL stands for, by tonicity (Komorowski 2018).
 SALINE_PER_ML = {
-    "isotonic": 1.0,
+    "saline": 1.0,
+    "balanced_crystalloid": 1.0,
     "blood": 1.0,
+    "albumin_5": 1.0,
     "saline_0.25": 0.25,
     "saline_0.3": 0.3,
     "saline_0.45": 0.5,
@@ -14,14 +16,12 @@ SALINE_PER_ML = {
     "saline_23.4": 8.0,
 }
 
-_ML_PER_VOLUME = {"ml": 1.0, "cc": 1.0, "l": 1000.0, "ul": 0.001}
-
-# mL in one charted unit of a fluid. Mannitol is taken to be the usual 20% solution.
-ML_PER_UNIT = {
-    **{(fluid, unit): ml for fluid in SALINE_PER_ML for unit, ml in _ML_PER_VOLUME.items()},
-    ("bicarbonate_8.4", "meq"): 1.0,
-    ("mannitol", "grams"): 5.0,
-    ("mannitol", "mg"): 0.005,
+# mL of saline for a fluid that is charted by what it holds, per mcg or mEq. Mannitol is taken to be the usual 20%
+# solution. A gram of albumin stands for 20 mL at either strength.
+SALINE_PER_AMOUNT = {
+    ("bicarbonate_8.4", "mEq"): SALINE_PER_ML["bicarbonate_8.4"],
+    ("mannitol", "mcg"): 5e-6 * SALINE_PER_ML["mannitol"],
+    **{(albumin, "mcg"): 20e-6 for albumin in ("albumin", "albumin_5", "albumin_25")},
 }
 
 # mcg/kg/min of norepinephrine per mcg/kg/min of the drug, or per unit/min of vasopressin
@@ -35,5 +35,12 @@ NOREPINEPHRINE_PER_RATE = {
     "dobutamine": 0.0,
 }
 
-# One drip above this norepinephrine equivalent is a charting error.
-HIGHEST_NOREPINEPHRINE = 10.0
+# No drip runs faster than this for long, in the same units.
+HIGHEST_RATE = {
+    "norepinephrine": 3.0,
+    "epinephrine": 3.0,
+    "phenylephrine": 30.0,
+    "dopamine": 60.0,
+    "vasopressin": 1.0,
+    "dobutamine": 60.0,
+}

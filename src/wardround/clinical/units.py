@@ -1,6 +1,7 @@
 """Converting a stated unit to ours. A unit that is not listed here is never guessed."""
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 import numpy as np
@@ -28,11 +29,38 @@ def _three_digits(values: Floats) -> Floats:
         return np.where(values == 0, 0, (np.round(values * scale) / scale).round(9))
 
 
+_WORDS = {
+    r"\bmilli-?(?=[a-z]{4})": "m",
+    r"\bmicro-?(?=[a-z]{4})": "u",
+    r"\bnano(?=gram)": "n",
+    r"\bkilo(?=gram)": "k",
+    r"\bdeci(?=lit)": "d",
+    r"(?:gram(?:me)?s?|gms?)\b": "g",
+    r"lit(?:er|re)s?\b": "l",
+    r"moles?\b": "mol",
+    r"equivalents?\b": "eq",
+    r"(?<=\b[mu])(?:units?|iu)\b": "u",
+    r"\b(?:minutes?|mins)\b": "min",
+    r"\b(?:hours?|hrs)\b": "hr",
+    r"\bthous(?:ands?)?\b": "k",
+    r"\bcu\.? ?mm\b|\bmm\^?3\b": "ul",
+    r"\b100 ?ml\b": "dl",
+    r"^cells?(?=/)": "",
+    r"^(?:x ?)?(?:10[*^e]?3|1000)(?=/)": "k",
+    r"^(?:x ?)?10[*^e]?9(?=/)": "g",
+    # UCUM writes a product below the line, as in ug/(kg.min).
+    r"(?<=[a-z])[._*](?=[a-z])": "/",
+}
+
+
 def unit_key(unit: str) -> str:
     """One spelling, also of UCUM's codes, as OMOP has them."""
-    plain = re.sub(r"\{.*?\}|[\[\]]|^x ?(?=10)", "", unit.strip().lower().replace("\N{MULTIPLICATION SIGN}", "x"))
-    plain = re.sub(r"^10[*^e]?[3³](?=/)", "k", re.sub(r"^10[*^e]?[9⁹](?=/)", "g", plain.replace(" per ", "/")))
-    return re.sub(r"minutes?", "min", standard_unit(plain).lower().replace(" ", ""))
+    # NFKC makes the micro sign a mu, and raised digits plain.
+    plain = unicodedata.normalize("NFKC", unit).lower().replace("\N{MULTIPLICATION SIGN}", "x").strip()
+    plain = re.sub(r" ?/ ?|(?:^| )per ", "/", re.sub(r"\{.*?\}|[\[\]]", "", plain))
+    for pattern, spelling in _WORDS.items():
+        plain = re.sub(pattern, spelling, plain)
+    return standard_unit(plain).lower().replace(" ", "")
 
 
 def _same(*units: str) -> dict[str, Conversion]:
@@ -55,7 +83,7 @@ _IONS, _SCORE, _VOLUME = (
     _same("", "points", "score"),
     _same("ml", "cc") | {"l": Conversion(1000)},
 )
-_CELLS = _same("k/ul", "k/mm3", "g/l", "/nl", "thousand/ul") | dict.fromkeys(("/ul", "/mm3"), Conversion(0.001))
+_CELLS = _same("k/ul", "g/l", "/nl") | {"/ul": Conversion(0.001)}
 _ENZYME = _same("iu/l", "u/l") | {"ukat/l": Conversion(60, is_rounded=True)}
 _G_DL = _same("g/dl") | {"g/l": Conversion(0.1)}
 
@@ -68,15 +96,15 @@ CONVERSIONS: dict[str, dict[str, Conversion]] = {
     **dict.fromkeys(("wbc", "platelets"), _CELLS),
     **dict.fromkeys(("ast", "alt"), _ENZYME),
     **dict.fromkeys(("pt", "ptt"), _same("sec")),
-    **dict.fromkeys(("ph", "inr"), _same("", "ph", "units", "u", "ratio", "1", "nounits")),
-    **dict.fromkeys(("urine", "urine_before_icu"), _VOLUME),
+    **dict.fromkeys(("ph", "inr"), _same("", "ph", "units", "u", "ratio", "1", "nou", "nounits", "none", "inr", "-")),
+    **dict.fromkeys(("urine", "urine_before_icu", "irrigant_in", "irrigant_out"), _VOLUME),
     "temperature": _same("°c", "cel")
     | dict.fromkeys(("°f", "f", "degf", "fahrenheit"), Conversion(1 / 1.8, -32 / 1.8)),
     "fio2": _same("fraction", "1") | dict.fromkeys(("%", "percent"), Conversion(0.01)),
     "spo2": _same("", "%", "percent") | {"fraction": Conversion(100)},
     "weight": _same("kg")
     | {"g": Conversion(0.001)}
-    | dict.fromkeys(("lb", "lbs", "lb_av", "pound", "pounds"), Conversion(0.45359237)),
+    | dict.fromkeys(("lb", "lbs", "lb/av", "pound", "pounds"), Conversion(0.45359237)),
     "glucose": _mg_dl(180.16),
     "magnesium": _mg_dl(24.305) | {"meq/l": Conversion(24.305 / 20, is_rounded=True)},
     "calcium": _mg_dl(40.078) | {"meq/l": Conversion(40.078 / 20, is_rounded=True)},
@@ -89,7 +117,7 @@ CONVERSIONS: dict[str, dict[str, Conversion]] = {
     "hemoglobin": _G_DL | {"mmol/l": Conversion(1.611, is_rounded=True)},
     "albumin": _G_DL,
     "troponin": _same("ng/ml", "ug/l") | dict.fromkeys(("ng/l", "pg/ml"), Conversion(0.001)),
-    "crp": _same("mg/l") | {"mg/dl": Conversion(10)},
+    "crp": _same("mg/l", "ug/ml") | {"mg/dl": Conversion(10)},
     "fibrinogen": _same("mg/dl") | {"g/l": Conversion(100)},
 }
 
@@ -99,9 +127,22 @@ def conversion(concept: str, unit: str) -> Conversion | None:
     return CONVERSIONS.get(concept, {}).get(unit_key(unit))
 
 
+def _celsius(values: Floats) -> Floats:
+    return np.where(values > 70, ((values - 32) / 1.8).round(6), values)
+
+
+def _fraction(values: Floats) -> Floats:
+    # Between 1 and 20 is a misplaced oxygen flow, and stays implausible.
+    return np.where(values >= 20, values / 100, values)
+
+
+SCALE_BY_VALUE = {"temperature": _celsius, "fio2": _fraction}
+"""Staff chart these under the wrong unit, and their two scales do not meet, so the value shows which it is."""
+
+
 class DoseUnit(NamedTuple):
     kind: str
-    """mcg, units or mL"""
+    """mcg, units, mEq or mL"""
     size: float
     is_per_kg: bool
     minutes: float
@@ -110,11 +151,9 @@ class DoseUnit(NamedTuple):
 
 _AMOUNTS = {
     **{name: ("mcg", size) for name, size in (("ng", 0.001), ("ug", 1), ("mg", 1000), ("g", 1e6))},
-    **{
-        name: ("units", size)
-        for name, size in (("u", 1), ("iu", 1), ("units", 1), ("mu", 0.001), ("milliunits", 0.001))
-    },
-    **{name: ("mL", each.factor) for name, each in _VOLUME.items()},
+    **{name: ("units", size) for name, size in (("u", 1), ("iu", 1), ("units", 1), ("mu", 0.001))},
+    **{name: ("mL", size) for name, size in (("ml", 1), ("cc", 1), ("l", 1000), ("ul", 0.001))},
+    **dict.fromkeys(("meq", "mmol"), ("mEq", 1)),
 }
 _MINUTES = {"": float("nan"), "min": 1, "hr": 60, "day": 1440, "d": 1440}
 

@@ -1,7 +1,6 @@
 """A cohort folder, from a database folder."""
 
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -9,18 +8,30 @@ import pandas as pd
 from wardround.clinical.optional import LABORATORY
 from wardround.clinical.outcomes import OUTCOME_WORDS
 from wardround.clinical.variables import STATE
-from wardround.cohorts.checks import check_cohort, check_doses, check_protocol
+from wardround.cohorts.checks import (
+    report_unknown_doses,
+    require_follow_up,
+    require_outcomes,
+    require_variables,
+    unknown_treatments,
+    warn_of_limits,
+)
 from wardround.cohorts.protocol.protocol import Protocol
-from wardround.cohorts.selection import CUT_SHORT, rules_applied
+from wardround.cohorts.selection import rules_applied
 from wardround.cohorts.settings import CohortSettings
-from wardround.cohorts.steps import cohort_tables
+from wardround.cohorts.sites import what_is_charted, without_uncharted_sites
+from wardround.cohorts.steps import CUT_SHORT, cohort_tables
 from wardround.files.errors import WardroundError, listed, recorded_warnings, warn
 from wardround.files.folders import stored_folder
 from wardround.files.outputs import write_csv
 from wardround.sources.attrition import attrition
 from wardround.sources.reader import Reader, open_reader
 from wardround.sources.resources import Resources
+from wardround.sources.rules.stays import has_follow_up
+from wardround.sources.rules.whole_source import unreadable_doses
 from wardround.trajectories.sepsis import DOSES
+
+_ROWS = ["source", "itemid", "label", "unit", "fate"]
 
 
 @dataclass(frozen=True)
@@ -54,27 +65,39 @@ def build_cohort(
 ) -> Cohort:
     source = reader_for(folder, settings, protocol)
     settings = settings.model_copy(update={"infection": settings.infection or source.infection})
+    if source.follows_up is False:
+        require_follow_up(source.name, settings.outcome)
     with stored_folder(out, "sepsis cohort") as draft:
-        work = partial(cohort_tables, settings=settings, protocol=protocol)
-        parts, dispositions = source.map(work, draft.path / "scratch", resources)
-        steps, stays = (
+        parts, dispositions = source.map(
+            lambda records: (*cohort_tables(records, settings, protocol), what_is_charted(records)),
+            draft.path / "scratch",
+            resources,
+        )
+        steps, stays, charted = (
             pd.concat(tables).sort_values("stay_id", kind="stable", ignore_index=True)
             for tables in zip(*parts, strict=True)
         )
+        if not (source.follows_up or source.is_synthetic or has_follow_up(charted)):
+            require_follow_up(source.name, settings.outcome)
+        unknown = unknown_treatments(source, protocol)
+        steps, stays = without_uncharted_sites(source, steps, stays, charted)
+        require_outcomes(steps, stays)
+        if absent := set(map(str, settings.exclude_stays)) - set(stays["stay_id"].astype(str)):
+            warn(f"{len(absent):,} stays to exclude are not in the database.", f"They are {listed(sorted(absent))}.")
+        coverage = _coverage(steps, protocol)
+        require_variables(protocol, coverage, stays)
+        cut_short = steps["stay_id"][steps["end_reason"] == CUT_SHORT].nunique()
+        report_unknown_doses(stays, cut_short, unreadable_doses(dispositions))
+        warn_of_limits(steps, stays, coverage, protocol)
+
         description = _describe("Synthetic hospital" if source.is_synthetic else source.name, steps, settings)
         if protocol and protocol.rules:
             description += f" Eligible at time zero: {'; '.join(protocol.rules)}."
         rules = rules_applied(stays["reason"], protocol.exclusions if protocol else ())
         removed = attrition(stays["reason"], "all ICU stays", rules)
-        if unknown := set(map(str, settings.exclude_stays)) - set(stays["stay_id"].astype(str)):
-            warn(f"{len(unknown):,} stays to exclude are not in the database.", f"They are {listed(sorted(unknown))}.")
-        if not stays.pop("died_after_discharge").any() and settings.outcome != "hospital" and not source.is_synthetic:
-            warn(f"{source.name} has no death after discharge, so the outcome '{settings.outcome}' misses any.")
-        check_cohort(stays, coverage := _coverage(steps, protocol), dispositions)
-        cut_short = steps["stay_id"][steps["end_reason"] == CUT_SHORT].nunique()
-        check_doses(steps, stays, cut_short, settings)
-        if protocol:
-            check_protocol(steps, protocol)
+        dispositions = (
+            dispositions.rename(columns={"name": "label"}).groupby(_ROWS, dropna=False, as_index=False)[["rows"]].sum()
+        )
         cohort = Cohort(out, description, removed, coverage, dispositions)
 
         steps.to_parquet(draft.path / "steps.parquet", index=False)
@@ -88,22 +111,28 @@ def build_cohort(
             "synthetic": source.is_synthetic,
             "description": description,
             "retrospective": settings.window == "paper",
-            "settings": settings.model_dump(mode="json") | _of_protocol(protocol),
+            "settings": settings.model_dump(mode="json") | _treatments(protocol, unknown),
         }
     return cohort
 
 
-def _of_protocol(protocol: Protocol | None) -> dict[str, object]:
-    if not protocol:
-        return {}
-    return {"protocol": protocol.cohort_part, "treatments": [*DOSES, *protocol.drugs], "edges": protocol.edges}
+def _treatments(protocol: Protocol | None, unknown: dict[str, str]) -> dict[str, object]:
+    settings: dict[str, object] = {"unknown_treatments": unknown} if unknown else {}
+    if protocol:
+        edges = {name: edges for name, edges in protocol.edges.items() if name not in unknown}
+        settings |= {"protocol": protocol.cohort_part, "edges": edges}
+    if protocol or unknown:
+        settings["treatments"] = [
+            name for name in (*DOSES, *(protocol.drugs if protocol else ())) if name not in unknown
+        ]
+    return settings
 
 
 def _describe(database: str, steps: pd.DataFrame, settings: CohortSettings) -> str:
     stays = steps.drop_duplicates("stay_id")
     text = (
         f"{database}: {len(stays):,} Sepsis-3 stays of {stays['patient_id'].nunique():,} people, "
-        f"{steps['fluid_ml'].count():,} decisions, {settings.step_hours:g} hours apart, for up to "
+        f"{steps.filter(DOSES).count().max():,} decisions, {settings.step_hours:g} hours apart, for up to "
         f"{settings.max_steps * settings.step_hours:g} hours. "
         f"Outcome: {OUTCOME_WORDS[settings.outcome]} ({stays['died'].sum():,} stays)."
     )

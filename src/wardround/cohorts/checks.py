@@ -1,69 +1,84 @@
-"""What a cohort's own summary shows to be amiss in its raw files."""
+"""What a source cannot tell: a refusal where the cohort would be wrong, and a warning where it is only limited."""
 
 import pandas as pd
 
+from wardround.clinical.outcomes import OUTCOME_WORDS, Outcome
 from wardround.cohorts.protocol.protocol import Protocol
-from wardround.cohorts.settings import CohortSettings
-from wardround.files.errors import listed, warn
-from wardround.sources.attrition import CONTRADICTORY
+from wardround.cohorts.selection import UNKNOWN_FLUID, UNKNOWN_ORDER, UNKNOWN_OUTCOME, UNKNOWN_VASOPRESSOR
+from wardround.files.errors import WardroundError, listed, warn
+from wardround.sources.reader import Reader
+from wardround.sources.rules.whole_source import FEWEST_STAYS_TO_JUDGE
 from wardround.trajectories.sepsis import DOSES, USUAL_TREATMENTS
 from wardround.trajectories.splits import FEWEST_STAYS
 
-_UNREADABLE = ("implausible value", "unknown unit")
-_FEWEST_STAYS_TO_JUDGE, _LEAST_SHARE_TREATED = 20, (0.5, 0.02)
-_FEWEST_ROWS, _MOST_UNREADABLE, _MOST_REPEATED = 10, 0.25, 0.01
+_MOST_DEATHS_LOST = 0.1
 
 
-def check_cohort(stays: pd.DataFrame, coverage: pd.DataFrame, rows: pd.DataFrame) -> None:
-    if contradictory := (stays["reason"] == CONTRADICTORY).sum():
-        warn(
-            f"{contradictory:,} stays are left out because their times contradict each other, such as a date of death "
-            "before a stay that ended alive. stays.parquet names them."
+def require_follow_up(source: str, outcome: Outcome) -> None:
+    """For a source that has no deaths after discharge."""
+    if outcome != "hospital":
+        raise WardroundError(
+            f"{source} has no deaths after discharge, so it cannot tell {OUTCOME_WORDS[outcome]}: everyone who left "
+            "alive would count as a survivor. Give --outcome hospital."
         )
+
+
+def require_outcomes(steps: pd.DataFrame, stays: pd.DataFrame) -> None:
+    """An outcome is unknown only for those who died, so few can be left out without making the rest look better."""
+    lost = (stays["reason"] == UNKNOWN_OUTCOME).sum()
+    if lost > _MOST_DEATHS_LOST * steps.drop_duplicates("stay_id")["died"].sum():
+        raise WardroundError(
+            f"{lost:,} patients died in hospital at an unknown time, which this outcome needs. "
+            "Add their death_time, or give --outcome hospital."
+        )
+
+
+def unknown_treatments(source: Reader, protocol: Protocol | None) -> dict[str, str]:
+    """Each with a sentence that says why. The cohort has no column for them."""
+    unknown = {
+        name: f"{USUAL_TREATMENTS[name].name.capitalize()} cannot be studied in {source.name}: {reason}."
+        for name, reason in source.unrecorded.items()
+        if name in DOSES
+    }
+    if len(unknown) == len(DOSES) and not (protocol and protocol.drugs):
+        raise WardroundError(" ".join(unknown.values()))
+    if protocol:
+        protocol.require_known(unknown)
+    for reason in unknown.values():
+        warn(reason)
+    return unknown
+
+
+def require_variables(protocol: Protocol | None, coverage: pd.DataFrame, stays: pd.DataFrame) -> None:
+    """A strategy that turns on what is never known would be usual care under another name."""
+    if protocol and stays["included"].sum() >= FEWEST_STAYS_TO_JUDGE:
+        never = set(coverage["variable"][coverage["known"] == 0])
+        if needed := sorted(never & protocol.mentioned):
+            raise WardroundError(f"The protocol reads {listed(needed)}, which this source never knows. Leave that out.")
+
+
+def report_unknown_doses(stays: pd.DataFrame, cut_short: int, unreadable: str) -> None:
+    left_out = stays["reason"].isin([UNKNOWN_VASOPRESSOR, UNKNOWN_FLUID, UNKNOWN_ORDER]).sum()
+    rows = f" These rows cannot be read: {unreadable}." if unreadable else ""
+    if left_out and not stays["included"].any():
+        raise WardroundError(f"The first dose is unknown in each of the {left_out:,} stays that qualify.{rows}")
+    if left_out or cut_short:
+        warn(
+            f"A dose is unknown where the chart has a gap, or a row that cannot be read. That leaves out {left_out:,} "
+            f"stays at their first decision, and ends {cut_short:,} others early, whose outcomes still count.{rows}"
+        )
+
+
+def warn_of_limits(steps: pd.DataFrame, stays: pd.DataFrame, coverage: pd.DataFrame, protocol: Protocol | None) -> None:
     if len(never := coverage["variable"][coverage["known"] == 0]):
         warn(
             f"These variables are never known in the cohort: {listed(never, most=len(never))}. "
             "rows.csv says what became of their raw rows."
         )
-    _check_rows(rows[rows["itemid"].notna() & (rows["fate"] != "not near an ICU stay")])
     if (included := stays["included"].sum()) < FEWEST_STAYS:
-        warn(f"The cohort has {included} stays: too few to learn a policy from, but enough to try the commands.")
-
-
-def check_doses(steps: pd.DataFrame, stays: pd.DataFrame, cut_short: int, settings: CohortSettings) -> None:
-    if settings.infection == "culture" and not stays["sepsis3"].any():
-        warn("No stay meets Sepsis-3. If the source has no cultures, give --infection antibiotics.")
-    if cut_short:
+        advice = "" if stays["sepsis3"].any() else " If the source has no cultures, give --infection antibiotics."
         warn(
-            f"{cut_short:,} stays have a vasopressor whose dose is unknown, such as a pump rate with no concentration. "
-            "Their decisions end where it starts, and their outcomes still count. Such doses are under-represented."
+            f"The cohort has {included} stays: too few to learn a policy from, but enough to try the commands.{advice}"
         )
-    given = (steps.groupby("stay_id")[list(DOSES)].max() > 0).mean()
-    if steps["stay_id"].nunique() >= _FEWEST_STAYS_TO_JUDGE:
-        for name in (each for each, least in zip(DOSES, _LEAST_SHARE_TREATED, strict=True) if given[each] < least):
-            warn(
-                f"Only {given[name]:.0%} of the stays have any {USUAL_TREATMENTS[name].name}, so the source may not "
-                "record it. No row is read as none given, which makes any policy or trial about it wrong."
-            )
-
-
-def check_protocol(steps: pd.DataFrame, protocol: Protocol) -> None:
-    if never := [name for name in protocol.drugs if not (steps[name] > 0).any()]:
-        warn(f"Nobody in the cohort had an intravenous order for {listed(never)}.")
-
-
-def _check_rows(rows: pd.DataFrame) -> None:
-    counts = rows.assign(
-        repeated=rows["rows"].where(rows["fate"] == "repeats another row", 0),
-        unreadable=rows["rows"].where(rows["fate"].isin(_UNREADABLE), 0),
-    )
-    for source, (every, repeated) in counts.groupby("source")[["rows", "repeated"]].sum().iterrows():
-        if repeated > _MOST_REPEATED * every:
-            warn(f"{repeated:,} of the {every:,} rows used of {source} repeat another row, and are counted once.")
-    items = counts.groupby(["itemid", "label"])[["rows", "unreadable"]].sum()
-    lost = items[(items["unreadable"] >= _FEWEST_ROWS) & (items["unreadable"] > _MOST_UNREADABLE * items["rows"])]
-    if len(lost):
-        names = listed(f"{label} ({item:.0f})" for item, label in lost.index)
-        warn(
-            f"Many rows of these items are implausible or in an unknown unit, and are left out: {names}. See rows.csv."
-        )
+    if unordered := [name for name in (protocol.drugs if protocol else ()) if not (steps[name] > 0).any()]:
+        warn(f"Nobody in the cohort had an intravenous order for {listed(unordered)}.")

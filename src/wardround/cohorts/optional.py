@@ -5,9 +5,9 @@ import numpy as np
 from wardround.arrays import Floats
 from wardround.clinical.optional import COMORBIDITIES, LABORATORY, LIMITS_OF_CARE, Diagnosis
 from wardround.cohorts.protocol.protocol import Protocol
-from wardround.cohorts.series import Drips
+from wardround.cohorts.series import overlap
 from wardround.cohorts.timeline import EVER, Timeline, floats
-from wardround.sources.records import HOUR
+from wardround.sources.records import DIAGNOSES, HOUR
 
 _USUAL_HOLD_HOURS = 24
 
@@ -29,21 +29,22 @@ def optional_states(timeline: Timeline, moments: Floats, step_hours: float, prot
             diagnosis = COMORBIDITIES.get(concept, Diagnosis(variable.icd9, variable.icd10))
             states[name] = _had(timeline, diagnosis)[timeline.stay_at(moments)]
     for name in protocol.drugs:
-        states[f"on_{name}"] = (_orders(timeline, name).just_before(moments) > 0).astype(float)
+        states[f"on_{name}"] = ordered(timeline, name, moments - 1, moments)
     return states
 
 
 def ordered(timeline: Timeline, treatment: str, start: Floats, end: Floats) -> Floats:
-    """1 if it was on order at any time in the window."""
-    return (_orders(timeline, treatment).peak(start, end) > 0).astype(float)
-
-
-def _orders(timeline: Timeline, treatment: str) -> Drips:
+    """1 if it was on order at any time in the window, and NaN if it may have been."""
     rows = timeline.orders[timeline.orders["treatment"] == treatment]
-    return Drips(floats(rows["start"]), floats(rows["stop"]), np.ones(len(rows)))
+    surely, perhaps = (
+        overlap(floats(part["start"]), floats(part["stop"]), start, end) for part in (rows.dropna(subset="rate"), rows)
+    )
+    return np.where(perhaps & ~surely, np.nan, surely)
 
 
 def _had(timeline: Timeline, diagnosis: Diagnosis) -> Floats:
+    if DIAGNOSES in timeline.unrecorded:
+        return np.full(len(timeline.stays), np.nan)
     rows, matches = timeline.diagnoses, np.zeros(len(timeline.diagnoses), bool)
     for version, starts in zip((9, 10), diagnosis, strict=True):
         plain = tuple(each.replace(".", "").upper() for each in starts)

@@ -58,10 +58,11 @@ def findings(timeline: Timeline, gcs: Series, *, for_sepsis3: bool) -> list[Find
     labs = {name: rows(name) for name in ("platelets", "bilirubin", "creatinine")}
     labs |= {"pao2_fio2": gases[~invasive], "pao2_fio2_ventilated": gases[invasive]}
     pressures, urine = rows("mean_bp"), rows("urine")
+    volumes = Series.of(urine["known"], urine["value"]) if for_sepsis3 else timeline.urine()
     bedside = {
         "gcs": gcs,
-        "mean_bp": Series.of(pressures["time"], pressures["value"]).mean_per_moment(),
-        "urine_per_day": _urine_per_day(timeline, Series.of(urine["time"], urine["value"])),
+        "mean_bp": Series.of(pressures["known"], pressures["value"]).mean_per_moment(),
+        "urine_per_day": _urine_per_day(timeline, volumes),
     }
     if for_sepsis3:
         bedside["urine_per_day"] = _highest_of_each_hour(bedside["urine_per_day"])
@@ -80,8 +81,8 @@ def sofa_known_at(timeline: Timeline, gcs: Series, moments: Floats) -> Floats:
     for drug in sofa.DRUG_POINTS:
         points = sofa.drug_points(drug, timeline.drips(drug).peak(moments - DAY, moments))
         worst["cardiovascular"] = np.fmax(worst["cardiovascular"], points)
-    total: Floats = np.sum(list(worst.values()), axis=0)
-    return total
+    could_be_worse = timeline.drips_were_unknown(sofa.DRUG_POINTS, moments - DAY, moments)
+    return np.where(could_be_worse, np.nan, np.sum(list(worst.values()), axis=0))
 
 
 def end_of_hour(moments: Floats) -> Floats:
@@ -95,7 +96,7 @@ def _urine_per_day(timeline: Timeline, urine: Series) -> Series:
     since, until = urine.times - 23 * HOUR, urine.times + 1
     emptied = Series(urine.times, urine.times).last(since - EVER, since)
     beats = timeline.rows("heart_rate")
-    monitored = Series.of(beats["time"], beats["value"]).first_time(since - EVER, until)
+    monitored = Series.of(beats["known"], beats["value"]).first_time(since - EVER, until)
     hours = (urine.times - np.where(np.isnan(emptied), monitored, emptied)) / HOUR
     whole_day = (np.round(hours, 2) >= 22) & (np.round(hours, 2) <= 30)
     per_day = urine.over(np.add, since, until)[whole_day] / np.round(hours[whole_day], 2) * 24

@@ -9,9 +9,7 @@ from wardround.cohorts.coma_scale import coma_scale
 from wardround.cohorts.organ_failure import Findings, end_of_hour, findings
 from wardround.cohorts.series import Series
 from wardround.cohorts.timeline import EVER, Timeline, floats
-from wardround.sources.records import DAY, HOUR, MINUTE
-
-_LAST_MINUTE_OF_DAY = DAY - MINUTE
+from wardround.sources.records import DAY, HOUR, LAST_MINUTE
 
 
 def sepsis3(timeline: Timeline, *, needs_culture: bool = True) -> pd.DataFrame:
@@ -36,28 +34,25 @@ def _antibiotics_alone(timeline: Timeline) -> pd.DataFrame:
 
 def _order_known(timeline: Timeline) -> Floats:
     is_dated = timeline.antibiotics["date_only"].to_numpy(dtype=bool)
-    return np.asarray(floats(timeline.antibiotics["time"]) + is_dated * _LAST_MINUTE_OF_DAY, dtype=float)
+    return np.asarray(floats(timeline.antibiotics["time"]) + is_dated * LAST_MINUTE, dtype=float)
 
 
 def _suspicions(timeline: Timeline) -> pd.DataFrame:
-    """Each antibiotic with a culture up to 72 hours before or 24 after. Equal times pair in neither way."""
+    """Each antibiotic with a culture up to 72 hours before or 24 after."""
     given = floats(timeline.antibiotics["time"])
-    day = np.floor(given / DAY) * DAY
     taken, date_only = floats(timeline.cultures["time"]), timeline.cultures["date_only"].to_numpy(dtype=bool)
     timed, dated = (Series.of(times, times) for times in (taken[~date_only], taken[date_only]))
 
-    timed_before = timed.first_time(given - 72 * HOUR, given)
-    dated_before = dated.first_time(day - 3 * DAY, day + 1)
+    timed_before = timed.first_time(given - 72 * HOUR, given + 1)
+    dated_before = dated.first_time(given - 4 * DAY + 1, given + 1)
     timed_after = timed.first_time(given + 1, given + 24 * HOUR + 1)
-    dated_after = dated.first_time(day + DAY, day + DAY + 1)
+    dated_after = dated.first_time(given + 1, given + DAY + 1)
     # On one day, a culture with a time ranks before one without.
     dated_is_first = np.isnan(timed_before) | (dated_before + DAY <= timed_before)
     culture_before = np.where(dated_is_first, dated_before, timed_before)
 
     # What has only a date is surely known only when that day is over.
-    culture_known = np.fmin(
-        np.fmin(timed_before, timed_after), np.fmin(dated_before, dated_after) + _LAST_MINUTE_OF_DAY
-    )
+    culture_known = np.fmin(np.fmin(timed_before, timed_after), np.fmin(dated_before, dated_after) + LAST_MINUTE)
     pairs = {
         "stay": timeline.stay_at(given),
         "suspicion": np.where(np.isnan(culture_before), given, culture_before),
@@ -72,7 +67,7 @@ def hourly_sofa(timeline: Timeline) -> pd.DataFrame:
     `known` is when enough had been reported to show that the sum is 2 or more.
     """
     rows = timeline.rows("heart_rate")
-    beats = Series.of(rows["time"], rows["time"])
+    beats = Series.of(rows["known"], rows["known"])
     entered = floats(timeline.stays["entered"])
     first, last = (beats.over(pick, entered - EVER, entered + EVER) for pick in (np.minimum, np.maximum))
     counts = np.nan_to_num(np.ceil((last - first) / HOUR) + 1).astype(int)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import numpy.typing as npt
 
-from wardround.arrays import Floats, Indices
+from wardround.arrays import Flags, Floats, Indices
 
 
 def _reduce_ranges(operation: np.ufunc, values: Floats, first: Indices, stop: Indices) -> Floats:
@@ -18,6 +18,13 @@ def _reduce_ranges(operation: np.ufunc, values: Floats, first: Indices, stop: In
     reduced = np.empty(len(first))
     reduced[order] = operation.reduceat(np.append(values, 0), np.column_stack([first, stop])[order].ravel())[::2]
     return np.where(first < stop, reduced, np.nan)
+
+
+def overlap(begins: Floats, stops: Floats, start: Floats, end: Floats) -> Flags:
+    """Whether any of the spans reaches into each window. One of no length is a moment."""
+    begun = np.searchsorted(np.sort(begins), end)
+    over = np.searchsorted(np.sort(np.maximum(stops, begins + 1)), start, "right")
+    return begun > over
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,10 @@ from wardround.clinical.sirs import sirs
 from wardround.clinical.variables import MEASURED, STATE
 from wardround.cohorts.coma_scale import coma_scale
 from wardround.cohorts.organ_failure import breathing_support, sofa_known_at
+from wardround.cohorts.series import Series
 from wardround.cohorts.settings import CohortSettings
-from wardround.cohorts.timeline import EVER, Timeline, floats
-from wardround.sources.records import DAY, HOUR, SUPPORT
+from wardround.cohorts.timeline import EVER, VASOPRESSORS, Timeline, floats
+from wardround.sources.records import DAY, HOUR, SUPPORT, VENTILATED
 
 # Under this, a day's urine cannot be told from what has been collected.
 _SHORTEST_COLLECTION = 4 * HOUR
@@ -34,8 +35,11 @@ def states(timeline: Timeline, moments: Floats, settings: CohortSettings) -> pd.
         if name == "mean_bp":
             state["mean_bp_min"] = np.fmin(np.round(series.over(np.minimum, since, moments), 4), state[name])
 
-    state["ventilated"] = (breathing_support(timeline, moments) != SUPPORT["none"]).astype(float)
-    state["vasopressor_rate"] = np.round(timeline.norepinephrine_equivalent().just_before(moments), 6)
+    is_supported = breathing_support(timeline, moments) != SUPPORT["none"]
+    state["ventilated"] = np.where(VENTILATED in timeline.unrecorded, np.nan, is_supported)
+    running = timeline.norepinephrine_equivalent().just_before(moments).round(6)
+    is_unknown = timeline.drips_were_unknown(VASOPRESSORS, moments - 1, moments)
+    state["vasopressor_rate"] = np.where(is_unknown, np.nan, running)
     state["shock_index"] = np.round(state["heart_rate"] / state["systolic_bp"], 4)
     state["pao2_fio2"] = np.round(state["pao2"] / state["fio2"], 4)
     state["sirs"] = sirs(state)
@@ -46,21 +50,21 @@ def states(timeline: Timeline, moments: Floats, settings: CohortSettings) -> pd.
 
 
 def _volumes(timeline: Timeline, moments: Floats) -> dict[str, Floats]:
-    urine = timeline.known("urine")
+    urine = timeline.urine()
     ever, lately = moments - EVER, moments - 4 * HOUR
 
-    def passed(volumes: Floats) -> Floats:
+    def passed(series: Series, since: Floats) -> Floats:
         # Irrigant can go in before it comes out.
-        return np.where(volumes > 0, volumes, 0).round(2)
+        return np.where(series.count(since, moments), series.over(np.add, since, moments), 0).clip(min=0).round(2)
 
     given = timeline.fluid_known(ever, moments, bedside_only=False)
-    in_icu = urine.over(np.add, ever, moments)
-    output = passed(in_icu) + passed(timeline.known("urine_before_icu").over(np.add, ever, moments))
+    # Until urine is first charted, none charted means unknown.
+    is_charted = urine.count(ever, moments) > 0
+    output = np.where(is_charted, passed(urine, ever) + passed(timeline.known("urine_before_icu"), ever), np.nan)
     return {
         "input_4h": timeline.fluid_known(lately, moments, bedside_only=True),
         "input_total": given,
-        # Until urine is first charted, none charted means unknown.
-        "output_4h": np.where(np.isnan(in_icu), np.nan, passed(urine.over(np.add, lately, moments))),
+        "output_4h": np.where(is_charted, passed(urine, lately), np.nan),
         "output_total": output,
         "fluid_balance": np.round(given - output, 2),
     }
@@ -68,5 +72,5 @@ def _volumes(timeline: Timeline, moments: Floats) -> dict[str, Floats]:
 
 def _urine_per_day(timeline: Timeline, entered: Floats, moments: Floats) -> Floats:
     collected = np.minimum(moments - entered, DAY)
-    volume = timeline.known("urine").over(np.add, moments - DAY, moments)
+    volume = timeline.urine().over(np.add, moments - DAY, moments)
     return volume * DAY / np.where(collected >= _SHORTEST_COLLECTION, collected, np.nan)

@@ -5,15 +5,25 @@ import pandas as pd
 
 from wardround.arrays import Floats
 from wardround.cohorts.optional import optional_states, ordered
+from wardround.cohorts.outcomes import died
 from wardround.cohorts.protocol.applying import rewards, steps_to_enrol, time_zero
 from wardround.cohorts.protocol.protocol import Protocol
-from wardround.cohorts.selection import CUT_SHORT, INCLUDED, died, select
+from wardround.cohorts.selection import (
+    INCLUDED,
+    UNKNOWN_FLUID,
+    UNKNOWN_ORDER,
+    UNKNOWN_OUTCOME,
+    UNKNOWN_VASOPRESSOR,
+    select,
+)
 from wardround.cohorts.settings import CohortSettings
 from wardround.cohorts.states import states
 from wardround.cohorts.timeline import Timeline, floats
 from wardround.learning.split import split_of
-from wardround.sources.records import HOUR, Records
+from wardround.sources.records import FLUID, HOUR, VASOPRESSOR, Records
 from wardround.trajectories.splits import SHARES
+
+CUT_SHORT = "unknown dose"
 
 
 def cohort_tables(
@@ -24,13 +34,13 @@ def cohort_tables(
     selected = select(timeline, settings).join(timeline.stays.filter(["stay_id", "patient_id", "site"]))
     if protocol and protocol.rules:
         selected = _enrolled(timeline, selected, settings, protocol)
-    selected["died"] = died(timeline.stays, settings.outcome, floats(selected["start"]))
+    selected["died"] = died(timeline, settings.outcome, floats(selected["start"]))
+    selected["reason"] = _without_unknowns(timeline, selected, settings, protocol)
     stays = selected[["stay_id", "patient_id"]].assign(
         sepsis3=selected["suspicion"].notna(),
         suspicion_time=timeline.clock(floats(selected["suspicion"])),
         included=selected["reason"] == INCLUDED,
         reason=selected["reason"],
-        died_after_discharge=timeline.stays["death_time"].notna() & (timeline.stays["died_in_hospital"] == 0),
     )
     return _steps(timeline, selected[stays["included"]], settings, protocol), stays
 
@@ -60,45 +70,58 @@ def _rows(stays: pd.DataFrame, length: int, most: int) -> tuple[pd.DataFrame, Fl
     return rows, floats(rows["start"] + rows["step"] * length)
 
 
+def _doses(
+    timeline: Timeline, start: Floats, end: Floats, settings: CohortSettings, protocol: Protocol | None
+) -> dict[str, Floats]:
+    """In each window, for each treatment that the source records."""
+    drips = timeline.norepinephrine_equivalent()
+    rate = drips.peak(start, end) if settings.vasopressor_dose == "peak" else drips.given(start, end) / (end - start)
+    doses = {
+        FLUID: timeline.fluid_given(start, end),
+        VASOPRESSOR: np.where(timeline.vasopressor_is_unknown(start, end), np.nan, rate.round(6)),
+        **{name: ordered(timeline, name, start, end) for name in (protocol.drugs if protocol else ())},
+    }
+    return {name: dose for name, dose in doses.items() if name not in timeline.unrecorded}
+
+
+def _without_unknowns(
+    timeline: Timeline, selected: pd.DataFrame, settings: CohortSettings, protocol: Protocol | None
+) -> "pd.Series[str]":
+    """The reasons, with those of stays that could show nothing: their first dose or their outcome is unknown."""
+    stays = selected[selected["reason"] == INCLUDED]
+    start = floats(stays["start"])
+    end = np.minimum(start + round(settings.step_hours * HOUR), floats(stays["end"]))
+    reasons = pd.Series(np.where(stays["died"].isna(), UNKNOWN_OUTCOME, INCLUDED), stays.index, dtype=object)
+    unknown = {name: np.isnan(dose) for name, dose in _doses(timeline, start, end, settings, protocol).items()}
+    for name in sorted(unknown, key=lambda name: (name == VASOPRESSOR, name == FLUID)):
+        reasons[unknown[name]] = {VASOPRESSOR: UNKNOWN_VASOPRESSOR, FLUID: UNKNOWN_FLUID}.get(name, UNKNOWN_ORDER)
+    return reasons.reindex(selected.index).fillna(selected["reason"]).astype(str)
+
+
 def _steps(
     timeline: Timeline, stays: pd.DataFrame, settings: CohortSettings, protocol: Protocol | None
 ) -> pd.DataFrame:
     length = round(settings.step_hours * HOUR)
-    is_cut = stays["end"] - stays["start"] > settings.max_steps * length
     stays = stays.assign(
         split=split_of([str(person) for person in stays["patient_id"]], settings.split_seed, SHARES),
-        end_reason=np.select(
-            [is_cut, stays["has_unknown_dose"], stays["died_in_icu"]], ["step limit", CUT_SHORT, "death"], "discharge"
-        ),
+        end_reason=stays["ending"].mask(stays["end"] - stays["start"] > settings.max_steps * length, "step limit"),
     )
     rows, moments = _rows(stays, length, settings.max_steps + 1)
-    step, until = rows["step"].to_numpy(), moments + length
-
-    drips = timeline.norepinephrine_equivalent()
-    if settings.vasopressor_dose == "peak":
-        vasopressor = drips.peak(moments, until)
-    else:
-        vasopressor = drips.given(moments, until) / length
+    doses = pd.DataFrame(_doses(timeline, moments, moments + length, settings, protocol), rows.index)
     # A step that the stay's end cuts short has no dose: a smaller one would give away that end.
-    is_closing = (step == settings.max_steps) | (until > floats(rows["end"]))
-    front = {
-        "stay_id": rows["stay_id"],
-        "step": step,
-        "patient_id": rows["patient_id"],
-        "split": rows["split"],
-        "time": timeline.clock(moments),
-        "fluid_ml": np.where(is_closing, np.nan, timeline.fluid_given(moments, until)),
-        "vasopressor": np.where(is_closing, np.nan, np.round(vasopressor, 6)),
-        **{
-            name: np.where(is_closing, np.nan, ordered(timeline, name, moments, until))
-            for name in (protocol.drugs if protocol else ())
-        },
-        "died": rows["died"],
-        "end_reason": rows["end_reason"],
-        **({"site": rows["site"]} if "site" in rows else {}),
-    }
+    is_closing = (rows["step"] == settings.max_steps) | (moments + length > rows["end"])
+    is_unknown = doses.isna().any(axis=1) & ~is_closing
+    steps = rows[["stay_id", "step", "patient_id", "split"]].assign(
+        time=timeline.clock(moments),
+        **doses.mask(is_closing | is_unknown, axis=0),
+        died=rows["died"].astype(int),
+        end_reason=rows["end_reason"].mask(is_unknown.groupby(rows["stay_id"]).transform("any"), CUT_SHORT),
+        **rows.filter(["site"]),
+    )
     if settings.window == "paper":
         # Text, so that it never becomes a state: it is hindsight.
-        front["phase"] = np.where(moments < floats(rows["onset"]), "before onset", "after onset")
-    steps = pd.DataFrame(front).join(known_at(timeline, moments, settings, protocol))
+        steps["phase"] = np.where(moments < floats(rows["onset"]), "before onset", "after onset")
+    # The first unknown dose makes a closing row too, since what follows has an unknown history.
+    is_kept = (is_unknown.groupby(rows["stay_id"]).cumsum() == is_unknown).to_numpy()
+    steps = steps[is_kept].reset_index(drop=True).join(known_at(timeline, moments[is_kept], settings, protocol))
     return steps.assign(reward=rewards(protocol, steps)) if protocol and protocol.sections.reward else steps

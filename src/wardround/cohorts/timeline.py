@@ -3,28 +3,33 @@
 A window then never reaches another stay, and one sorted search serves all of them.
 """
 
+from collections.abc import Collection
+
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from wardround.arrays import Floats, Indices
+from wardround.arrays import Flags, Floats, Indices
 from wardround.clinical.equivalents import NOREPINEPHRINE_PER_RATE
-from wardround.cohorts.series import Drips, Series
-from wardround.sources.records import DAY, Records
+from wardround.cohorts.series import Drips, Series, overlap
+from wardround.sources.concepts import VASOACTIVES
+from wardround.sources.records import DAY, FLUID, VASOPRESSOR, Records
 
 # Whole days, so that clock hours and dates survive the shift.
 _SPACING = 2_000_000 * DAY
 EVER = _SPACING // 4
 """Longer than any person's records, and too short to reach the next stay."""
+VASOPRESSORS = {drug for drug, _ in VASOACTIVES.values() if NOREPINEPHRINE_PER_RATE.get(drug) != 0}
 
 
 class Timeline:
     def __init__(self, records: Records) -> None:
         self._stay_ids = pd.Index(records.stays["stay_id"])
-        stays = records.stays.assign(doses_known_until=records.stays.get("doses_known_until", np.nan))
-        self.stays = self._shifted(stays, "entered", "left", "death_time", "doses_known_until").reset_index(drop=True)
+        self.stays = self._shifted(records.stays, "entered", "left", "death_time").reset_index(drop=True)
+        self.unrecorded = records.unrecorded
         self.fluids = self._shifted(records.fluids, "start", "stop")
-        self.vasoactives = self._shifted(records.vasoactives, "start", "stop")
+        drips = records.vasoactives.assign(known=records.vasoactives.get("known", records.vasoactives["start"]))
+        self.vasoactives = self._shifted(drips, "start", "stop", "known")
         self.antibiotics = self._shifted(records.antibiotics, "time")
         self.cultures = self._shifted(records.cultures, "time")
         self.orders, self.diagnoses = self._shifted(records.orders, "start", "stop"), records.diagnoses
@@ -61,32 +66,53 @@ class Timeline:
             self._known[signal] = Series.of(self._known_at[rows], self._values[rows])
         return self._known[signal]
 
+    def urine(self) -> Series:
+        """A volume that cannot be read is NaN, and so is any sum that holds it."""
+        rows = self.rows("urine")
+        return Series.of(rows["known"], rows["value"].where(rows["plausible"]))
+
     def drips(self, drug: str) -> Drips:
-        rows = self.vasoactives[self.vasoactives["drug"] == drug]
+        """Those whose rate is known."""
+        rows = self.vasoactives[(self.vasoactives["drug"] == drug) & self.vasoactives["rate"].notna()]
         return Drips(floats(rows["start"]), floats(rows["stop"]), floats(rows["rate"]))
 
     def norepinephrine_equivalent(self) -> Drips:
-        rows = self.vasoactives
+        """Of the drips whose rate is known."""
+        rows = self.vasoactives.dropna(subset="rate")
         potency = floats(rows["drug"].map(NOREPINEPHRINE_PER_RATE))
         return Drips(floats(rows["start"]), floats(rows["stop"]), floats(rows["rate"]) * potency)
 
+    def vasopressor_is_unknown(self, start: Floats, end: Floats) -> Flags:
+        """Whether one of unknown dose may have run in each window."""
+        rows = self.vasoactives[self.vasoactives["rate"].isna() & self.vasoactives["drug"].isin(VASOPRESSORS)]
+        return overlap(floats(rows["start"]), floats(rows["stop"]), start, end) | (VASOPRESSOR in self.unrecorded)
+
+    def drips_were_unknown(self, drugs: Collection[str], start: Floats, end: Floats) -> Flags:
+        """Whether the rate of one of these in each window could not be worked out from the chart at its `end`."""
+        rows = self.vasoactives[self.vasoactives["drug"].isin(drugs)]
+        unknown, unweighed = rows[rows["rate"].isna()], rows[rows["known"] > rows["start"]]
+        is_unknown = overlap(floats(unknown["start"]), floats(unknown["stop"]), start, end)
+        awaits_weight = overlap(floats(unweighed["start"]), floats(unweighed["known"]) + 1, end - 1, end)
+        has_run = overlap(floats(unweighed["start"]), floats(unweighed["stop"]), start, end)
+        return is_unknown | (awaits_weight & has_run) | (VASOPRESSOR in self.unrecorded)
+
     def fluid_given(self, start: Floats, end: Floats) -> Floats:
         """At the bedside, in mL, whenever it was charted."""
-        return _volume(self.fluids[self.fluids["bedside"]], start, end)
+        return self._volume(self.fluids[self.fluids["bedside"]], start, end)
 
     def fluid_known(self, start: Floats, end: Floats, *, bedside_only: bool) -> Floats:
         """In mL, as the chart showed it at `end`."""
         rows = self.fluids[self.fluids["bedside"]] if bedside_only else self.fluids
-        return _volume(rows.assign(start=rows["start"].mask(rows["charted_after"], rows["stop"])), start, end)
+        return self._volume(rows.assign(start=rows["start"].mask(rows["charted_after"], rows["stop"])), start, end)
 
-
-def _volume(fluids: pd.DataFrame, start: Floats, end: Floats) -> Floats:
-    begin, stop, ml = floats(fluids["start"]), floats(fluids["stop"]), floats(fluids["ml"])
-    drip = stop > begin
-    dripped = Drips(begin[drip], stop[drip], ml[drip] / (stop - begin)[drip]).given(start, end)
-    pushed = Series.of(begin[~drip], ml[~drip]).over(np.add, start, end)
-    given: Floats = dripped + np.nan_to_num(pushed)
-    return given.round(2)
+    def _volume(self, fluids: pd.DataFrame, start: Floats, end: Floats) -> Floats:
+        begin, stop, ml = floats(fluids["start"]), floats(fluids["stop"]), floats(fluids["ml"])
+        unread = np.isnan(ml)
+        drip, bolus = ~unread & (stop > begin), ~unread & ~(stop > begin)
+        dripped = Drips(begin[drip], stop[drip], ml[drip] / (stop - begin)[drip]).given(start, end)
+        pushed = Series.of(begin[bolus], ml[bolus]).over(np.add, start, end)
+        is_unknown = overlap(begin[unread], stop[unread], start, end) | (FLUID in self.unrecorded)
+        return np.where(is_unknown, np.nan, (dripped + np.nan_to_num(pushed)).round(2))
 
 
 def floats(column: "pd.Series[float]") -> Floats:

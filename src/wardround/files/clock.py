@@ -3,11 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from wardround.arrays import Flags, Floats
-from wardround.files.errors import WardroundError, note
+from wardround.arrays import Flags, Floats, Indices
+from wardround.files.errors import WardroundError
 from wardround.files.tables import Table
 
 _ZONE = r"\d:\d\d(?::[\d.]+)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
+_OFFSET = r"\d:\d\d(?::[\d.]+)? ?[+-](?!00:?(?:00)?$)\d\d(?::?\d\d)?$"
+_MIDNIGHT = r"[ T](?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)? ?[Aa][Mm])(?: ?(?:Z|UTC|[+-][\d:]+))?$"
+_FEWEST_AT_MIDNIGHT = 5
 _DAY_AND_MONTH = r"^(\d\d?)[./-](\d\d?)[./-](\d{4})(.*)"
 
 
@@ -15,6 +18,7 @@ class Clock:
     def __init__(self, zone: str | None) -> None:
         self._zone, self._has_zone = zone, set[bool]()
         self._possible, self._matters = {0, 1}, False
+        self._has_offsets = self._has_dates = False
 
     def readings(self, table: Table, column: str) -> tuple[Floats, Floats]:
         """With the month first, and with the day first. An empty cell is NaN."""
@@ -25,6 +29,7 @@ class Clock:
             return seconds, seconds
         text = table.text(column).str.replace(r" ?UTC$", "Z", regex=True)
         zoned, is_empty = text.str.contains(_ZONE).to_numpy(dtype=bool), (text == "").to_numpy(dtype=bool)
+        self._has_offsets = self._has_offsets or bool(zoned.any() and text.str.contains(_OFFSET).any())
         is_odd = text.str.match(_DAY_AND_MONTH).any()
         orders = (
             [text.str.replace(_DAY_AND_MONTH, each, regex=True) for each in (r"\3-\1-\2\4", r"\3-\2-\1\4")]
@@ -47,6 +52,34 @@ class Clock:
         )
         return first, second
 
+    def dates(self, table: Table, column: str, kinds: Indices | None = None) -> Flags:
+        """Which cells give only the day.
+
+        A database and a workbook store a date as its midnight. So with `kinds`, a number for each row, that is a date
+        too where every row of its kind is at midnight.
+        """
+        is_written = is_date_only(table, column) & ~_is_empty(table, column)
+        is_date = is_written
+        if kinds is not None:
+            at_midnight = is_written | self.at_midnight(table, column)
+            stamped, timed = (
+                np.bincount(kinds, rows, kinds.max(initial=0) + 1)
+                for rows in (at_midnight, ~at_midnight & ~_is_empty(table, column))
+            )
+            is_date = at_midnight & ((timed == 0) & (stamped >= _FEWEST_AT_MIDNIGHT))[kinds]
+            is_date = is_date | is_written & ((timed == 0)[kinds] | (not table.name.lower().endswith(".xlsx")))
+        self._has_dates = self._has_dates or bool(is_date.any())
+        return np.asarray(is_date)
+
+    def at_midnight(self, table: Table, column: str) -> Flags:
+        """As written, or in the clock's own zone."""
+        cells = table.cells[column]
+        if not pd.api.types.is_datetime64_any_dtype(cells):
+            return table.text(column).str.contains(_MIDNIGHT).to_numpy(dtype=bool)
+        if cells.dt.tz is not None:
+            cells = (cells.dt.tz_convert(self._zone) if self._zone else cells).dt.tz_localize(None)
+        return (cells == cells.dt.normalize()).to_numpy(dtype=bool)
+
     def day_first(self, place: object) -> int:
         """Which of the readings is right, once all have been seen."""
         if len(self._possible) > 1 and self._matters:
@@ -56,12 +89,12 @@ class Clock:
         return min(self._possible)
 
     def check_zones(self, folder: object) -> None:
-        if False in self._has_zone and not self._zone:
-            if True in self._has_zone:
-                raise WardroundError(
-                    f"In {folder}, some times have a zone and some do not. Give the latter's with --time-zone."
-                )
-            note("The times have no zone, so no clock is taken to change for summer. If yours does, give --time-zone.")
+        if self._zone:
+            return
+        if len(self._has_zone) > 1 or (self._has_offsets and self._has_dates):
+            raise WardroundError(
+                f"In {folder}, some times have a zone and some do not. Give the latter's with --time-zone."
+            )
 
     def _seconds(self, table: Table, column: str, times: "pd.Series[pd.Timestamp]", zoned: Flags) -> Floats:
         is_known = times.notna().to_numpy()
@@ -75,10 +108,16 @@ class Clock:
         return np.asarray((times - pd.Timestamp(0, tz="UTC").as_unit("s")).dt.total_seconds(), dtype=float)
 
 
+def _is_empty(table: Table, column: str) -> Flags:
+    cells = table.cells[column]
+    is_empty = cells.isna() if pd.api.types.is_datetime64_any_dtype(cells) else table.text(column) == ""
+    return is_empty.to_numpy(dtype=bool)
+
+
 def is_date_only(table: Table, column: str) -> Flags:
     if pd.api.types.is_datetime64_any_dtype(table.cells[column]):
         return np.zeros(len(table.cells), bool)
-    return ~table.text(column).str.contains(":", regex=False).to_numpy(dtype=bool)
+    return ~table.text(column).str.contains(r":|\dT\d|\d ?[AaPp][Mm]$").to_numpy(dtype=bool)
 
 
 def _parsed(text: "pd.Series[str]") -> "pd.Series[pd.Timestamp]":

@@ -25,7 +25,7 @@ from wardround.files.margins import without_margins
 from wardround.files.renaming import named_headers, under_our_names, with_chosen_values
 from wardround.files.tables import Table
 
-_DAMAGE = (
+DAMAGE = (
     *(OSError, EOFError, NotImplementedError, UnicodeDecodeError),
     *(csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile, CalamineError, pa.ArrowException),
 )
@@ -75,6 +75,8 @@ class Form:
     """Further names by which its header is found."""
     converts_units: bool = False
     """Whether its reader acts on `Table.units`."""
+    lists_names: bool = False
+    """Whether its first cells are free names, such as Na or Total bilirubin, and so never mark units or totals."""
 
 
 def read_table(given: TableLike, form: Form) -> Table:
@@ -109,7 +111,7 @@ def read_pieces(given: TableLike, form: Form) -> Iterator[Table]:
                 cells = _frame_cells(batch.to_pandas())
                 yield _checked(str(path), cells.set_axis(cells.index + done), form, own)
                 done += len(batch)
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise WardroundError(f"{path} cannot be read: {error}") from None
 
 
@@ -147,7 +149,7 @@ def read_file(file: BinaryIO, form: Form, own: OwnTable, limits: Limits = _USUAL
                     f"{path} is not a .csv, .tsv, .xlsx or .parquet file, nor text packed as {listed(UNPACKERS)}. "
                     "Save it as one."
                 )
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise WardroundError(f"{path} cannot be read: {error}") from None
     limit(len(cells), limits.rows, "rows")
     limit(len(cells.columns), limits.columns, "columns")
@@ -169,7 +171,7 @@ def _checked(name: str, cells: pd.DataFrame, form: Form, own: OwnTable) -> Table
     telling = next((names for names in (form.required, *form.others) if set(names) <= set(cells.columns)), None)
     if telling is None:
         raise missing_columns(table, [column for column in form.required if column not in cells])
-    table = without_margins(table, telling[0] if telling else None)
+    table = table if form.lists_names else without_margins(table, telling[0] if telling else None)
     if table.cells.empty:
         raise WardroundError(f"{name} has no rows.")
     if table.units and not form.converts_units:

@@ -1,22 +1,36 @@
 """What a source of records is, and finding the one that can read a folder."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import pandas as pd
 
 from wardround.files.discovery import discover
 from wardround.sources.records import Records, Wanted
+from wardround.sources.reshaping import as_rows
 from wardround.sources.resources import Resources
+from wardround.sources.rows import OUR_UNIT, Rows
+from wardround.sources.rules import whole_source
+from wardround.sources.rules.applying import records_of
+from wardround.sources.rules.tally import LABEL, Label, Tally
 
 Result = TypeVar("Result")
-DISPOSITION_COLUMNS = ["source", "itemid", "label", "unit", "fate", "rows"]
+EachGroup = Callable[[Callable[[Rows], Any]], list[Any]]
+"""Gives what some work makes of each group of people's rows. It may be called again."""
+
+
+class _Pass(NamedTuple):
+    results: list[Any]
+    stays: int
+    dispositions: pd.DataFrame
+    in_wrong_unit: frozenset[Label]
 
 
 class Reader:
-    """A file or folder beside this one offers its readers as `READERS`."""
+    """It only names and reshapes rows. A file or folder beside this one offers its readers as `READERS`."""
 
     name: str
     is_synthetic = False
@@ -24,16 +38,18 @@ class Reader:
     """Whether it is given a folder that no reader recognises, to say what that lacks."""
     infection: Literal["culture", "antibiotics"] = "culture"
     """Its usual rule for suspected infection."""
+    follows_up: bool | None = None
+    """Whether it has deaths after discharge, where its stays alone would not show that."""
 
     def __init__(
         self, folder: Path, *, reads_storetime: bool = False, wanted: Wanted | None = None, time_zone: str | None = None
     ) -> None:
-        self.folder, self.reads_storetime, self.wanted, self.time_zone = (
-            folder,
-            reads_storetime,
-            wanted or Wanted(),
-            time_zone,
-        )
+        self.folder = folder
+        self.reads_storetime = reads_storetime
+        self.wanted = wanted or Wanted()
+        self.time_zone = time_zone
+        self.unrecorded: dict[str, str] = {}
+        """As in `Records`. It is complete once the source has been read."""
 
     @property
     def version(self) -> str:
@@ -52,17 +68,44 @@ class Reader:
     def records(self) -> Records:
         raise NotImplementedError
 
+    @contextmanager
+    def opened(self, scratch: Path, resources: Resources) -> Iterator[EachGroup]:
+        """A source that is too large for memory has its own, and needs no `records`."""
+        records = self.records()
+        yield lambda work: [work(as_rows(records))]
+
     def map(
         self, work: Callable[[Records], Result], scratch: Path, resources: Resources
     ) -> tuple[list[Result], pd.DataFrame]:
-        """What `work` makes of each group of patients; and the disposition of every raw row.
+        """What `work` makes of each group's records; and the disposition of every raw row, by `LABEL` and `fate`."""
+        with self.opened(scratch, resources) as each_group:
+            done = self._pass(each_group, work, frozenset())
+            if done.in_wrong_unit:
+                done = self._pass(each_group, work, done.in_wrong_unit)._replace(in_wrong_unit=done.in_wrong_unit)
+            found = whole_source.unrecorded(self.name, done.dispositions, done.stays)
+            if found.keys() - self.unrecorded.keys():
+                self.unrecorded = found | self.unrecorded
+                done = self._pass(each_group, work, done.in_wrong_unit)
+        whole_source.warn_of_lost_measurements(done.dispositions)
+        return done.results, done.dispositions
 
-        A source that is too large for memory has its own, and needs no `records`.
-        """
-        return [work(self.records())], pd.DataFrame(columns=DISPOSITION_COLUMNS)
+    def _pass(self, each_group: EachGroup, work: Callable[[Records], Any], in_wrong_unit: frozenset[Label]) -> _Pass:
+        def one_group(rows: Rows) -> tuple[list[Any], int, pd.DataFrame, pd.DataFrame]:
+            tally = Tally(in_wrong_unit)
+            records = records_of(rows, self.wanted, self.unrecorded, tally)
+            results = [work(records)] if len(records.stays) else []
+            charted = records.measurements["stay_id"].nunique()
+            return results, charted, pd.concat([tally.dispositions, rows.left_out]), tally.stays
+
+        results, stays, dispositions, labels = zip(*each_group(one_group), strict=True)
+        counts = pd.concat(dispositions).replace({"unit": {OUR_UNIT: ""}})
+        counts = counts.fillna(dict.fromkeys(("name", "concept", "unit"), "")).astype({"rows": int, "itemid": "Int64"})
+        counts = counts.groupby([*LABEL, "fate"], dropna=False, as_index=False)[["rows"]].sum().query("rows > 0")
+        wrong = whole_source.in_wrong_unit(pd.concat(labels), counts)
+        return _Pass([result for group in results for result in group], sum(stays), counts, wrong)
 
 
 def open_reader(folder: Path, **options: Any) -> Reader:
     """`options` are a reader's."""
-    readers: list[type[Reader]] = sorted(discover("wardround.sources", "READERS"), key=lambda each: each.is_fallback)
-    return next(each for each in readers if each.is_fallback or each.recognises(folder))(folder, **options)
+    readers: list[type[Reader]] = sorted(discover("wardround.sources", "READERS"), key=lambda kind: kind.is_fallback)
+    return next(kind for kind in readers if kind.is_fallback or kind.recognises(folder))(folder, **options)

@@ -83,11 +83,14 @@ class Ward:
             "has_contradiction": False,
         }
         septic = pd.DataFrame({"stay_id": self.stay_ids, "date_only": False})[patients.is_septic]
+        events = {name: pd.concat(parts, ignore_index=True) for name, parts in self._events.items()}
         return Records(
             stays=pd.DataFrame(stays),
             antibiotics=septic.assign(time=self.arrival[patients.is_septic] + STEP),
             cultures=septic.assign(time=self.arrival[patients.is_septic] + HOUR),
-            **{name: pd.concat(parts, ignore_index=True) for name, parts in self._events.items()},
+            measurements=events["measurements"],
+            fluids=events["fluids"],
+            vasoactives=events["vasoactives"],
         )
 
     def _give(self, fluid_ml: Floats, vasopressor: Floats, who: Flags, until: Floats) -> None:

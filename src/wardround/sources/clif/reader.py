@@ -1,56 +1,32 @@
 """A CLIF folder's stays, and its other tables in pieces."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from wardround.clinical.variables import IS_FEMALE
+from wardround.files.clock import Clock, is_date_only
 from wardround.files.errors import WardroundError, warn
+from wardround.files.tables import Table
 from wardround.sources.clif import categories
-from wardround.sources.clif.rows import long_tables
-from wardround.sources.long.parted import GROUP, PartedReader
-from wardround.sources.raw.layout import NUMBER, TEXT, TIME, Database, Download, raw_file
+from wardround.sources.clif.layout import CONTINUOUS, INTERMITTENT, NUMBERS, OF_STAYS, TABLES, VALUES, key_of
+from wardround.sources.clif.rows import clif_rows
+from wardround.sources.parted import GROUP, PartedReader
+from wardround.sources.raw.layout import NUMBER, TEXT, Database, Download, raw_file
 from wardround.sources.raw.scanning import scan
-from wardround.sources.records import DAY, HOUR
+from wardround.sources.records import DAY, FLUID, HOUR, VASOPRESSOR, VENTILATED
+from wardround.sources.rows import Rows
+from wardround.sources.rules.stays import has_follow_up
 
-_DOSES = "admin_dttm med_category med_dose med_dose_unit mar_action_category"
-# Beside its key: each table's columns, and what its absence costs. With no cost, it is required.
-_TABLES: dict[str, tuple[str, str | None]] = {
-    "patient": ("sex_category death_dttm", None),
-    "hospitalization": ("patient_id admission_dttm discharge_dttm age_at_admission discharge_category", None),
-    "adt": ("in_dttm out_dttm location_category hospital_id", None),
-    "vitals": ("recorded_dttm vital_category vital_value", None),
-    "labs": ("lab_collect_dttm lab_result_dttm lab_category lab_value_numeric reference_unit", None),
-    "medication_admin_intermittent": (f"{_DOSES} med_group", None),
-    "medication_admin_continuous": (f"{_DOSES} med_order_id", "nobody has a vasopressor or a drip of fluid"),
-    "patient_assessments": (
-        "recorded_dttm assessment_category numerical_value",
-        "the coma scale is unknown, and adds nothing to SOFA",
-    ),
-    "respiratory_support": (
-        "recorded_dttm device_category fio2_set",
-        "nobody is ventilated, and breathing adds nothing to SOFA",
-    ),
-    "output": ("recorded_dttm output_group output_volume", "urine is unknown, and only creatinine scores the kidneys"),
-    "code_status": ("start_dttm code_status_category", "nobody's care is known to be limited"),
-    "microbiology_culture": ("collect_dttm", "infection is suspected at any antibiotic, which admits prophylaxis too"),
-    "input": ("recorded_dttm input_group input_category input_volume", ""),
-}
-_NUMBERS = {
-    "age_at_admission",
-    "vital_value",
-    "lab_value_numeric",
-    "med_dose",
-    "numerical_value",
-    "fio2_set",
-    "output_volume",
-    "input_volume",
-}
-_OF_STAYS, _SAME_STAY_WITHIN = ("patient", "hospitalization", "adt"), HOUR
+_SAME_STAY_WITHIN = HOUR
+_FEWEST_STARTS_TO_JUDGE, _LEAST_STOPPED = 20, 0.5
 
 
 class Clif(PartedReader):
@@ -58,17 +34,26 @@ class Clif(PartedReader):
 
     def __init__(self, folder: Path, **options: Any) -> None:
         super().__init__(folder, **options)
+        if self.reads_storetime:
+            raise WardroundError(
+                "CLIF does not say when a bedside row was stored, so the chart time cannot be storetime."
+            )
         download, self._files = Download(folder, self.name), {}
-        for table, (columns, cost) in _TABLES.items():
-            if cost is None or download.copies(f"clif_{table}"):
-                wanted = {name: name for name in (_key(table), *columns.split())}
-                self._files[table] = raw_file(
-                    download.find(f"clif_{table}"), wanted, Database(self.name), ["hospital_id"]
-                )
-            elif cost:
-                warn(f"The CLIF folder has no table clif_{table}, so {cost}.")
+        for name, table in TABLES.items():
+            if table.cost is None or download.copies(f"clif_{name}"):
+                path = download.find(f"clif_{name}")
+                wanted = {column: column for column in _columns(name)}
+                self._files[name] = raw_file(path, wanted, Database(self.name), table.optional.split())
+                if name in VALUES and not self._files[name].columns.keys() & VALUES[name]:
+                    raise WardroundError(f"{path} lacks the column {' or '.join(VALUES[name])}, which CLIF has.")
+            elif table.cost:
+                warn(f"The CLIF folder has no table clif_{name}, so {table.cost}.")
+        for name, what in ((CONTINUOUS, VASOPRESSOR), ("respiratory_support", VENTILATED)):
+            if name not in self._files:
+                self.unrecorded[what] = f"it has no table clif_{name}"
         self.infection = "culture" if "microbiology_culture" in self._files else "antibiotics"
-        self._seen = set[str]()
+        self._clock = Clock(self.time_zone)
+        self._seen = {name: Counter[str]() for name in self._files}
 
     @staticmethod
     def recognises(folder: Path) -> bool:
@@ -88,89 +73,136 @@ class Clif(PartedReader):
 
     def stays(self) -> pd.DataFrame:
         """A stay is a run of ICU locations, and its id is the hospitalization's, with its number there."""
-        patients, admissions, moves = (pa.concat_tables(self._scan(table)).to_pandas() for table in _OF_STAYS)
-        moves = moves[categories.plain(moves["location_category"]) == "icu"].sort_values(
-            ["hospitalization_id", "in_dttm"]
-        )
-        last_out = moves.groupby("hospitalization_id")["out_dttm"].cummax().groupby(moves["hospitalization_id"]).shift()
-        run = (~(moves["in_dttm"] <= last_out + _SAME_STAY_WITHIN)).cumsum()
-        stays: pd.DataFrame = moves.groupby(run).agg(
-            hospitalization_id=("hospitalization_id", "first"),
-            entered=("in_dttm", "min"),
-            left=("out_dttm", "max"),
-            site=("hospital_id", "first"),
-        )
-        admissions = admissions[admissions["hospitalization_id"].isin(stays["hospitalization_id"])].drop_duplicates(
-            "hospitalization_id"
-        )
-        admissions = admissions.sort_values("admission_dttm")
-        admissions["readmission"] = (
-            admissions["admission_dttm"] <= admissions.groupby("patient_id")["discharge_dttm"].shift() + 30 * DAY
-        )
-        stays = stays.merge(admissions, how="left").merge(
-            patients.drop_duplicates("patient_id"), how="left", on="patient_id"
-        )
-        ending = categories.plain(stays["discharge_category"])
-        died = (ending == "expired").astype(float).mask(stays["discharge_dttm"].isna())
-        # A date of death is stamped at midnight, which can lie before the discharge.
-        death = stays["death_dttm"].clip(lower=stays["discharge_dttm"].where(died == 0, stays["entered"]))
+        patients, admissions, moves = (self._whole(table) for table in OF_STAYS)
+        ending = categories.plain(admissions["discharge_category"])
+        admissions = admissions.assign(
+            admitted=admissions["admission_dttm"],
+            discharged=admissions["discharge_dttm"],
+            age=admissions["age_at_admission"],
+            died_in_hospital=(ending == "expired").astype(float).mask(ending.isin(categories.NO_OUTCOME)),
+        ).merge(patients.rename(columns={"death_dttm": "death_time"}), how="left", on="patient_id")
+        in_hospital = (admissions["died_in_hospital"] == 1) | (admissions["death_time"] <= admissions["discharged"])
+        self.follows_up = has_follow_up(admissions.assign(died_in_hospital=in_hospital))
+
+        stays = _icu_stays(moves).merge(admissions, how="left")
+        # A date of death is stored as a local midnight, which is a whole hour in UTC.
+        could_be_a_date = (stays["death_time"] % HOUR == 0) & (stays["discharged"] - stays["death_time"] < DAY)
+        number = stays.groupby("hospitalization_id").cumcount() + 1
         return stays.assign(
-            stay_id=stays["hospitalization_id"]
-            + "-"
-            + (stays.groupby("hospitalization_id").cumcount() + 1).astype(str),
+            stay_id=stays["hospitalization_id"] + "-" + number.astype(str),
             patient_id=stays["patient_id"].fillna(stays["hospitalization_id"]),
-            site=stays["site"].fillna(""),
-            age=stays["age_at_admission"],
             female=categories.plain(stays["sex_category"]).map(IS_FEMALE).astype(float),
-            readmission=stays["readmission"].astype(float),
-            died_in_hospital=died,
-            death_time=death.mask((died == 1) & death.isna(), stays["discharge_dttm"]),
-            has_contradiction=stays["left"] < stays["entered"],
+            death_time_is_date=stays["death_dttm_is_date"].fillna(False).astype(bool)
+            | (could_be_a_date & (stays["death_time"] < stays["discharged"])),
         )
 
     def pieces(self, stays: pd.DataFrame) -> Mapping[str, Iterator[pa.Table]]:
-        return {table: self._pieces_of(table, stays) for table in self._files if table not in _OF_STAYS}
+        return {table: self._pieces_of(table, stays) for table in self._files if table not in OF_STAYS}
 
     def finish_reading(self) -> None:
-        if not self._seen & {*categories.BALANCED, *categories.INTAKE}:
+        self._clock.check_zones(self.folder)
+        drips, boluses, intake = (self._seen.get(name, Counter()) for name in (CONTINUOUS, INTERMITTENT, "input"))
+        if drips["start"] >= _FEWEST_STARTS_TO_JUDGE and drips["ends"] < _LEAST_STOPPED * drips["start"]:
+            raise WardroundError(
+                f"{self._files[CONTINUOUS].path} starts {drips['start']:,} drips and stops {drips['ends']:,}, so how "
+                "long most of them ran is unknown. Add the rows whose mar_action_category is stop."
+            )
+        self._has_intake = intake["iv_crystalloid"] > 0
+        if self._has_intake:
+            return
+        if not boluses.keys() & categories.CRYSTALLOIDS.keys() or CONTINUOUS not in self._files:
+            self.unrecorded[FLUID] = (
+                "it has no iv_crystalloid in clif_input, nor both drips and boluses of fluid among its medications"
+            )
+        elif not (drips | boluses).keys() & categories.BALANCED:
             warn("The CLIF folder has no lactated Ringer's or Plasma-Lyte. If they are given, fluid doses are too low.")
 
-    def long_tables(self, stays: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-        return long_tables(stays, tables, self.wanted.drugs, has_intake="iv_crystalloid" in self._seen)
+    def rows(self, stays: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) -> Rows:
+        return clif_rows(stays, tables, self.wanted.drugs, has_intake=self._has_intake)
+
+    def _whole(self, table: str) -> pd.DataFrame:
+        pieces = list(self._scan(table))
+        if not sum(map(len, pieces)):
+            raise WardroundError(f"{self._files[table].path} has no rows.")
+        rows: pd.DataFrame = pa.concat_tables(pieces).to_pandas().drop_duplicates()
+        if table != "adt" and (repeated := rows[key_of(table)][rows.duplicated(key_of(table))]).size:
+            raise WardroundError(
+                f"{self._files[table].path}: {key_of(table)} {repeated.iloc[0]} has rows that differ. Keep one."
+            )
+        return rows
 
     def _pieces_of(self, table: str, stays: pd.DataFrame) -> Iterator[pa.Table]:
-        owners = stays.drop_duplicates(key := _key(table))
+        key = key_of(table)
+        owners = stays.drop_duplicates(key)
         ids, groups = pa.array(owners[key], pa.string()), pa.array(owners[GROUP])
         for rows in self._scan(table):
             rows = rows.append_column(GROUP, groups.take(pc.index_in(rows[key], ids)))
-            for name in {"med_category", "input_group", "input_category"} & set(rows.column_names):
-                self._seen |= set(categories.plain(pc.unique(rows[name]).to_pandas()))
+            self._count_categories(table, rows)
             yield rows.filter(pc.is_valid(rows[GROUP]))
 
+    def _count_categories(self, table: str, rows: pa.Table) -> None:
+        names = {"med_category", "mar_action_category", "input_group", "input_category"} & set(rows.column_names)
+        words = {name: categories.plain(rows[name].to_pandas()) for name in names}
+        for column in words.values():
+            self._seen[table].update({str(word): count for word, count in column.value_counts().items()})
+        if table == CONTINUOUS:
+            has_ended = (words["mar_action_category"] == "stop") | (rows["med_dose"].to_pandas() == 0)
+            self._seen[table]["ends"] += int(has_ended.sum())
+
     def _scan(self, table: str) -> Iterator[pa.Table]:
-        """With times as seconds. CLIF's are in UTC."""
-        file, names = self._files[table], (_key(table), *_TABLES[table][0].split())
-        time = TIME if file.path.suffix.lower() == ".parquet" else TEXT
-        types = {name: time if name.endswith("_dttm") else NUMBER if name in _NUMBERS else TEXT for name in names}
+        """With times as seconds, each beside whether it is only a date."""
+        file = self._files[table]
+        types = {name: NUMBER if name in NUMBERS else TEXT for name in _columns(table)}
+        times = [name for name in types if name.endswith("_dttm")]
+        if file.path.suffix.lower() == ".parquet":
+            stored = pq.read_schema(file.path)
+            stamps = {name: stored.field(file.columns[name]).type for name in times}
+            types |= {name: kind for name, kind in stamps.items() if pa.types.is_timestamp(kind)}
+        done = 1
         for chunk in scan(file, types):
-            yield pa.table(
-                {
-                    name: _seconds(chunk.rows[name], file.path) if name.endswith("_dttm") else chunk.rows[name]
-                    for name in names
-                }
-            )
+            cells = chunk.rows.select(times).to_pandas()
+            written = Table(str(file.path), cells.set_axis(cells.index + done))
+            columns = {name: chunk.rows[name] for name in types}
+            for name in times:
+                columns[name], day_first = self._clock.readings(written, name)
+                if not np.array_equal(columns[name], day_first, equal_nan=True):
+                    raise WardroundError(f"{file.path} has a time that is not written like 2024-03-31 08:00:00+00:00.")
+                kinds = None if table in OF_STAYS else np.zeros(len(cells), np.intp)
+                is_death = name == "death_dttm"
+                columns[f"{name}_is_date"] = (
+                    is_date_only(written, name) if is_death else self._clock.dates(written, name, kinds)
+                )
+            done += len(cells)
+            yield pa.table(columns)
 
 
 READERS = [Clif]
 
 
-def _key(table: str) -> str:
-    return "patient_id" if table in ("patient", "code_status") else "hospitalization_id"
+def _columns(table: str) -> list[str]:
+    return [key_of(table), *TABLES[table].columns.split(), *TABLES[table].optional.split()]
 
 
-def _seconds(times: pa.ChunkedArray, path: Path) -> pa.Array:
-    try:
-        parsed = pd.to_datetime(times.to_pandas(), utc=True, format="ISO8601")
-    except ValueError:
-        raise WardroundError(f"{path} has a time that is not written like 2024-03-31 08:00:00+00:00.") from None
-    return pa.array((parsed - pd.Timestamp(0, tz="UTC")).dt.total_seconds(), pa.float64())
+def _icu_stays(moves: pd.DataFrame) -> pd.DataFrame:
+    moves = moves.sort_values(["hospitalization_id", "in_dttm", "out_dttm"], ignore_index=True)
+    # A location with no end lasted until the next began.
+    moves["out_dttm"] = moves["out_dttm"].fillna(moves.groupby("hospitalization_id")["in_dttm"].shift(-1))
+    moves = moves[categories.plain(moves["location_category"]) == "icu"]
+    admission = moves["hospitalization_id"]
+    ends = moves["out_dttm"].fillna(np.inf)
+    run = (
+        ~(moves["in_dttm"] <= ends.groupby(admission).cummax().groupby(admission).shift() + _SAME_STAY_WITHIN)
+    ).cumsum()
+    stays = (
+        moves.assign(out_dttm=ends)
+        .groupby(run)
+        .agg(
+            hospitalization_id=("hospitalization_id", "first"),
+            entered=("in_dttm", "min"),
+            entered_is_date=("in_dttm_is_date", "first"),
+            left=("out_dttm", "max"),
+            left_is_date=("out_dttm_is_date", "last"),
+            site=("hospital_id", "first"),
+        )
+    )
+    return stays.assign(left=stays["left"].replace(np.inf, np.nan), site=stays["site"].fillna(""))

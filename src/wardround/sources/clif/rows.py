@@ -5,118 +5,162 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
+from wardround.sources import free_text
 from wardround.sources.clif import categories
 from wardround.sources.clif.categories import plain
-from wardround.sources.long.concepts import ANTIBIOTIC, CULTURE, IGNORED, LIKE_A_VASOPRESSOR, VASOACTIVES
-from wardround.sources.long.shaping import charted_volumes, joined
+from wardround.sources.clif.layout import CONTINUOUS, INTERMITTENT
+from wardround.sources.concepts import ANTIBIOTIC, CULTURE, IGNORED, OTHER_INTAKE
 from wardround.sources.records import DAY, HOUR
+from wardround.sources.rows import CONTINUES, OUR_UNIT, STARTS, STOPS, LongTable, Rows, numbers_in
 
 _BEFORE_ENTRY, _LABS_BEFORE_ENTRY, _AFTER_EXIT = 6 * HOUR, 7 * DAY, DAY
-_LONGEST_HOLD, _A_DOSE_COVERS = DAY, 8 * HOUR
-"""Some sites chart no stops. A dose of a drug that a protocol names counts as an order for a usual interval."""
+_NOT_INTRAVENOUS = ("enteral", "im", "inhaled", "buccal_sublingual", "intrapleural")
+Tables = Mapping[str, pd.DataFrame]
 
 
-def long_tables(
-    stays: pd.DataFrame, tables: Mapping[str, pd.DataFrame], drugs: Mapping[str, str], *, has_intake: bool
-) -> dict[str, pd.DataFrame]:
+def clif_rows(stays: pd.DataFrame, tables: Tables, drugs: Mapping[str, str], *, has_intake: bool) -> Rows:
     """Fluids come from the table of intake if the site fills it, and otherwise from the medications."""
-    return {
-        "measurements": joined("measurements", _measurements(stays, tables)),
-        "infusions": joined("infusions", _infusions(stays, tables, drugs, has_intake=has_intake)),
-        "events": joined("events", _events(stays, tables)),
-    }
+    return Rows(
+        stays,
+        _measurements(stays, tables),
+        _infusions(stays, tables, drugs, has_intake=has_intake),
+        _events(stays, tables),
+        has_gaps_in_intake=has_intake,
+    )
 
 
-def _near(
-    stays: pd.DataFrame, rows: pd.DataFrame, time: str, before: float = _BEFORE_ENTRY, after: float = _AFTER_EXIT
-) -> pd.DataFrame:
+def _near(stays: pd.DataFrame, rows: pd.DataFrame, time: str, before: float = _BEFORE_ENTRY) -> pd.DataFrame:
     """Each row, for every stay of its hospitalization that it is near."""
     key = "hospitalization_id" if "hospitalization_id" in rows else "patient_id"
-    rows = rows.merge(stays[[key, "stay_id", "entered", "left"]])
-    last = rows.get("stop", rows[time]).fillna(rows[time])
-    return rows.assign(time=rows[time])[(last >= rows["entered"] - before) & (rows[time] < rows["left"] + after)]
+    rows = rows.rename(columns={time: "time", f"{time}_is_date": "time_is_date"})
+    rows = rows.assign(raw_row=np.arange(len(rows))).merge(stays[[key, "stay", "entered", "left"]])
+    latest = rows["time"] + DAY * rows["time_is_date"]
+    rows = rows[~((latest < rows["entered"] - before) | (rows["time"] >= rows["left"] + _AFTER_EXIT))]
+    return rows.assign(again=rows["raw_row"].duplicated())
 
 
-def _named(rows: pd.DataFrame, column: str, concepts: Mapping[str, str]) -> pd.DataFrame:
-    names = plain(rows[column])
-    return rows.assign(name=names, concept=names.map(dict.fromkeys(names.unique(), IGNORED) | dict(concepts)))
+def _by_category(source: str, rows: pd.DataFrame, column: str, concepts: Mapping[str, str]) -> LongTable:
+    table = LongTable.of(source, rows.rename(columns={column: "name"}), "wording", "lab_specimen_category")
+    names = plain(table.labels["name"])
+    return table.labelled(name=names, concept=[concepts.get(name, IGNORED) for name in names])
 
 
-def _measurements(stays: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) -> Iterator[pd.DataFrame]:
+def _by_wording(table: LongTable, patterns: Mapping[str, str], chosen: "pd.Series[bool]") -> LongTable:
+    """For the chosen labels, the site's own wording decides, where it shows a concept."""
+    labels = table.labels
+    concepts = [
+        free_text.concept_of(wording, patterns, concept) if is_chosen else concept
+        for wording, concept, is_chosen in zip(labels["wording"], labels["concept"], chosen, strict=True)
+    ]
+    return table.labelled(concept=concepts)
+
+
+def _volumes(rows: pd.DataFrame, table: str) -> pd.DataFrame:
+    has_volume = rows[f"{table}_volume"].notna()
+    return rows.assign(
+        value=rows[f"{table}_volume"].fillna(rows[f"{table}_value"]),
+        unit=rows[f"{table}_unit"].mask(has_volume).fillna("mL"),
+        identity=pd.factorize(rows[f"{table}_category"].fillna("") + rows[f"{table}_name"].fillna(""))[0],
+    )
+
+
+def _measurements(stays: pd.DataFrame, tables: Tables) -> Iterator[LongTable]:
     if (rows := tables.get("vitals")) is not None:
-        rows = _named(rows, "vital_category", {name: each[0] for name, each in categories.VITALS.items()})
-        rows = rows.assign(value=rows["vital_value"], unit=rows["concept"].map(dict(categories.VITALS.values())))
-        yield _near(stays, rows[rows["concept"] != "weight"], "recorded_dttm")
-        yield _near(stays, rows[rows["concept"] == "weight"], "recorded_dttm", np.inf)
+        rows = rows.rename(columns={"vital_value": "value"})
+        is_weight = plain(rows["vital_category"]) == "weight_kg"
+        for part, before in ((rows[~is_weight], _BEFORE_ENTRY), (rows[is_weight], np.inf)):
+            near = _near(stays, part, "recorded_dttm", before)
+            yield _by_category("vitals", near, "vital_category", categories.VITALS).labelled(unit=OUR_UNIT)
     if (rows := tables.get("labs")) is not None:
-        rows = _named(_near(stays, rows, "lab_collect_dttm", _LABS_BEFORE_ENTRY), "lab_category", categories.LABS)
-        yield rows.assign(value=rows["lab_value_numeric"], unit=rows["reference_unit"], known=rows["lab_result_dttm"])
+        yield _labs(_near(stays, rows, "lab_collect_dttm", _LABS_BEFORE_ENTRY))
     if (rows := tables.get("patient_assessments")) is not None:
-        yield _named(_near(stays, rows, "recorded_dttm"), "assessment_category", categories.GCS).rename(
-            columns={"numerical_value": "value"}
-        )
+        rows = _near(stays, rows, "recorded_dttm").rename(columns={"numerical_value": "value"})
+        yield _by_category("patient_assessments", rows, "assessment_category", categories.GCS).labelled(unit=OUR_UNIT)
     if (rows := tables.get("respiratory_support")) is not None:
-        rows = _near(stays, rows.dropna(subset="fio2_set"), "recorded_dttm")
-        yield rows.assign(name="fio2_set", concept="fio2", value=rows["fio2_set"], unit="fraction")
+        rows = _near(stays, rows.dropna(subset="fio2_set"), "recorded_dttm").rename(columns={"fio2_set": "value"})
+        yield LongTable.of("respiratory_support", rows).labelled(name="fio2_set", concept="fio2", unit=OUR_UNIT)
     if (rows := tables.get("output")) is not None:
-        rows = _named(_near(stays, rows, "recorded_dttm"), "output_group", {"urine": "urine"})
-        yield rows.assign(value=rows["output_volume"], unit="mL")
+        rows = _volumes(_near(stays, rows, "recorded_dttm"), "output")
+        yield _by_category("output", rows, "output_group", {"urine": "urine"})
     if (rows := tables.get("input")) is not None:
         rows = _near(stays, rows[plain(rows["input_category"]) == categories.IRRIGANT], "recorded_dttm")
-        yield rows.assign(name=categories.IRRIGANT, concept="urine", value=-rows["input_volume"], unit="mL")
+        yield _by_category("input", _volumes(rows, "input"), "input_category", {categories.IRRIGANT: "irrigant_in"})
+
+
+def _labs(rows: pd.DataFrame) -> LongTable:
+    names = {"lab_result_dttm": "known", "lab_result_dttm_is_date": "known_is_date", "reference_unit": "unit"}
+    written = numbers_in(rows["lab_value"])
+    numeric = rows["lab_value_numeric"]
+    rows = rows.rename(columns=names).assign(
+        value=numeric.mask(numeric.isna(), written["value"]), at_limit=written["at_limit"]
+    )
+    table = _by_category("labs", rows, "lab_category", categories.LABS)
+    is_blood = plain(table.labels["lab_specimen_category"]).str.contains(categories.BLOOD)
+    return table.labelled(fault=np.where(is_blood, "", "not of blood"))
 
 
 def _infusions(
-    stays: pd.DataFrame, tables: Mapping[str, pd.DataFrame], drugs: Mapping[str, str], *, has_intake: bool
-) -> Iterator[pd.DataFrame]:
-    def dosed(rows: pd.DataFrame, concepts: Mapping[str, str]) -> pd.DataFrame:
-        names = plain(rows["med_category"]).unique()
-        unmapped = {name: "" for name in names if LIKE_A_VASOPRESSOR.search(name) and name not in VASOACTIVES}
-        asked = {name: treatment for name in names for treatment, part in drugs.items() if part in name}
-        rows = _named(
-            rows, "med_category", unmapped | asked | ({} if has_intake else categories.FLUIDS) | dict(concepts)
-        )
-        return _near(
-            stays, rows.rename(columns={"admin_dttm": "start", "med_dose": "value", "med_dose_unit": "unit"}), "start"
-        )
-
-    if (rows := tables.get("medication_admin_continuous")) is not None:
-        # A rate holds until its order's next row. Of rows at one instant, a stop comes first.
-        rows = rows.assign(med_dose=rows["med_dose"].mask(plain(rows["mar_action_category"]) == "stop", 0)).dropna(
-            subset="med_dose"
-        )
-        rows = rows.sort_values(["admin_dttm", "med_dose"])
-        following = rows.groupby(["hospitalization_id", "med_order_id", "med_category"], dropna=False)[
-            "admin_dttm"
-        ].shift(-1)
-        rows = rows.assign(stop=np.fmin(following, rows["admin_dttm"] + _LONGEST_HOLD))
-        yield dosed(
-            rows[(rows["med_dose"] != 0) & (rows["stop"] > rows["admin_dttm"])], {name: name for name in VASOACTIVES}
-        )
-    if (rows := tables.get("medication_admin_intermittent")) is not None:
-        rows = dosed(_given(rows), {})
-        yield rows.assign(stop=rows["start"] + _A_DOSE_COVERS * rows["concept"].isin(drugs))
-    if has_intake and (rows := tables.get("input")) is not None:
+    stays: pd.DataFrame, tables: Tables, drugs: Mapping[str, str], *, has_intake: bool
+) -> Iterator[LongTable]:
+    fluids = {} if has_intake else categories.FLUIDS
+    if (rows := tables.get(CONTINUOUS)) is not None:
+        # A drip may have been set long before the stay, and its stop may come long after.
+        rows = _near(stays.assign(left=np.inf), rows, "admin_dttm", np.inf)
+        action = plain(rows["mar_action_category"])
+        stops = (action == "stop") | (plain(rows["mar_action_group"]) == "not_administered")
+        # A change of dose must give the new one, as a start must.
+        needs_a_dose = (action == "dose_change") & rows["med_dose"].isna()
         rows = rows.assign(
-            kind=rows["input_group"].where(plain(rows["input_group"]).isin(categories.INTAKE), rows["input_category"])
+            action=np.select([stops, (action == "start") | needs_a_dose], [STOPS, STARTS], CONTINUES), sets_rate=True
         )
-        rows = _named(_near(stays, rows, "recorded_dttm"), "kind", categories.INTAKE)
-        yield charted_volumes(rows.assign(value=rows["input_volume"]))
+        yield _medications(CONTINUOUS, rows, fluids, drugs)
+    if (rows := tables.get(INTERMITTENT)) is not None:
+        yield _medications(INTERMITTENT, _near(stays, _given(rows), "admin_dttm", DAY), fluids, drugs)
+    if has_intake and (rows := tables.get("input")) is not None:
+        rows = _volumes(_near(stays, rows, "recorded_dttm"), "input")
+        is_kind = plain(rows["input_group"]).isin(categories.INTAKE)
+        rows = rows.rename(columns={"time": "stop", "time_is_date": "stop_is_date", "input_name": "wording"}).assign(
+            kind=rows["input_group"].where(is_kind, rows["input_category"]), charted_after=True
+        )
+        table = _by_category("input", rows, "kind", categories.INTAKE)
+        table = _by_wording(table, free_text.FLUIDS, table.labels["name"].isin(categories.INTAKE))
+        yield table.labelled(concept=table.labels["concept"].replace(IGNORED, OTHER_INTAKE))
 
 
-def _events(stays: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    if (rows := tables.get("medication_admin_intermittent")) is not None:
-        rows = _near(stays, _given(rows[plain(rows["med_group"]) == categories.ANTIBIOTICS]), "admin_dttm", 0, 0)
-        yield rows.assign(name=plain(rows["med_category"]), concept=ANTIBIOTIC)
+def _medications(source: str, rows: pd.DataFrame, fluids: Mapping[str, str], drugs: Mapping[str, str]) -> LongTable:
+    names = {"time": "start", "time_is_date": "start_is_date", "med_dose": "value", "med_dose_unit": "unit"}
+    order = rows["med_order_id"].str.strip()
+    rows = rows.rename(columns=names | {"med_name": "wording"}).assign(
+        order=pd.factorize(order.mask(order == ""))[0],
+        fault=np.where(plain(rows["med_route_category"]).isin(_NOT_INTRAVENOUS), "not intravenous", ""),
+    )
+    concepts = dict(fluids)
+    for name in plain(rows["med_category"]).unique():
+        asked = [treatment for treatment, part in drugs.items() if part.replace(" ", "_") in name]
+        vasoactive = free_text.concept_of(name, free_text.VASOACTIVES)
+        concepts[name] = vasoactive if vasoactive != IGNORED else asked[0] if asked else fluids.get(name, IGNORED)
+    table = _by_category(source, rows, "med_category", concepts)
+    table = _by_wording(table, free_text.FLUIDS, table.labels["name"].isin(fluids))
+    # A site may leave a drug without a category.
+    return _by_wording(table, free_text.VASOACTIVES, table.labels["name"].isin(["", "other"]))
+
+
+def _events(stays: pd.DataFrame, tables: Tables) -> Iterator[LongTable]:
+    if (rows := tables.get(INTERMITTENT)) is not None:
+        rows = _near(stays, _given(rows[plain(rows["med_group"]) == categories.ANTIBIOTICS]), "admin_dttm")
+        yield _by_category(INTERMITTENT, rows, "med_category", {}).labelled(concept=ANTIBIOTIC)
     if (rows := tables.get("microbiology_culture")) is not None:
-        yield _near(stays, rows, "collect_dttm", _LABS_BEFORE_ENTRY).assign(name=CULTURE, concept=CULTURE)
+        rows = _near(stays, rows, "collect_dttm", _LABS_BEFORE_ENTRY)
+        yield LongTable.of("microbiology_culture", rows).labelled(name=CULTURE, concept=CULTURE)
     if (rows := tables.get("respiratory_support")) is not None:
-        yield _named(
-            _near(stays, rows.dropna(subset="device_category"), "recorded_dttm"), "device_category", categories.DEVICES
-        )
+        rows = _near(stays, rows, "recorded_dttm").rename(columns={"device_name": "wording"})
+        table = _by_category("respiratory_support", rows, "device_category", categories.DEVICES)
+        yield _by_wording(table, free_text.BREATHING, table.labels["concept"] == IGNORED)
     if (rows := tables.get("code_status")) is not None:
-        rows = _near(stays.assign(entered=np.fmin(stays["admission_dttm"], stays["entered"])), rows, "start_dttm")
-        yield _named(rows, "code_status_category", categories.CODE_STATUS)
+        rows = _near(stays.assign(entered=np.fmin(stays["admitted"], stays["entered"])), rows, "start_dttm")
+        rows = rows.rename(columns={"code_status_name": "wording"})
+        table = _by_category("code_status", rows, "code_status_category", categories.CODE_STATUS)
+        yield _by_wording(table, free_text.CODE_STATUS, table.labels["concept"] == IGNORED)
 
 
 def _given(rows: pd.DataFrame) -> pd.DataFrame:

@@ -7,10 +7,15 @@ from wardround.clinical.variables import STATE
 from wardround.files.errors import warn
 from wardround.sources.eicu import labels
 from wardround.sources.eicu.layout import EICU
-from wardround.sources.mimic.lookups import item_lists, load_lookups
+from wardround.sources.mimic.lookups import item_labels, item_lists, load_lookups
+from wardround.sources.mimic.rows import chart_rows
 from wardround.sources.raw.layout import Source
 from wardround.sources.raw.scratch import Connection, run_script
 from wardround.sources.records import Wanted
+from wardround.sources.rows import EVENTS, MEASUREMENTS, LongTable
+from wardround.sources.rules.events import status_records, usable_events
+from wardround.sources.rules.measurements import COLUMNS, measurement_records, signal_names
+from wardround.sources.rules.tally import Tally
 
 _SIGNALS = (
     "heart_rate",
@@ -56,8 +61,22 @@ def bedside_views(group: Connection, source: Source) -> list[str]:
     if source.database is EICU:
         scripts, more = ["eicu/bedside"], ["admission_codes"]
     else:
-        group.execute("create view timed_chartevents as from chartevents; create macro has_stay(id) as id is not null")
-        scripts, more = ["mimic/sql/chart", "mimic/sql/bedside"], []
+        group.register("chart_records", _chart_records(group))
+        scripts, more = ["mimic/sql/bedside"], []
     for script in (*scripts, "codes/bedside"):
         run_script(group, script)
     return ["extremes", *more]
+
+
+def _chart_records(group: Connection) -> pd.DataFrame:
+    """MIMIC's chart, by the same rules as for a cohort."""
+    group.execute("create view timed_chartevents as select *, charttime as known from chartevents")
+    run_script(group, "mimic/sql/chart")
+    measured, changes = chart_rows(group, item_labels(item_lists(Wanted())))
+    signals, tally = signal_names(()), Tally()
+    parts = [
+        measurement_records(LongTable.joined([measured], MEASUREMENTS), signals, tally),
+        status_records(usable_events(LongTable.joined([changes], EVENTS), tally), signals),
+    ]
+    records = pd.concat([part[COLUMNS] for part in parts])
+    return records.assign(signal=pd.Categorical.from_codes(records["signal"], signals))

@@ -11,16 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wardround.clinical.variables import IS_FEMALE
-from wardround.files.errors import warn
+from wardround.files.errors import WardroundError, warn
+from wardround.sources import free_text
+from wardround.sources.concepts import ANTIBIOTIC, IGNORED
 from wardround.sources.eicu import labels
 from wardround.sources.eicu.layout import EICU
-from wardround.sources.eicu.rows import concepts_of, long_tables
-from wardround.sources.long.concepts import ANTIBIOTIC, IGNORED
-from wardround.sources.long.parted import GROUP, PartedReader
+from wardround.sources.eicu.rows import eicu_rows
 from wardround.sources.mimic.catalogue import items
+from wardround.sources.parted import GROUP, PartedReader
 from wardround.sources.raw.layout import ID, NUMBER, TEXT, Download, raw_file
 from wardround.sources.raw.scanning import scan
-from wardround.sources.records import MINUTE
+from wardround.sources.records import MINUTE, VENTILATED
+from wardround.sources.rows import Rows
+from wardround.sources.rules.whole_source import LEAST_WITH_FLUIDS, NO_FLUIDS, NO_INFUSIONS
 
 _Columns = dict[str, tuple[str, pa.DataType]]
 
@@ -39,6 +42,7 @@ def _columns(
 
 
 _OF_PATIENTS = ("uniquepid", "hospitalid", "age", "gender", "hospitaldischargestatus", "unitdischargestatus")
+_ORDER_OF_STAYS = ("patienthealthsystemstayid", "hospitaladmitoffset", "hospitaldischargeyear")
 # The largest first.
 _TABLES = {
     "nursecharting": _columns(
@@ -52,10 +56,18 @@ _TABLES = {
         table: _columns("observationoffset") | {name: (name, NUMBER) for name in names}
         for table, names in labels.MONITORED.items()
     },
-    "lab": _columns("labresultoffset", "labname", "labresult", NUMBER, known=("labresultrevisedoffset", NUMBER)),
+    "lab": _columns(
+        "labresultoffset",
+        "labname",
+        "labresult",
+        NUMBER,
+        known=("labresultrevisedoffset", NUMBER),
+        text=("labresulttext", TEXT),
+        unit=("labmeasurenamesystem", TEXT),
+    ),
     "respiratorycharting": _columns("respchartoffset", "respchartvaluelabel", "respchartvalue"),
     "intakeoutput": _columns("intakeoutputoffset", "celllabel", "cellvaluenumeric", NUMBER, path=("cellpath", TEXT)),
-    "infusiondrug": _columns("infusionoffset", "drugname", "drugrate"),
+    "infusiondrug": _columns("infusionoffset", "drugname", "drugrate", kg=("patientweight", TEXT)),
     "careplangeneral": _columns("cplitemoffset", "cplitemvalue"),
     "microlab": _columns("culturetakenoffset"),
     "treatment": _columns("treatmentoffset", "treatmentstring"),
@@ -71,22 +83,26 @@ _TABLES = {
     "patient": _columns(
         "unitdischargeoffset", stop=("hospitaldischargeoffset", NUMBER), admissionweight=("admissionweight", NUMBER)
     )
-    | {name: (name, TEXT) for name in _OF_PATIENTS},
+    | {name: (name, TEXT) for name in _OF_PATIENTS}
+    | {name: (name, NUMBER) for name in _ORDER_OF_STAYS},
 }
+_OPTIONAL = ("text", "unit", "kg", *_ORDER_OF_STAYS)
 _COSTS = {
     "nursecharting": "temperature and the coma scale are unknown",
     "vitalperiodic": "only the nurses' vital signs are read",
     "vitalaperiodic": "the monitors' cuff pressures are not read",
     "respiratorycharting": "FiO2 comes only from blood gases",
-    "careplangeneral": "nobody is known to be ventilated, or to have limits of care",
+    "careplangeneral": "ventilation is unknown, and nobody is known to have limits of care",
     "treatment": "antibiotics come only from orders",
     "microlab": "there are no cultures",
 }
-_LEAST_WITH_INFUSIONS, _LEAST_WITH_FLUIDS, _OLDEST = 0.05, 0.2, 91.4
+_LEAST_WITH_INFUSIONS, _OLDEST = 0.05, 91.4
 
 
 class Eicu(PartedReader):
-    name, infection = "eICU", "antibiotics"
+    name = "eICU"
+    infection = "antibiotics"
+    follows_up = False
 
     def __init__(self, folder: Path, **options: Any) -> None:
         super().__init__(folder, **options)
@@ -96,8 +112,10 @@ class Eicu(PartedReader):
                 warn(f"The eICU folder has no table {table}, so {_COSTS[table]}.")
             else:
                 self._files[table] = raw_file(
-                    download.find(table), {ours: each[0] for ours, each in columns.items()}, EICU
+                    download.find(table), {ours: each[0] for ours, each in columns.items()}, EICU, _OPTIONAL
                 )
+        if "careplangeneral" not in self._files:
+            self.unrecorded[VENTILATED] = "it has no table careplangeneral"
 
     @staticmethod
     def recognises(folder: Path) -> bool:
@@ -109,45 +127,49 @@ class Eicu(PartedReader):
 
     def stays(self) -> pd.DataFrame:
         """A hospital that charts no infusions or fluids would seem to give none, so its stays are left out."""
-        stays = (
-            self._whole("patient")
-            .rename(columns={"id": "stay_id", "time": "left", "hospitalid": "site"})
-            .sort_values("stay_id")
-        )
-        self._orders, self._intake = (
-            self._antibiotics_and_orders(stays),
-            self._whole("intakeoutput", _intake_and_output),
-        )
-        is_fluid = self._intake["is_intake"] & (concepts_of(self._intake["name"], labels.FLUIDS) != IGNORED)
+        stays = self._whole("patient").drop_duplicates().sort_values("id", ignore_index=True)
+        stays = stays.rename(columns={"id": "stay_id", "time": "left", "stop": "discharged", "hospitalid": "site"})
+        if (repeated := stays["stay_id"][stays["stay_id"].duplicated()]).size:
+            raise WardroundError(
+                f"{self._files['patient'].path}: stay {repeated.iloc[0]} has rows that differ. Keep one."
+            )
+        notes = self._notes()
+        self._mentions = notes[_holds(notes["name"], "vasopressors|inotropic")]
+        self._orders = self._antibiotics_and_orders(notes)
+        self._intake = self._whole("intakeoutput", _intake_and_output)
         self._drips = self._whole("infusiondrug")
+        intake = self._intake[self._intake["is_intake"] & ~self._intake["is_food"]]
+        fluids = [
+            name for name in intake["name"].dropna().unique() if free_text.concept_of(name, free_text.FLUIDS) != IGNORED
+        ]
         has_drips, has_fluids = (
             stays["stay_id"].isin(ids).groupby(stays["site"]).transform("mean")
-            for ids in (self._drips["id"], self._intake["id"][is_fluid])
+            for ids in (self._drips["id"], intake["id"][intake["name"].isin(fluids)])
         )
-        lacks = {
-            "hospital charts no fluids": has_fluids < _LEAST_WITH_FLUIDS,
-            "hospital charts no infusions": has_drips < _LEAST_WITH_INFUSIONS,
-        }
+        lacks = {NO_FLUIDS: has_fluids < LEAST_WITH_FLUIDS, NO_INFUSIONS: has_drips < _LEAST_WITH_INFUSIONS}
         in_hospital, in_unit = stays["hospitaldischargestatus"], stays["unitdischargestatus"] == "Expired"
         died = in_hospital.map({"Expired": 1.0, "Alive": 0.0}).mask(in_unit, 1)
-        return stays.assign(
-            patient_id=stays["uniquepid"],
+        age = stays["age"].mask(stays["age"].str.contains(">", na=False), str(_OLDEST))
+        stays = stays.assign(
+            patient_id=stays["uniquepid"].fillna(stays["stay_id"].astype("str")),
             entered=0.0,
-            age=pd.to_numeric(
-                stays["age"].mask(stays["age"].str.contains(">", na=False), str(_OLDEST)), errors="coerce"
-            ).astype(float),
+            age=pd.to_numeric(age, errors="coerce").astype(float),
             female=stays["gender"].str.lower().map(IS_FEMALE).astype(float),
             died_in_hospital=died,
-            death_time=stays["stop"].clip(lower=stays["left"] + 1).mask(in_unit, stays["left"]).where(died == 1),
-            has_contradiction=(stays["left"] < 0) | (in_unit & (in_hospital == "Alive")),
+            death_time=stays["discharged"].clip(lower=stays["left"] + 1).mask(in_unit, stays["left"]).where(died == 1),
+            has_contradiction=in_unit & (in_hospital == "Alive"),
             excluded=np.select(list(lacks.values()), list(lacks), ""),
         )
+        return stays.assign(stay_number=_stay_numbers(stays))
 
     def pieces(self, stays: pd.DataFrame) -> Mapping[str, Iterator[pa.Table]]:
         is_antibiotic = self._orders["concept"] == ANTIBIOTIC
-        possible = stays[(stays["excluded"] == "") & stays["stay_id"].isin(self._orders["id"][is_antibiotic])]
+        is_in_time = self._orders["time"].between(0, self._orders["id"].map(stays.set_index("stay_id")["left"]))
+        possible = stays[
+            (stays["excluded"] == "") & stays["stay_id"].isin(self._orders["id"][is_antibiotic & is_in_time])
+        ]
         ids, places, groups = (
-            pa.array(each.to_numpy()) for each in (possible["stay_id"], possible.index, possible[GROUP])
+            pa.array(each.to_numpy()) for each in (possible["stay_id"], possible["stay"], possible[GROUP])
         )
 
         def placed(
@@ -156,7 +178,7 @@ class Eicu(PartedReader):
             for rows in pieces:
                 rows = keep(rows.filter(pc.is_in(rows["id"], ids)))
                 at = pc.index_in(rows["id"], ids)
-                yield rows.append_column("stay_id", places.take(at)).append_column(GROUP, groups.take(at))
+                yield rows.append_column("stay", places.take(at)).append_column(GROUP, groups.take(at))
 
         keeping: dict[str, Callable[[pa.Table], pa.Table]] = {
             "nursecharting": self._nursed,
@@ -168,18 +190,26 @@ class Eicu(PartedReader):
             "intakeoutput": self._intake,
             "infusiondrug": self._drips,
             "antibiotics": self._orders[is_antibiotic],
-            "orders": self._orders[~is_antibiotic].assign(start=self._orders["time"][~is_antibiotic], value=1.0),
+            "orders": self._orders[~is_antibiotic],
+            "mentions": self._mentions,
         }
         unread = [table for table in self._files if table not in (*read, "patient", "medication", "treatment")]
         return {
             table: placed(self._scan(table, ids.to_pylist()), keeping.get(table, lambda rows: rows)) for table in unread
         } | {table: placed(iter([pa.Table.from_pandas(rows, preserve_index=False)])) for table, rows in read.items()}
 
-    def long_tables(self, stays: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-        return long_tables(stays, tables)
+    def rows(self, stays: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) -> Rows:
+        return eicu_rows(stays, tables)
 
-    def _antibiotics_and_orders(self, stays: pd.DataFrame) -> pd.DataFrame:
-        """An order is known once it is both written and due. An antibiotic must start in the stay."""
+    def _notes(self) -> pd.DataFrame:
+        """The treatments that the doctors list, of those that matter here."""
+        if "treatment" not in self._files:
+            return pd.DataFrame({"id": 0, "time": 0.0, "name": ""}, index=[0])[:0]
+        wanted = "therapeutic antibacterials|vasopressors|inotropic"
+        return self._whole("treatment", lambda rows: rows.filter(pc.match_substring_regex(rows["name"], wanted)))
+
+    def _antibiotics_and_orders(self, notes: pd.DataFrame) -> pd.DataFrame:
+        """An order is known once it is both written and due."""
         antibiotic = "|".join(map(re.escape, items("antibiotics")["name_part"]))
         wanted = "|".join([antibiotic, *map(re.escape, self.wanted.drugs.values())])
 
@@ -194,14 +224,11 @@ class Eicu(PartedReader):
         is_antibiotic = _holds(names, antibiotic)
         is_antibiotic |= (names == "") & orders["code"].isin(labels.ANTIBIOTIC_CODES)
         is_antibiotic &= ~_holds(routes, labels.NOT_SYSTEMIC) & ~_holds(names, r"cream|oint|\bgel\b|ophth")
-        parts = [orders[is_antibiotic].assign(concept=ANTIBIOTIC, name=ANTIBIOTIC)]
-        if "treatment" in self._files:
-            noted = self._whole(
-                "treatment", lambda rows: rows.filter(pc.match_substring(rows["name"], "therapeutic antibacterials"))
-            )
-            parts.append(noted.assign(concept=ANTIBIOTIC, name="therapeutic antibacterials"))
-        given = pd.concat(parts)
-        parts = [given[given["time"].between(0, given["id"].map(stays.set_index("stay_id")["left"]), inclusive="left")]]
+        noted = notes[_holds(notes["name"], "therapeutic antibacterials")]
+        parts = [
+            orders[is_antibiotic].assign(concept=ANTIBIOTIC, name=ANTIBIOTIC),
+            noted.assign(concept=ANTIBIOTIC, name="therapeutic antibacterials"),
+        ]
         for treatment, part in self.wanted.drugs.items():
             parts.append(
                 orders[_holds(names, re.escape(part)) & _holds(routes, "^iv|^intraven")].assign(concept=treatment)
@@ -235,6 +262,15 @@ class Eicu(PartedReader):
 READERS = [Eicu]
 
 
+def _stay_numbers(stays: pd.DataFrame) -> "pd.Series[int]":
+    """eICU has no dates. Admissions go by year and age, and a fatal one is last; its offsets order the stays of one."""
+    admission = stays["patienthealthsystemstayid"].fillna(stays["stay_id"])
+    order = stays[["hospitaldischargeyear", "age", "died_in_hospital"]].groupby(admission).transform("max")
+    order = order.assign(admission=admission, minutes_in_hospital=-stays["hospitaladmitoffset"], id=stays["stay_id"])
+    people = stays["patient_id"][order.sort_values(order.columns.tolist()).index]
+    return people.groupby(people).cumcount() + 1
+
+
 def _holds(text: "pd.Series[str]", pattern: str) -> "pd.Series[bool]":
     return text.isin([each for each in text.unique() if re.search(pattern, each)])
 
@@ -246,9 +282,9 @@ def _hourly(rows: pa.Table) -> pa.Table:
 
 def _intake_and_output(rows: pa.Table) -> pa.Table:
     is_intake, is_output = (pc.match_substring(rows["path"], part) for part in ("|Intake (ml)|", "|Output (ml)|"))
-    is_food = pc.match_substring(rows["path"], "|Nutrition")
     return (
         rows.drop_columns("path")
         .append_column("is_intake", is_intake)
-        .filter(pc.or_(pc.and_not(is_intake, is_food), is_output))
+        .append_column("is_food", pc.match_substring(rows["path"], "|Nutrition"))
+        .filter(pc.or_(is_intake, is_output))
     )

@@ -10,28 +10,33 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from wardround.arrays import Indices
 from wardround.clinical.variables import IS_FEMALE
 from wardround.files.clock import Clock, is_date_only
-from wardround.files.errors import WardroundError, listed, nearest, warn
+from wardround.files.errors import WardroundError, listed, warn
 from wardround.files.folders import read_manifest, stored_kind
-from wardround.files.tables import Table
+from wardround.files.tables import TRUTH, Table
+from wardround.sources.concepts import BY_TABLE, UNMAPPED
 from wardround.sources.long import files
-from wardround.sources.long.concepts import BY_TABLE, IGNORED, plain
-from wardround.sources.long.parted import GROUP, PartedReader
-from wardround.sources.records import DAY
+from wardround.sources.long.names import Names
+from wardround.sources.parted import GROUP, PartedReader
+from wardround.sources.rows import LongTable, Rows
 
 _TIMES = {
-    "stays": ("entered", "left", "death_time"),
+    "stays": ("entered", "left", "death_time", "admitted", "discharged"),
     "measurements": ("time", "known"),
     "infusions": ("start", "stop", "known"),
     "events": ("time",),
 }
-_FLAGS = ("same_admission", "plausible", "date_only", "readmission", "has_contradiction")
 _COSTS = {
-    "infusions": "every dose is zero, so no treatment can be learnt or compared",
-    "events": "nobody has an antibiotic, so nobody has suspected infection",
+    "stays": "there is no stay",
     "measurements": "nobody has a state",
+    "infusions": "no dose is known",
+    "events": "nobody has an antibiotic, so nobody has suspected infection",
 }
+_NOT_EXCLUDED = ("", "0", "0.0", "-", "included", *(word for word, truth in TRUTH.items() if truth == "0"))
+_EXCLUDED = ("1", "1.0", "x", *(word for word, truth in TRUTH.items() if truth == "1"))
+_AT_A_LIMIT = r"(?i)[<>≤≥]|(?:less|greater) than"
 WRITTEN, _DAY_FIRST = "long tables", "_day_first"
 
 
@@ -44,16 +49,17 @@ class LongTables(PartedReader):
 
     @staticmethod
     def recognises(folder: Path) -> bool:
-        return folder.is_dir() and any(files.find(folder, table) for table in _COSTS) and not (folder / "icu").exists()
+        return folder.is_dir() and any(files.find(folder, name) for name in BY_TABLE) and not (folder / "icu").exists()
 
     @cached_property
     def paths(self) -> dict[str, Path]:
         found = {table: path for table in files.REQUIRED if (path := files.find(self.folder, table))}
-        for table in sorted({"stays", *_COSTS} - found.keys()):
-            lack = f"{self.folder} has no table '{table}', with the columns {listed(files.REQUIRED[table])}."
-            if table != "infusions":
-                raise WardroundError(f"{lack} Without it {_COSTS.get(table, 'there is no stay')}.")
-            warn(f"{lack} Without it {_COSTS[table]}.")
+        for table in _COSTS:
+            if table not in found:
+                raise WardroundError(
+                    f"{self.folder} has no table '{table}', with the columns {listed(files.REQUIRED[table])}. "
+                    f"Without it {_COSTS[table]}."
+                )
         return found
 
     @property
@@ -61,116 +67,124 @@ class LongTables(PartedReader):
         return list(self.paths.values())
 
     @cached_property
-    def concepts(self) -> pd.DataFrame:
-        """concept and concentration, by the plain form of the site's name."""
-        known = [IGNORED, *self.wanted.drugs, *(name for names in BY_TABLE.values() for name in names)]
-        ours = pd.DataFrame({"concept": known, "concentration": np.nan}, index=known)
-        if "concepts" not in self.paths:
-            return ours[~ours.index.duplicated()]
-        table = files.whole(self.paths["concepts"], "concepts")
-        names, concepts = table.text("name").map(plain), table.text("concept").map(plain)
-        if (is_unknown := ~concepts.isin([*known, ""])).any():
-            table.refuse(is_unknown, "concept", f"is no concept.{nearest(concepts[is_unknown].iloc[0], known)}")
-        given = concepts != ""
-        table.refuse(
-            given & (concepts.where(given).groupby(names).transform("nunique") > 1), "name", "has two concepts."
-        )
-        strengths = table.numbers("concentration") if "concentration" in table.cells else np.nan
-        theirs = pd.DataFrame({"concept": concepts.array, "concentration": strengths}, index=names.array)[
-            given.to_numpy()
-        ]
-        both = pd.concat([theirs, ours])
-        return both[~both.index.duplicated()]
+    def names(self) -> Names:
+        return Names(self.paths.get("concepts"), self.wanted.drugs)
 
     def stays(self) -> pd.DataFrame:
-        self._clock, self._strangers = Clock(self.time_zone), Counter[str]()
+        self._clock = Clock(self.time_zone)
         table = files.whole(self.paths["stays"], "stays")
+        table = Table(table.name, table.cells.drop_duplicates())
         self._ids = table.identifiers("stay_id")
         table.refuse(self._ids.duplicated(), "stay_id", "comes twice. Give each stay one row.")
         died, sex = table.deaths(), table.text("sex").str.lower()
         table.refuse(~np.isin(died, (0, 1)) & ~np.isnan(died), "died", "is neither 0 nor 1.")
         table.refuse(table.is_numeric("sex") & (sex != ""), "sex", "could mean either sex. Write F or M.")
-        self._stay_times = self._times(table, "stays")
+        # Made-up records often start at midnight, and then so do their events.
+        self._midnight_is_a_date = self._clock.at_midnight(table, "entered").mean() < 0.5
         columns = {
             "stay_id": _as_numbers_if_all_are(self._ids),
             "patient_id": _as_numbers_if_all_are(table.identifiers("patient_id")),
             "age": table.numbers("age", is_measurement=True),
             "female": sex.map(IS_FEMALE).astype(float),
             "died_in_hospital": died,
-            **{name: table.text(name) for name in ("site", "excluded") if name in table.cells},
+            "has_contradiction": _flag(table, "has_contradiction") == 1,
+            **{name: table.numbers(name) for name in ("readmission", "stay_number") if name in table.cells},
+            **({"site": table.text("site")} if "site" in table.cells else {}),
+            **({"excluded": _reasons(table.text("excluded"))} if "excluded" in table.cells else {}),
         }
-        return pd.DataFrame(columns | self._flags(table))
+        return pd.DataFrame(columns | self._times(table, "stays", None))
 
     def pieces(self, stays: pd.DataFrame) -> Mapping[str, Iterator[pa.Table]]:
-        self._stays, self._concepts = stays, self.concepts
-        return {table: self._pieces_of(table) for table in _COSTS if table in self.paths}
+        self._stays, self._strangers = stays, Counter[str]()
+        self._unmapped = {table: set[str]() for table in BY_TABLE}
+        return {table: self._pieces_of(table, self.names) for table in BY_TABLE}
 
     def finish_reading(self) -> None:
         self._suffix = _DAY_FIRST * self._clock.day_first(self.folder)
         self._clock.check_zones(self.folder)
-        stays = self._stays
-        entered, left, death = (
-            self._stay_times.get(name + self._suffix, np.full(len(stays), np.nan)) for name in _TIMES["stays"]
-        )
-        is_late = (stays["died_in_hospital"] == 0) & (death < left - DAY)
-        stays["entered"], stays["left"] = entered, left
-        # A date of death is stamped at midnight, which can lie before the stay's end.
-        stays["death_time"] = np.where(self._death_is_dated & (death < left) & (death > left - DAY), left, death)
-        stays["has_contradiction"] = (
-            (stays.get("has_contradiction", 0) == 1) | (left < entered) | (death < entered - DAY) | is_late
-        )
+        for name in self._stays.columns.intersection(list(_TIMES["stays"])):
+            self._stays[name] = self._stays[name + self._suffix]
+        if unmapped := sorted(self._unmapped["infusions"] | self._unmapped["events"]):
+            raise WardroundError(
+                f"{self.folder} has infusions or events with no concept: {listed(map(repr, unmapped))}. Any of them "
+                "could be a dose, or a change of support. Map each to a concept, or to ignore, in concepts.csv: "
+                f"'wardround check {self.folder}' drafts it."
+            )
         if lost := +self._strangers:
             counts = listed(f"{count:,} of {table}" for table, count in sorted(lost.items()))
             warn(f"Rows of stays that are not in the table of stays are left out: {counts}.")
 
-    def long_tables(self, stays: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-        return {
-            table: rows.assign(**{name: rows[name + self._suffix] for name in _TIMES[table] if name in rows})
-            for table, rows in tables.items()
-        }
+    def rows(self, stays: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) -> Rows:
+        long: dict[str, list[LongTable]] = {name: [] for name in BY_TABLE}
+        for name, rows in tables.items():
+            rows = rows.assign(**{time: rows[time + self._suffix] for time in _TIMES[name] if time in rows})
+            if name == "infusions" and "known" in rows:
+                rows["charted_after"] = rows["known"] >= rows["stop"]
+            table = LongTable.of(name, rows)
+            long[name].append(table.labelled(**self.names.meanings(name, table.labels["name"])))
+        return Rows(stays, long["measurements"], long["infusions"], long["events"])
 
-    def _pieces_of(self, name: str) -> Iterator[pa.Table]:
-        ids, groups = pd.Index(self._ids), self._stays[GROUP].to_numpy()
+    def _pieces_of(self, name: str, meanings: Names) -> Iterator[pa.Table]:
+        ids, groups, places = pd.Index(self._ids), self._stays[GROUP].to_numpy(), self._stays["stay"].to_numpy()
         for table in files.in_pieces(self.paths[name], name):
-            stay, (place, names) = (
-                ids.get_indexer(pd.Index(table.identifiers("stay_id"))),
-                pd.factorize(table.text("name")),
-            )
-            found = self._concepts.reindex([plain(each) for each in names])
-            concepts = found["concept"].where(found["concept"].isin([*BY_TABLE[name], IGNORED, *self.wanted.drugs]), "")
+            stay = ids.get_indexer(pd.Index(table.identifiers("stay_id")))
+            kinds, names = pd.factorize(table.as_written("name"))
+            concepts = meanings.meanings(name, pd.Series(names))["concept"].to_numpy()
+            self._unmapped[name] |= set(names[np.unique(kinds[(stay >= 0) & (concepts == UNMAPPED)[kinds]])])
             columns = {
-                "stay_id": stay,
+                "stay": places[stay],
                 GROUP: groups[stay],
-                "name": names.take(place),
-                "concept": concepts.array.take(place),
+                "name": names.take(kinds),
+                "identity": pd.util.hash_pandas_object(table.cells, index=False).to_numpy().view(np.int64),
+                **self._times(table, name, kinds if self._midnight_is_a_date else None),
+                **{flag: _flag(table, flag) != 0 for flag in ("same_admission", "plausible") if flag in table.cells},
             }
-            columns |= self._times(table, name) | self._flags(table)
-            columns["row"] = pd.util.hash_pandas_object(table.cells, index=False).to_numpy()
             if name == "events":
-                columns["date_only"] = is_date_only(table, "time") | (columns.get("date_only", 0) == 1)
+                columns["time_is_date"] |= _flag(table, "date_only") == 1
             else:
-                columns |= {"value": table.parse("value", is_measurement=True)[0], "unit": table.text("unit").array}
-            if name == "infusions":
-                columns["concentration"] = found["concentration"].to_numpy()[place]
+                columns |= values_and_units(table, is_measurement=name == "measurements")
             self._strangers[name] += (stay < 0).sum()
             yield pa.table(columns).filter(stay >= 0)
 
-    def _times(self, table: Table, name: str) -> dict[str, np.ndarray]:
-        if name == "stays":
-            self._death_is_dated = "death_time" in table.cells and is_date_only(table, "death_time")
-        return {
-            column + suffix: seconds
-            for column in _TIMES[name]
-            if column in table.cells
-            for suffix, seconds in zip(("", _DAY_FIRST), self._clock.readings(table, column), strict=True)
-        }
-
-    @staticmethod
-    def _flags(table: Table) -> dict[str, np.ndarray]:
-        return {name: table.numbers(name) for name in _FLAGS if name in table.cells}
+    def _times(self, table: Table, name: str, kinds: Indices | None) -> dict[str, Any]:
+        columns: dict[str, Any] = {}
+        for column in table.cells.columns.intersection(list(_TIMES[name])):
+            columns[column], columns[column + _DAY_FIRST] = self._clock.readings(table, column)
+            if column == "death_time":
+                # Registers give the day of a death, and exports stamp it at midnight.
+                is_date = is_date_only(table, column) | self._clock.at_midnight(table, column)
+            else:
+                is_date = self._clock.dates(table, column, kinds)
+            columns[f"{column}_is_date"] = is_date
+        return columns
 
 
 READERS = [LongTables]
+
+
+def values_and_units(table: Table, *, is_measurement: bool) -> dict[str, Any]:
+    """value, unit and at_limit. A value such as '250 mL' has its own unit. A dose such as '<5' is not known."""
+    values, is_filled = table.parse("value", is_measurement=is_measurement)
+    units = table.text("unit")
+    if pd.api.types.is_numeric_dtype(table.cells["value"]):
+        return {"value": values, "unit": units.array, "at_limit": np.zeros(len(values), bool)}
+    text = table.text("value")
+    parts = text[is_filled & np.isnan(values)].str.extract(r"^([-+]?[\d.,]+) ?([^\d\s.,].*)$").dropna()
+    parts = parts[(units[parts.index] == "") | (units[parts.index].str.lower() == parts[1].str.lower())]
+    if len(parts):
+        cells = table.cells.assign(value=text.mask(text.index.isin(parts.index), parts[0]))
+        values = Table(table.name, cells).parse("value", is_measurement=is_measurement)[0]
+        units = units.mask(units.index.isin(parts.index), parts[1])
+    return {"value": values, "unit": units.array, "at_limit": text.str.match(_AT_A_LIMIT).to_numpy(dtype=bool)}
+
+
+def _flag(table: Table, column: str) -> np.ndarray:
+    return table.numbers(column) if column in table.cells else np.full(len(table.cells), np.nan)
+
+
+def _reasons(excluded: "pd.Series[str]") -> "pd.Series[str]":
+    words = excluded.str.lower()
+    return excluded.mask(words.isin(_NOT_EXCLUDED), "").mask(words.isin(_EXCLUDED), "excluded in the table of stays")
 
 
 def _as_numbers_if_all_are(ids: "pd.Series[str]") -> "pd.Series[str] | pd.Series[int]":

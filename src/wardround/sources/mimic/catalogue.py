@@ -4,8 +4,6 @@ from importlib.resources import files
 
 import pandas as pd
 
-ITEM_LISTS = ("chart", "labs", "fluids", "vasoactives", "urine", "breathing", "antibiotics")
-
 
 def items(name: str) -> pd.DataFrame:
     with (files("wardround.sources.mimic") / "items" / f"{name}.csv").open("rb") as file:

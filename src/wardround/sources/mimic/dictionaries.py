@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from wardround.files.errors import listed, warn
+from wardround.files.errors import WardroundError, listed
 from wardround.sources.mimic.catalogue import items
 from wardround.sources.mimic.layout import MIMIC_III
 from wardround.sources.raw.layout import ID, TEXT, Source
@@ -13,33 +13,29 @@ from wardround.sources.raw.scanning import scan
 _LISTS = {"d_labitems": ("labs",), "d_items": ("chart", "fluids", "vasoactives", "urine")}
 
 
-def check_item_ids(source: Source) -> None:
+def renamed_items(source: Source) -> dict[int, str]:
+    """Those that the database gives another name, and so may not mean what we read them as."""
+    renamed = {}
     for file in source.dictionaries:
         chunks = [chunk.rows.to_pandas() for chunk in scan(file, {"itemid": ID, "label": TEXT})]
-        theirs = {item: _words(label) for rows in chunks for item, label in rows.dropna().itertuples(index=False)}
+        theirs = {item: label for rows in chunks for item, label in rows.dropna().itertuples(index=False)}
         lists = _LISTS[file.path.name.lower().partition(".")[0]]
-        ours = pd.concat(map(items, lists)).set_index("itemid")["label"].to_dict()
-        relabelled = [
-            f"{item} ({label})"
-            for item, label in ours.items()
-            if item in theirs and not (theirs[item] <= _words(label) or _words(label) <= theirs[item])
-        ]
-        if relabelled:
-            warn(
-                f"{file.path.name} gives other names to the items {listed(relabelled)}. They are read under the names "
-                "shown here, so check that they still mean that."
-            )
-        elsewhere = [words for item, words in theirs.items() if item not in ours]
+        ours: dict[int, str] = dict(pd.concat(map(items, lists))[["itemid", "label"]].to_numpy().tolist())
+        for item in ours.keys() & theirs.keys():
+            if not (_words(theirs[item]) <= _words(ours[item]) or _words(ours[item]) <= _words(theirs[item])):
+                renamed[item] = f"{file.path.name} calls item {item} {theirs[item]}"
+        elsewhere = [_words(label) for item, label in theirs.items() if item not in ours]
         moved = [
             f"{item} ({label})"
             for item, label in ours.items()
-            if item not in theirs and _belongs(int(str(item)), source) and _words(label) in elsewhere
+            if item not in theirs and _belongs(item, source) and _words(label) in elsewhere
         ]
         if moved:
-            warn(
-                f"{file.path.name} lacks the items {listed(moved)}, and has their names under other ids, "
-                "which are not read. Is this a release that numbers its items afresh?"
+            raise WardroundError(
+                f"{file.path.name} lacks the items {listed(moved)}, and has their names under other ids. "
+                "This release numbers its items afresh, so it cannot be read. Export it as long tables."
             )
+    return renamed
 
 
 def _belongs(item: int, source: Source) -> bool:

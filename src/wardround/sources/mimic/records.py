@@ -1,24 +1,26 @@
-"""MIMIC-III and MIMIC-IV as records, by way of a scratch database."""
+"""MIMIC-III and MIMIC-IV, by way of a scratch database."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from wardround.files.errors import WardroundError, listed, warn
-from wardround.sources.mimic.dictionaries import check_item_ids
+from wardround.files.errors import WardroundError, warn
+from wardround.sources.mimic.dictionaries import renamed_items
 from wardround.sources.mimic.layout import BEDSIDE_TABLES, recognise
-from wardround.sources.mimic.lookups import item_lists, load_lookups
+from wardround.sources.mimic.lookups import item_labels, item_lists, load_lookups
+from wardround.sources.mimic.rows import mimic_rows
 from wardround.sources.raw.layout import Source
-from wardround.sources.raw.scratch import Connection, run_script, scratch_database
-from wardround.sources.reader import DISPOSITION_COLUMNS, Reader, Result
-from wardround.sources.records import Records
+from wardround.sources.raw.scratch import Connection, Scratch, scratch_database
+from wardround.sources.reader import EachGroup, Reader
 from wardround.sources.resources import Resources
+from wardround.sources.rows import Rows
 
-_CONCEPTS = ("stays", "chart", "labs", "urine", "measurements", "fluids", "vasoactives", "infection", "dispositions")
-_EVENTS = ("measurements", "fluids", "vasoactives", "antibiotics", "cultures")
+_KEYS = {"icustays": "stay_id", "patients": "subject_id", "admissions": "hadm_id"}
+_FEWEST_DEATHS_TO_JUDGE = 20
 
 
 class MimicReader(Reader):
@@ -28,53 +30,63 @@ class MimicReader(Reader):
         super().__init__(folder, **options)
         self._source = recognise(folder, self.wanted, reads_storetime=self.reads_storetime)
         self._items = item_lists(self.wanted)
-        self.name, self.is_synthetic = self._source.database.name, self._source.is_synthetic
+        self.name = self._source.database.name
+        self.is_synthetic = self._source.is_synthetic
 
     @property
     def files(self) -> list[Path]:
         return self._source.paths
 
-    def map(
-        self, work: Callable[[Records], Result], scratch: Path, resources: Resources
-    ) -> tuple[list[Result], pd.DataFrame]:
+    @contextmanager
+    def opened(self, scratch: Path, resources: Resources) -> Iterator[EachGroup]:
         source = self._source
-        check_item_ids(source)
-        if self.wanted.drugs and source.database.orders_are_dates:
-            warn(f"{self.name}'s orders have no times, so {listed(self.wanted.drugs)} counts from the next midnight.")
+        labels = item_labels(self._items).assign(problem=pd.Series(renamed_items(source), dtype="str"))
         with scratch_database(source, scratch, resources) as database:
-            database.check_keys({"icustays": "stay_id", "patients": "subject_id", "admissions": "hadm_id"})
-            if database.connection.execute("select 1 from icustays where subject_id is null").fetchall():
-                stays = dict(source.files)["icustays"]
-                raise WardroundError(f"{stays.path}: a stay has no subject_id. Each stay needs one.")
+            _check_keys(database)
             _check_storetimes(database.connection, source)
             load_lookups(database.connection, source, self._items)
-            results, counts = zip(*database.each_group("Building steps", partial(self._of_group, work)), strict=True)
-        unused = pd.DataFrame(database.other_items.items(), columns=["source", "rows"]).assign(fate="item not used")
-        summed = (
-            pd.concat([*counts, unused]).groupby(DISPOSITION_COLUMNS[:-1], dropna=False, as_index=False)[["rows"]].sum()
-        )
-        return [each for group in results for each in group], summed.query("rows > 0").reset_index(drop=True)
+            self.follows_up = _follows_up(database.connection)
 
-    def _of_group(self, work: Callable[[Records], Result], group: Connection) -> tuple[list[Result], pd.DataFrame]:
-        for table in BEDSIDE_TABLES:
-            time = (
-                "greatest(charttime, storetime)" if "storetime" in self._source.tables[table].columns else "charttime"
-            )
-            group.execute(f"create view timed_{table} as select * replace ({time} as charttime) from {table}")
-        asked = {"orders": self.wanted.drugs, "diagnoses": self.wanted.diagnoses}
-        more = [table for table, is_wanted in asked.items() if is_wanted]
-        for concept in (*_CONCEPTS, *more):
-            run_script(group, f"mimic/sql/{concept}")
-        stays = group.execute("from stays order by stay_id").df()
-        events = {table: group.execute(f"from {table}").df() for table in (*_EVENTS, *more)}
-        return [work(Records(stays=stays, **events))] if len(stays) else [], group.execute("from dispositions").df()
+            def each_group(work: Callable[[Rows], Any]) -> list[Any]:
+                unused = [pd.DataFrame(database.other_items.items(), columns=["source", "rows"])]
+
+                def one_group(group: Connection) -> Any:
+                    rows = mimic_rows(group, source, labels, self.wanted)
+                    # The rows of other items are in no group, so the first to ask counts them.
+                    more = [unused.pop().assign(fate="item not used")] if unused else []
+                    return work(replace(rows, left_out=pd.concat([rows.left_out, *more])))
+
+                return list(database.each_group("Building steps", one_group))
+
+            yield each_group
 
 
 READERS = [MimicReader]
 
 
+def _check_keys(database: Scratch) -> None:
+    connection = database.connection
+    for table in _KEYS:
+        connection.execute(f"create table once as select distinct * from {table}")
+        connection.execute(f"drop view {table}; alter table once rename to {table}")
+    database.check_keys(_KEYS)
+    if connection.execute("select 1 from icustays where subject_id is null").fetchall():
+        stays = dict(database.source.files)["icustays"]
+        raise WardroundError(f"{stays.path}: a stay has no subject_id. Each stay needs one.")
+
+
+def _follows_up(connection: Connection) -> bool:
+    """MIMIC-IV had no deaths after discharge before version 2."""
+    in_hospital = "select subject_id from admissions where hospital_expire_flag = 1"
+    query = f"select count(*), count(*) filter (subject_id not in ({in_hospital})) from patients where dod is not null"
+    ((deaths, outside),) = connection.execute(query).fetchall()
+    return bool(outside or deaths < _FEWEST_DEATHS_TO_JUDGE)
+
+
 def _check_storetimes(connection: Connection, source: Source) -> None:
     for table in (name for name in BEDSIDE_TABLES if "storetime" in source.tables[name].columns):
         ((rows, stored),) = connection.execute(f"select count(*), count(storetime) from {table}").fetchall()
+        if rows and not stored:
+            raise WardroundError(f"No row of {table} has a storetime, so the chart time must be charttime.")
         if stored < rows:
             warn(f"{rows - stored:,} of the {rows:,} rows used of {table} have no storetime, and keep their charttime.")

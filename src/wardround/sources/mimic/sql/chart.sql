@@ -1,44 +1,27 @@
 -- Bedside charting: vital signs, weight, coma scale, breathing support and code status.
 -- The chart's copies of laboratory results are not read: they bear the time of the draw.
 
--- The scale comes from the value, since people chart under the wrong item.
-create macro celsius(value) as case when value > 70 then (value - 32) / 1.8 else value end;
--- Between 1 and 20 is a misplaced oxygen flow.
-create macro fraction(value) as case when value >= 20 then value / 100 else value end;
+create table places as select stay_id, (row_number() over (order by stay_id) - 1)::integer as stay from icustays;
 
--- Text is slow, so each item's is read once, and a row's only where there is no number. A kept row has no fault.
-create table chart_rows as
+-- Text is slow, so a row's is read only where it has no number.
+create view chart_rows as
 with items as (
-    select itemid, signal::signal_name as signal, scale,
-        case signal when 'gcs_verbal' then 0 when 'gcs_eye' then 1 when 'gcs_motor' then 1 else low end as low,
-        case signal when 'gcs_verbal' then 5 when 'gcs_eye' then 4 when 'gcs_motor' then 6 else high end as high,
-        signal in ('breathing', 'code_status') as is_in_words, any_text.level as level_of_any_text,
-        signal = 'temperature' as is_temperature, signal = 'fio2' as is_fio2, signal = 'gcs_verbal' as is_verbal
-    from chart_items
-    left join limits using (signal)
-    left join (from worded_items where text = '*') any_text using (itemid)
-), converted as (
-    select c.stay_id, c.itemid, c.charttime, c.error, signal, low, high,
-        case
-            when is_temperature then celsius(c.valuenum)
-            when is_fio2 then fraction(c.valuenum)
-            when if(is_verbal, trim(c.value) in ('No Response-ETT', '1.0 ET/Trach'), false) then intubated()
-            when is_in_words and named.itemid is not null then named.level
-            when is_in_words then if(c.value is null, null, level_of_any_text)
-            when c.valuenum is not null then c.valuenum * scale
-            else within(limit_of(c.value) * scale, low, high)
-        end::double as value
-    from timed_chartevents c
-    join items using (itemid)
-    left join worded_items named
-        on named.itemid = c.itemid and lower(named.text) = if(is_in_words, lower(trim(c.value)), null)
+    select itemid, signal = 'gcs_verbal' as is_verbal from chart_items where signal not in ('breathing', 'code_status')
 )
-select stay_id, itemid, charttime, signal, value,
+select coalesce(stay, -1) as stay, itemid, epoch(known) as time, epoch(charttime)::bigint as identity,
+    coalesce(error = 1, false) as is_error, valuenum is null as at_limit,
     case
-        when error = 1 then 'marked as an error'
-        when not has_stay(stay_id) then 'no ICU stay'
-        when charttime is null then 'no time'
-        when value is null or not isfinite(value) then 'no usable value'
-        when value not between low and high then 'implausible value'
-    end as fault
-from converted;
+        when if(is_verbal, trim(value) in ('No Response-ETT', '1.0 ET/Trach'), false) then intubated()
+        when valuenum is not null then valuenum
+        else limit_of(value)
+    end::double as value
+from timed_chartevents join items using (itemid) left join places using (stay_id);
+
+create view status_rows as
+select coalesce(stay, -1) as stay, c.itemid, epoch(known) as time, coalesce(error = 1, false) as is_error,
+    coalesce(named.concept, if(c.value is null, null, any_text.concept), 'ignore') as concept
+from timed_chartevents c
+semi join worded_items w on w.itemid = c.itemid
+left join places using (stay_id)
+left join worded_items named on named.itemid = c.itemid and lower(named.text) = lower(trim(c.value))
+left join worded_items any_text on any_text.itemid = c.itemid and any_text.text = '*';

@@ -1,11 +1,6 @@
 -- The two halves of a suspected infection, as mimic-code's MIMIC-IV concepts define them.
--- Antibiotics: orders by name that start in an ICU stay, without diluents and eye, ear or skin products.
+-- Antibiotics: orders by name, without diluents and eye, ear or skin products.
 -- Cultures: any specimen of the person, positive or not.
-
--- MIMIC-III dates an order without a time, so there the whole day of entry counts as in the stay.
-create view order_spans as
-select stay_id, hadm_id, if(orders_are_dates(), date_trunc('day', intime), intime) as earliest, outtime
-from icustays;
 
 create table prescription_rows as
 with antibiotic_names as (
@@ -19,33 +14,24 @@ select hadm_id, starttime,
             or route in ('OU', 'OS', 'OD', 'AU', 'AS', 'AD', 'TP')
             or regexp_matches(lower(route), 'ear|eye')
             or regexp_matches(lower(drug), 'cream|gel|desensitization|ophth oint') then 'not systemic'
-        when starttime is null then 'no time'
-        when not exists (
-            from order_spans s where s.hadm_id = p.hadm_id and starttime >= earliest and starttime < outtime
-        ) then 'does not start in an ICU stay'
-        else 'kept'
-    end as disposition
-from prescriptions p;
+    end as fault
+from prescriptions;
 
-create table antibiotics as
-select distinct stay_id, epoch(starttime) as time, orders_are_dates() as date_only
-from prescription_rows p
-join order_spans s on s.hadm_id = p.hadm_id and starttime >= earliest and starttime < outtime
-where disposition = 'kept';
+create view prescriptions_left_out as
+select 'prescriptions' as source, fault as fate, count(*) as "rows" from prescription_rows where fault is not null group by all;
+
+create view antibiotic_rows as
+select coalesce(stay, -1) as stay, epoch(starttime) as time, orders_are_dates() as time_is_date, p.rowid as identity,
+    row_number() over (partition by p.rowid order by time >= "left", stay) > 1 as again
+from prescription_rows p left join stays using (hadm_id)
+where fault is null;
 
 create view culture_rows as
-select subject_id, coalesce(charttime, date_trunc('day', chartdate)) as taken, charttime is null as date_only,
-    case
-        when taken is null then 'no time'
-        when spec_type_desc is null then 'no specimen'
-        when not exists (
-            from lab_spans s where s.subject_id = m.subject_id and taken between s.earliest and s.latest
-        ) then 'not near an ICU stay'
-        else 'kept'
-    end as disposition
-from microbiologyevents m;
-
-create table cultures as
-select distinct stay_id, epoch(taken) as time, date_only
-from culture_rows c join lab_spans s on s.subject_id = c.subject_id and taken between earliest and latest
-where disposition = 'kept';
+with taken as (
+    select subject_id, coalesce(charttime, date_trunc('day', chartdate)) as taken, charttime is null as time_is_date,
+        if(spec_type_desc is null, 'no specimen', '') as fault, row_number() over () as identity
+    from microbiologyevents
+)
+select coalesce(stay, -1) as stay, epoch(taken) as time, time_is_date, fault, identity,
+    coalesce(taken <= taken_until, false) as again
+from taken m left join lab_spans s on s.subject_id = m.subject_id and taken between earliest and latest;

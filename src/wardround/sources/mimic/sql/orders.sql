@@ -1,11 +1,9 @@
--- When each drug that a protocol names was on intravenous order. That it was given is not checked.
--- An order that has only dates is known when its first day ends, and runs to the end of its last.
+-- The intravenous orders of each drug that a protocol names. That it was given is not checked.
 
-create table orders as
-select distinct stay_id, treatment,
-    epoch(starttime) + orders_are_dates()::int * 86400 as start,
-    epoch(coalesce(stoptime, outtime)) + orders_are_dates()::int * 86400 as stop
+create view order_rows as
+select stay, treatment as name, treatment as concept, epoch(starttime) as start, epoch(stoptime) as stop,
+    orders_are_dates() as start_is_date, orders_are_dates() as stop_is_date
 from prescriptions
 join wanted_drugs on contains(lower(drug), name_part)
-join icustays using (hadm_id)
-where upper(route) like 'IV%' and stop > start;
+join stays using (hadm_id)
+where upper(route) like 'IV%';

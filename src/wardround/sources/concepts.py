@@ -1,19 +1,23 @@
 """What a row of a long table can be."""
 
-import re
-
 from wardround.clinical.equivalents import NOREPINEPHRINE_PER_RATE, SALINE_PER_ML
 from wardround.clinical.optional import CODE_STATUS, DRUGS
 from wardround.clinical.units import CONVERSIONS
 from wardround.sources.records import SUPPORT
 
-IGNORED, ANTIBIOTIC, CULTURE, OUTSIDE_ICU = "ignore", "antibiotic", "culture", "saline_outside_icu"
-FLUIDS = dict.fromkeys(("saline", "balanced_crystalloid", "albumin_5", OUTSIDE_ICU), 1.0) | {
-    name: size for name, size in SALINE_PER_ML.items() if name != "isotonic"
-}
-"""mL of saline that 1 mL stands for."""
+UNMAPPED, IGNORED = "", "ignore"
+ANTIBIOTIC, CULTURE = "antibiotic", "culture"
+OUTSIDE_ICU = "saline_outside_icu"
+OTHER_INTAKE = "other_intake"
+"""Food, water or a drug's carrier. It is no dose, but shows that intake was being charted."""
+OTHER_VASOPRESSOR = "other_vasopressor"
+"""One with no agreed norepinephrine equivalent, such as angiotensin II."""
+
+FLUIDS = SALINE_PER_ML | {OUTSIDE_ICU: 1.0, "albumin": float("nan")}
+"""mL of saline that 1 mL stands for. Plain `albumin` has no stated strength."""
 VASOACTIVES = {name: (name, 1.0) for name in NOREPINEPHRINE_PER_RATE} | {
-    "norepinephrine_tartrate": ("norepinephrine", 0.5)
+    "norepinephrine_tartrate": ("norepinephrine", 0.5),
+    OTHER_VASOPRESSOR: (OTHER_VASOPRESSOR, float("nan")),
 }
 """The drug, and how much of it a unit holds. Plain norepinephrine is the base."""
 STATUSES = {
@@ -28,11 +32,3 @@ BY_TABLE = {
     "infusions": (*FLUIDS, *VASOACTIVES, *DRUGS),
     "events": (ANTIBIOTIC, CULTURE, *STATUSES),
 }
-LIKE_A_VASOPRESSOR = re.compile(
-    "adrenalin|epinephrin|norepi|norad|levophed|arterenol|phenylephrin|synephrin|vasopressin|pressin|dopamin|angiotensin|giapreza|metaraminol",
-    re.IGNORECASE,
-)
-
-
-def plain(name: object) -> str:
-    return re.sub(r"[\s-]+", "_", str(name).strip().lower())

@@ -1,0 +1,166 @@
+"""What a reader gives: a source's rows under our names, before any clinical rule. Times are seconds since 1970."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from wardround.arrays import Flags, Floats, Indices
+from wardround.clinical.results import BEYOND_A_LIMIT
+from wardround.sources.concepts import UNMAPPED
+
+NO_STAY, NO_ORDER = -1, -1
+OUR_UNIT = "(ours)"
+"""In place of a unit, where the source's format fixes it as the concept's own."""
+CONTINUES, STOPS, STARTS = range(3)
+"""Values of `action`. Of rows at one instant, the highest decides."""
+
+LABELS: dict[str, Any] = {
+    "source": "",  # the table that the row came from
+    "itemid": np.nan,
+    "name": "",
+    "concept": UNMAPPED,
+    "unit": "",
+    "concentration": np.nan,  # of a drug, per mL
+    "fault": "",  # why the source itself says not to use the row, such as that it was cancelled
+}
+"""What many rows have in common, with the value for a reader that gives none."""
+
+_EVERY_ROW: dict[str, Any] = {
+    "stay": NO_STAY,  # the stay's place among the stays
+    "label": 0,  # the place among the labels
+    "identity": 0,  # anything else that tells two rows apart
+    "again": False,  # the same raw row, for another stay that it is near
+}
+MEASUREMENTS: dict[str, Any] = _EVERY_ROW | {
+    "time": np.nan,
+    "time_is_date": False,
+    "known": np.nan,  # when it was reported
+    "known_is_date": False,
+    "value": np.nan,
+    "at_limit": False,  # written like <5
+    "same_admission": True,
+    "plausible": True,  # unless the source says otherwise
+}
+INFUSIONS: dict[str, Any] = _EVERY_ROW | {
+    "start": np.nan,
+    "start_is_date": False,
+    "stop": np.nan,
+    "stop_is_date": False,
+    "value": np.nan,
+    "kg": np.nan,  # the weight that the dose was worked out from
+    "order": NO_ORDER,
+    "sets_rate": False,  # it has no stop: the rate runs until its order's next row
+    "action": CONTINUES,
+    "holds": np.nan,  # how long that rate is trusted with no next row, where the source charts no stops
+    "charted_after": False,  # an amount that was charted at its stop. It may have no start
+    "is_mention": False,  # it shows that a drug ran, and not its rate
+}
+EVENTS: dict[str, Any] = _EVERY_ROW | {"time": np.nan, "time_is_date": False}
+STAYS: dict[str, Any] = {
+    "stay_id": 0,
+    "patient_id": 0,
+    "entered": np.nan,
+    "entered_is_date": False,
+    "left": np.nan,
+    "left_is_date": False,
+    "age": np.nan,
+    "female": np.nan,
+    "died_in_hospital": np.nan,
+    "death_time": np.nan,
+    "death_time_is_date": False,
+    "admitted": np.nan,  # to the hospital
+    "discharged": np.nan,
+    "readmission": np.nan,
+    "stay_number": np.nan,  # among the person's, where `entered` does not show it
+    "has_contradiction": False,
+    "excluded": "",  # the source's own reason
+}
+
+
+@dataclass(frozen=True)
+class LongTable:
+    """Each row points at its label, so that the few names and units are worked out once."""
+
+    rows: pd.DataFrame
+    labels: pd.DataFrame
+
+    @classmethod
+    def of(cls, source: str, rows: pd.DataFrame, *more_labels: str) -> Self:
+        """From rows that hold their labels' columns."""
+        shared = [name for name in (*LABELS, *more_labels) if name in rows]
+        place = np.zeros(len(rows), np.intp)
+        for name in shared:
+            codes, values = pd.factorize(rows[name])
+            place = place * (len(values) + 1) + codes + 1
+        place = pd.factorize(place)[0]
+        first_rows = np.flatnonzero(np.diff(np.maximum.accumulate(place), prepend=-1))
+        labels = rows[shared].iloc[first_rows].reset_index(drop=True)
+        words = labels.select_dtypes(exclude=["number", "bool"]).columns
+        labels[words] = labels[words].astype("str").fillna("")
+        return cls(rows.drop(columns=shared).assign(label=place), labels.assign(source=source))
+
+    def labelled(self, **columns: Any) -> Self:
+        """With more columns for the labels, as `DataFrame.assign` takes them."""
+        return replace(self, labels=self.labels.assign(**columns))
+
+    @classmethod
+    def joined(cls, parts: Iterable[Self], columns: Mapping[str, Any]) -> Self:
+        """With just these columns. One that a part lacks has its value there."""
+        tables = list(parts)
+        rows = _stacked([table.rows for table in tables], columns)
+        first_labels = np.cumsum([0, *(len(table.labels) for table in tables)])[:-1]
+        rows["label"] += np.repeat(first_labels, [len(table.rows) for table in tables])
+        return cls(rows, _stacked([table.labels for table in tables], LABELS))
+
+    def each_row(self, of_labels: Any) -> Any:
+        """A value for each label, as one for each row."""
+        return np.asarray(of_labels)[self.rows["label"].to_numpy()]
+
+    def has_concept(self, concepts: Iterable[str]) -> Flags:
+        flags: Flags = self.each_row(self.labels["concept"].isin(list(concepts)))
+        return flags
+
+    def only(self, chosen: Flags | Indices) -> Self:
+        return replace(self, rows=self.rows.iloc[chosen].reset_index(drop=True))
+
+    def with_columns(self, **columns: Any) -> Self:
+        return replace(self, rows=self.rows.assign(**columns))
+
+
+def _stacked(frames: list[pd.DataFrame], columns: Mapping[str, Any]) -> pd.DataFrame:
+    stacked = {}
+    for name, default in columns.items():
+        kind = object if isinstance(default, str) else type(default)
+        parts = [
+            frame[name].to_numpy(dtype=kind, na_value=default) if name in frame else np.full(len(frame), default, kind)
+            for frame in frames
+        ]
+        stacked[name] = np.concatenate([np.empty(0, kind), *parts])
+    return pd.DataFrame(stacked, copy=False)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Of some people. The columns are those of `STAYS`, `MEASUREMENTS`, `INFUSIONS` and `EVENTS`."""
+
+    stays: pd.DataFrame
+    measurements: Iterable[LongTable] = ()
+    infusions: Iterable[LongTable] = ()
+    events: Iterable[LongTable] = ()
+    diagnoses: pd.DataFrame | None = None
+    left_out: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The dispositions of raw rows that the reader only counted."""
+    has_gaps_in_intake: bool = False
+    """Whether no row of fluid may also mean that intake was not being charted."""
+
+
+def numbers_in(text: "pd.Series[str]") -> dict[str, Floats | Flags]:
+    """The columns `value` and `at_limit`, from results as text."""
+    place, distinct = pd.factorize(text, use_na_sentinel=False)
+    words = pd.Series(distinct, dtype="str").str.strip().str.lower()
+    limits = words.str.extract(BEYOND_A_LIMIT)[0]
+    values = pd.to_numeric(limits.fillna(words.str.removesuffix("%").str.strip()), errors="coerce")
+    return {"value": values.to_numpy(dtype=float)[place], "at_limit": limits.notna().to_numpy()[place]}

@@ -1,0 +1,194 @@
+"""Fluids as mL of saline, and drips as rates. A dose that cannot be read is NaN for as long as it may have run."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from wardround.arrays import Floats
+from wardround.clinical.equivalents import HIGHEST_RATE, NOREPINEPHRINE_PER_RATE, SALINE_PER_AMOUNT
+from wardround.clinical.units import DoseUnit, dose_unit
+from wardround.sources.concepts import FLUIDS, OTHER_INTAKE, OUTSIDE_ICU, VASOACTIVES
+from wardround.sources.records import DAY, HOUR, MINUTE
+from wardround.sources.rows import CONTINUES, LongTable
+from wardround.sources.rules import spans
+from wardround.sources.rules.tally import IMPLAUSIBLE, KEPT, NO_VALUE, UNKNOWN_UNIT, WRONG_UNIT, Tally
+
+NO_WEIGHT, NO_EQUIVALENT, ONLY_MENTIONED = "no weight", "no known strength or equivalent", "ran, with no rate charted"
+UNREADABLE = (
+    *spans.DOUBTS[1:],
+    ONLY_MENTIONED,
+    NO_VALUE,
+    NO_EQUIVALENT,
+    UNKNOWN_UNIT,
+    WRONG_UNIT,
+    NO_WEIGHT,
+    IMPLAUSIBLE,
+)
+"""The dispositions of an unknown dose."""
+_MOST_ML = 30_000
+_A_BURST_LASTS, _A_BURST_EXCEEDS_BY = 30 * MINUTE, 3
+_USUAL_NOREPINEPHRINE = (0.004, 1)
+_A_DOSE_COVERS = 8 * HOUR
+_NO_UNIT = DoseUnit("", np.nan, False, np.nan)
+
+
+class Doses(NamedTuple):
+    fluids: pd.DataFrame
+    vasoactives: pd.DataFrame
+    orders: pd.DataFrame
+
+
+def dose_records(
+    table: LongTable,
+    stays: pd.DataFrame,
+    weights: pd.DataFrame,
+    drugs: Collection[str],
+    tally: Tally,
+    *,
+    has_gaps: bool,
+) -> Doses:
+    """`weights` has stay, known and value. `drugs` are those that a protocol names."""
+    table = replace(table, labels=_with_units(table.labels))
+    table = table.with_columns(
+        doubt=0, **{name: table.each_row(table.labels[name]) for name in ("drug", "is_drip", "is_rate", "is_readable")}
+    )
+    rows = table.rows
+    unusable = tally.unusable(table, "start", "stop", "value", "order", "action") | {
+        "not asked for": ~table.has_concept([*FLUIDS, *VASOACTIVES, *drugs, OTHER_INTAKE]),
+        # A check of the pump that gives no rate changes none.
+        "no new rate": rows["sets_rate"] & (rows["action"] == CONTINUES) & rows["value"].isna() & rows["holds"].isna(),
+    }
+    table = tally.without(table, unusable)
+    is_order = table.has_concept(drugs)
+    orders = _orders(table.only(is_order), stays, tally)
+
+    table = table.only(~is_order)
+    table = tally.without(table, {"its rate is charted": spans.is_explained(table.rows)})
+    table = replace(table, rows=spans.with_rates_ended(table.rows))
+    table = replace(table, rows=spans.with_volumes_started(table, stays, has_gaps=has_gaps))
+    gaps = spans.gaps_in_intake(table, stays) if has_gaps else None
+    table = replace(table, rows=spans.with_ends(table.rows, stays))
+    table = _with_doses(tally.without(table, _no_doses(table, stays)), weights, tally)
+
+    rows = table.rows.assign(bedside=~table.has_concept([OUTSIDE_ICU]))
+    fluids = rows.loc[~rows["is_drip"], ["stay", "start", "stop", "dose", "bedside", "charted_after"]]
+    if gaps is not None:
+        fluids = pd.concat([fluids, gaps.assign(dose=np.nan, bedside=True, charted_after=True)])
+    drips = rows.assign(drug=table.each_row(table.labels["drug_name"]))[rows["is_drip"]]
+    drips = drips[["stay", "drug", "start", "stop", "dose", "known"]]
+    return Doses(fluids.rename(columns={"dose": "ml"}), drips.rename(columns={"dose": "rate"}), orders)
+
+
+def _with_units(labels: pd.DataFrame) -> pd.DataFrame:
+    """`size` turns a row's value into mL of saline, or into mcg or units of its drug."""
+    units = [dose_unit(unit) or _NO_UNIT for unit in labels["unit"]]
+    concepts = labels["concept"].tolist()
+    size = np.array(list(map(dose_size, concepts, labels["unit"], labels["concentration"])), float)
+    drug = pd.Series([VASOACTIVES.get(concept, (concept,))[0] for concept in concepts], dtype=object)
+    is_drip = labels["concept"].isin(VASOACTIVES)
+    minutes = np.array([unit.minutes for unit in units], float)
+    is_amount = np.array([bool(unit.kind) for unit in units], bool) & np.isnan(minutes)
+    return labels.assign(
+        size=size,
+        minutes=minutes,
+        # A drip's rate is per kg, but for vasopressin's, and a fluid's volume is not.
+        power_of_weight=np.array([unit.is_per_kg for unit in units], int) - (is_drip & (drug != "vasopressin")),
+        drug_name=drug,
+        drug=pd.factorize(drug)[0],
+        is_drip=is_drip,
+        is_rate=~np.isnan(minutes) | (is_drip & ~is_amount),
+        is_readable=~np.isnan(size),
+    )
+
+
+def dose_size(concept: str, unit: str, concentration: float) -> float:
+    """NaN where the unit does not show the dose."""
+    kind, size, *_ = dose_unit(unit) or _NO_UNIT
+    if concept in FLUIDS:
+        return size * (FLUIDS[concept] if kind == "mL" else SALINE_PER_AMOUNT.get((concept, kind), np.nan))
+    drug, strength = VASOACTIVES.get(concept, ("", np.nan))
+    if kind == "mL" and concentration > 0:
+        return size * strength * concentration
+    return size * strength if kind == ("units" if drug == "vasopressin" else "mcg") else np.nan
+
+
+def _no_doses(table: LongTable, stays: pd.DataFrame) -> dict[str, "pd.Series[bool]"]:
+    rows = table.rows
+    entered, left = (stays[name].to_numpy()[rows["stay"]] for name in ("entered", "left"))
+    last_seen = rows["stop"].mask(rows["is_open"], rows["start"])
+    is_far = ~((last_seen >= entered - DAY) & (rows["start"] < left + DAY))
+    lasts = rows["stop"] - rows["start"]
+    return {
+        "ignored": pd.Series(table.has_concept([OTHER_INTAKE])),
+        "not near an ICU stay": is_far & ~table.has_concept([OUTSIDE_ICU]),
+        f"{KEPT}, as none": (rows["value"] == 0) | (rows["is_open"] & (lasts == 0)),
+        "a push dose": rows["is_drip"] & ~rows["is_rate"] & ~rows["is_mention"] & (lasts <= MINUTE),
+    }
+
+
+def _with_doses(table: LongTable, weights: pd.DataFrame, tally: Tally) -> LongTable:
+    """With `dose`, and when it could be worked out, `known`."""
+    rows, labels = table.rows, table.labels
+    size, minutes, power = (table.each_row(labels[name]) for name in ("size", "minutes", "power_of_weight"))
+    kg, weighed = _weights(rows, weights)
+    is_drip, lasts = rows["is_drip"].to_numpy(), (rows["stop"] - rows["start"]).to_numpy()
+    amount = rows["value"].to_numpy() * size * np.where(power == 0, 1, kg**power)
+    with np.errstate(all="ignore"):
+        rate = amount / np.where(np.isnan(minutes), lasts / MINUTE, minutes)
+        dose = np.where(is_drip, rate, np.where(np.isnan(minutes), amount, rate * lasts / MINUTE))
+    highest = table.each_row(labels["drug_name"].map(HIGHEST_RATE).astype(float))
+    highest = np.where(is_drip, highest * np.where(lasts <= _A_BURST_LASTS, _A_BURST_EXCEEDS_BY, 1), _MOST_ML)
+    has_no_equivalent = [np.isnan(FLUIDS.get(name, VASOACTIVES.get(name, ("", 1))[1])) for name in labels["concept"]]
+    reasons = {
+        ONLY_MENTIONED: rows["is_mention"],
+        **{doubt: rows["doubt"] == place for place, doubt in enumerate(spans.DOUBTS) if doubt},
+        NO_VALUE: ~(np.isfinite(rows["value"]) & (rows["value"] > 0)),
+        NO_EQUIVALENT: np.isnan(size) & table.each_row(np.array(has_no_equivalent, bool)),
+        UNKNOWN_UNIT: np.isnan(size),
+        WRONG_UNIT: tally.in_wrong_unit(table),
+        NO_WEIGHT: np.isnan(dose),
+        IMPLAUSIBLE: dose > highest,
+        KEPT: True,
+    }
+    reason = tally.count(table, reasons)
+    potency = table.each_row(labels["drug_name"].map(NOREPINEPHRINE_PER_RATE).astype(float))
+    low, high = _USUAL_NOREPINEPHRINE
+    is_judged = (reason >= list(reasons).index(IMPLAUSIBLE)) & (potency > 0)
+    tally.count_unusual(table, is_judged, (dose * potency < low) | (dose * potency > high))
+    known = np.where(power == 0, rows["start"], np.fmax(rows["start"], weighed))
+    return table.with_columns(dose=np.where(reason == len(reasons) - 1, dose, np.nan), known=known)
+
+
+def _weights(rows: pd.DataFrame, weights: pd.DataFrame) -> tuple[Floats, Floats]:
+    """The row's own; or else the latest before it; or else the stay's first. And when that was known."""
+    kg = rows["kg"].where(rows["kg"].between(20, 500))
+    starts = rows.loc[kg.isna(), ["stay", "start"]].dropna().sort_values("start")
+    weights = weights.groupby(["known", "stay"])[["value"]].max().reset_index()
+    before, after = (
+        pd.merge_asof(starts, weights, left_on="start", right_on="known", by="stay", direction=direction)
+        for direction in ("backward", "forward")
+    )
+    found = before.fillna(after).set_axis(starts.index).reindex(rows.index)
+    return kg.fillna(found["value"]).to_numpy(), found["known"].to_numpy()
+
+
+def _orders(table: LongTable, stays: pd.DataFrame, tally: Tally) -> pd.DataFrame:
+    """stay, treatment, start, stop and `rate`: 1, or NaN where it may still have been on order."""
+    table = replace(table, rows=spans.with_rates_ended(table.rows))
+    rows = table.rows
+    # An order that has only dates is known when its first day ends, and runs to the end of its last.
+    start, stop = (rows[name] + DAY * rows[f"{name}_is_date"] for name in ("start", "stop"))
+    is_dose = (rows["value"] > 0) & ~rows["is_rate"] & ~(stop > start)
+    stop = stop.mask(is_dose, start + _A_DOSE_COVERS)
+    withdrawn = {f"{KEPT}, as none": rows["value"] == 0, spans.BACKWARDS: stop <= start}
+    is_kept = tally.count(table, withdrawn | {spans.NO_END: start.isna() | stop.isna(), KEPT: True}) >= len(withdrawn)
+    entered, left = (pd.Series(stays[name].to_numpy()[rows["stay"]]) for name in ("entered", "left"))
+    orders = rows[["stay"]].assign(treatment=table.each_row(table.labels["concept"]))
+    sure_until = stop.fillna(start + _A_DOSE_COVERS)
+    sure = orders.assign(start=start, stop=sure_until, rate=1.0)[is_kept & start.notna()]
+    unsure = orders.assign(start=sure_until.where(start.notna(), entered), stop=stop.fillna(left), rate=np.nan)
+    both: pd.DataFrame = pd.concat([sure, unsure[is_kept]])
+    return both.query("start < stop").drop_duplicates()

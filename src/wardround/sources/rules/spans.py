@@ -1,0 +1,136 @@
+"""When each infusion ran. Where that cannot be told, the row spans the time in which it may have, and says why."""
+
+import numpy as np
+import pandas as pd
+
+from wardround.sources.concepts import FLUIDS, OTHER_INTAKE, OUTSIDE_ICU
+from wardround.sources.records import DAY, HOUR, MINUTE
+from wardround.sources.rows import NO_ORDER, STARTS, STOPS, LongTable
+from wardround.sources.rules.tally import NO_TIME
+
+NO_END, ONLY_A_DATE, BACKWARDS = "no end", "only a date", "ends before it starts"
+OVERLAPS, NOT_CHARTED = "overlaps another drip, with no order id", "not charted"
+DOUBTS = ("", NO_TIME, BACKWARDS, ONLY_A_DATE, OVERLAPS, NO_END, NOT_CHARTED)
+"""The column `doubt` is a place among these."""
+_CHARTED_WITHIN, _A_BOLUS_RUNS, _LONGEST_SHIFT = 4 * HOUR, HOUR, 13 * HOUR
+_LINE = ["stay", "drug", "order"]
+
+
+def is_explained(rows: pd.DataFrame) -> "pd.Series[bool]":
+    """Mentions of a drug whose rate had been charted by then, or was soon after."""
+    first_rate = rows["start"].mask(rows["is_mention"]).groupby([rows["stay"], rows["drug"]]).transform("min")
+    return rows["is_mention"] & (first_rate <= rows["start"] + _CHARTED_WITHIN)
+
+
+def with_rates_ended(rows: pd.DataFrame) -> pd.DataFrame:
+    """A row that sets a rate runs until its order's next row. Of those at one instant, all but one get a rate of 0."""
+    is_change = rows["sets_rate"] & rows["start"].notna()
+    changes = rows.assign(value=rows["value"].mask(rows["action"] == STOPS, 0))[is_change]
+    changes = changes.assign(
+        has_rate=changes["value"].notna() & changes["is_rate"], is_readable=changes["is_readable"] & changes["is_rate"]
+    ).sort_values([*_LINE, "start", "action", "is_readable", "has_rate", "value", "label"])
+    line = changes.groupby(_LINE, sort=False).ngroup()
+    following = changes["start"].groupby(line).shift(-1)
+    is_superseded = following == changes["start"]
+    is_unclear = _overlap_unnamed(changes, line) & ~is_superseded
+    lapses = changes["start"] + changes["holds"]
+    changes = changes.assign(
+        stop=np.fmin(following, lapses),
+        stop_is_date=changes["start_is_date"].groupby(line).shift(-1, fill_value=False),
+        value=changes["value"].mask(is_superseded, 0).mask(is_unclear, np.nan),
+        doubt=np.where(is_unclear, DOUBTS.index(OVERLAPS), 0),
+    )
+    # That nobody charted it does not show that it had stopped.
+    has_lapsed = (changes["value"] != 0) & lapses.notna() & ~(following <= lapses)
+    lapsed = changes.assign(start=lapses, stop=following, doubt=DOUBTS.index(NOT_CHARTED), again=True)[has_lapsed]
+    return pd.concat([rows[~is_change], changes[rows.columns], lapsed[rows.columns]], ignore_index=True)
+
+
+def _overlap_unnamed(changes: pd.DataFrame, line: "pd.Series[int]") -> "pd.Series[bool]":
+    """Where two bags run with no order ids, nothing shows which of them a later row changes or stops."""
+    is_counted = (changes["order"] == NO_ORDER) & changes["holds"].isna()
+    step = (changes["action"] == STARTS).astype(int) - (changes["action"] == STOPS)
+    # A stop with no start before it leaves none running, and not fewer.
+    total = step.groupby(line).cumsum()
+    running = total - total.groupby(line).cummin().clip(upper=0)
+    return is_counted & ((running > 1) | ((running == 1) & (changes["action"] == STOPS)))
+
+
+def with_volumes_started(table: LongTable, stays: pd.DataFrame, *, has_gaps: bool) -> pd.DataFrame:
+    """A volume is charted once it is in. It ran since its last row, if that was lately, or else for an hour.
+
+    Where intake is charted by the shift, it ran since the last charting, and a longer gap is unknown.
+    """
+    rows = table.rows
+    is_volume = rows["charted_after"] & rows["start"].isna() & rows["stop"].notna()
+    volumes = rows[is_volume]
+    previous = _previous(volumes, ["stay", "label", "order"])
+    start = previous.where(previous >= volumes["stop"] - _CHARTED_WITHIN, volumes["stop"] - _A_BOLUS_RUNS)
+    if not has_gaps:
+        return rows.assign(start=rows["start"].fillna(start))
+    entered = stays["entered"].to_numpy()[volumes["stay"]]
+    charted = _previous(volumes, ["stay"])
+    charted = charted.fillna(pd.Series(entered, volumes.index).where(entered < volumes["stop"]))
+    since = volumes["stop"] - charted
+    start = start.mask(since.between(_CHARTED_WITHIN + 1, _LONGEST_SHIFT), charted)
+    doubt = (since > _LONGEST_SHIFT) * DOUBTS.index(NOT_CHARTED)
+    rows = rows.assign(start=rows["start"].fillna(start.mask(doubt > 0, charted)))
+    rows.loc[is_volume, "doubt"] = doubt
+    return rows
+
+
+def _previous(volumes: pd.DataFrame, keys: list[str]) -> "pd.Series[float]":
+    moments = volumes[[*keys, "stop"]].drop_duplicates().sort_values("stop")
+    moments["previous"] = moments.groupby(keys)["stop"].shift()
+    return volumes[[*keys, "stop"]].merge(moments, how="left")["previous"].set_axis(volumes.index)
+
+
+def gaps_in_intake(table: LongTable, stays: pd.DataFrame) -> pd.DataFrame:
+    """stay, start and stop: before a stay's first intravenous fluid, after its last intake, and between shifts."""
+    volumes = table.rows[table.has_concept([*FLUIDS, OTHER_INTAKE]) & table.rows["charted_after"]]
+    is_fluid = table.has_concept(set(FLUIDS) - {OUTSIDE_ICU})[volumes.index]
+    first_fluid = volumes[is_fluid].groupby("stay")["stop"].min().reindex(stays.index)
+    last = volumes.groupby("stay")["stop"].max().reindex(stays.index)
+    before_fluid = volumes[volumes["stop"] < first_fluid.to_numpy()[volumes["stay"]]]
+    # Until a chart has shown intravenous fluid, it may be one that has only food and drink.
+    shown = before_fluid.groupby("stay")["stop"].max().reindex(stays.index)
+    shown = shown.where(first_fluid - stays["entered"] > _LONGEST_SHIFT).mask(first_fluid.isna(), stays["left"])
+    ends = [(stays["entered"], shown), (last, stays["left"])]
+    gaps = [pd.DataFrame({"stay": stays.index, "start": start, "stop": stop}) for start, stop in ends]
+    gaps.append(volumes.loc[volumes["doubt"] == DOUBTS.index(NOT_CHARTED), ["stay", "start", "stop"]])
+    return pd.concat(gaps).query("start < stop").drop_duplicates()
+
+
+def with_ends(rows: pd.DataFrame, stays: pd.DataFrame) -> pd.DataFrame:
+    """Every row has a start and a stop, in order. An amount with no stop was given at once."""
+    entered, left = (stays[name].to_numpy()[rows["stay"]] for name in ("entered", "left"))
+    start, stop = rows["start"], rows["stop"]
+    stop = stop.fillna(start.where(~rows["is_rate"] & ~rows["is_mention"]))
+    # A drip whose stop nobody charted, just before the stay ended, ran until then.
+    stop = stop.mask(stop.isna() & rows["sets_rate"] & (start >= left - _CHARTED_WITHIN), np.fmax(left, start + MINUTE))
+    is_dated = rows["start_is_date"] | rows["stop_is_date"]
+    is_open = stop.isna() | ((stop == start) & rows["is_rate"] & ~is_dated)
+    doubts = {NO_TIME: start.isna(), ONLY_A_DATE: is_dated, BACKWARDS: stop < start, NO_END: is_open}
+    doubt = np.select(list(doubts.values()), [DOUBTS.index(name) for name in doubts], 0)
+
+    start_end = start + DAY * rows["start_is_date"]
+    open_until = np.fmax(np.fmin(_next_drip(rows.assign(stop=stop), is_open), left), start)
+    stop_end = (stop + DAY * rows["stop_is_date"]).mask(is_open, open_until)
+    return rows.assign(
+        start=np.fmin(start.fillna(pd.Series(entered, rows.index)), stop),
+        stop=np.fmax(stop_end, start_end),
+        is_open=is_open,
+        doubt=rows["doubt"].where(rows["doubt"] > 0, doubt),
+    )
+
+
+def _next_drip(rows: pd.DataFrame, is_open: "pd.Series[bool]") -> "pd.Series[float]":
+    """When a row of the same drug next took over. Bags of fluid run side by side, so none takes over from another."""
+    drips = rows[rows["is_drip"] & rows["start"].notna()]
+    is_open = is_open[drips.index]
+    later = drips.loc[~is_open & (drips["stop"] > drips["start"]), ["stay", "drug", "start"]].sort_values("start")
+    unended = drips.loc[is_open, ["stay", "drug", "start"]].sort_values("start")
+    found = pd.merge_asof(
+        unended, later.assign(next=later["start"]), on="start", by=["stay", "drug"], direction="forward"
+    )
+    return found["next"].set_axis(unended.index).reindex(rows.index)
