@@ -11,7 +11,8 @@ from wardround.clinical.databases import share_patients
 from wardround.trajectories.table import Trajectories
 
 _BEYOND_CHANCE = 5  # standard deviations
-_FEWEST, _ALIKE, _SAMPLE, _MANY_TWINS = 5, 0.5, 300, 8
+_FEWEST, _ALIKE, _SAMPLE = 5, 0.5, 300
+_LOOKALIKES, _FEWEST_TWINS, _SHARE_OF_TWINS = 0.01, 8, 0.06
 Values = TypeVar("Values", pd.DataFrame, "pd.Series[float]")
 
 
@@ -45,27 +46,31 @@ def _share_ids(first: Trajectories, second: Trajectories, columns: list[str]) ->
         both = ours.index.intersection(theirs.index)
         for name in columns:
             pairs = pd.concat([ours[name][both], theirs[name][both]], axis=1).dropna().rank()
-            if len(pairs) >= _FEWEST and pairs.nunique().min() > 1:
+            if _varies(pairs.iloc[:, 0]) and _varies(pairs.iloc[:, 1]):
                 correlation = min(np.corrcoef(pairs, rowvar=False)[0, 1], 0.999)
                 if correlation > _ALIKE and np.arctanh(correlation) * (len(pairs) - 3) ** 0.5 > _BEYOND_CHANCE:
                     return True
     return False
 
 
+def _varies(values: "pd.Series[float]") -> bool:
+    """In more than a few odd rows."""
+    return bool(len(values) - values.value_counts().max() >= _FEWEST)
+
+
 def _have_twins(first: Trajectories, second: Trajectories, columns: list[str]) -> bool:
-    """Under other ids: many stays are more like one of the first table's than any two of its own people are."""
+    """Under other ids: many stays are more like one of the first table's than its own people are like each other."""
     ours, theirs = (
         table.rows.groupby("stay_id")[["patient_id", *columns]].first().reset_index(drop=True)
         for table in (first, second)
     )
     own, others = (stays.sample(min(len(stays), _SAMPLE), random_state=0) for stays in (ours, theirs))
     person = pd.factorize(ours["patient_id"])[0]
-    by_chance = np.where(
-        np.equal.outer(person[own.index], person), 0, _likeness(own[columns], ours[columns], added=0)
-    ).max()
-    twins = (_likeness(others[columns], ours[columns], added=1).max(axis=1) > by_chance).sum()
-    # Among strangers, about one in as many as were compared would beat that.
-    return bool(twins >= max(_FEWEST, _MANY_TWINS * len(others) / len(own)))
+    is_same_person = np.equal.outer(person[own.index], person)
+    of_strangers = np.where(is_same_person, 0, _likeness(own[columns], ours[columns], added=0)).max(axis=1)
+    of_others = _likeness(others[columns], ours[columns], added=1).max(axis=1)
+    twins = (of_others > np.quantile(of_strangers, 1 - _LOOKALIKES, method="higher")).sum()
+    return bool(twins >= max(_FEWEST_TWINS, _SHARE_OF_TWINS * len(others)))
 
 
 def _likeness(asked: pd.DataFrame, known: pd.DataFrame, added: int) -> npt.NDArray[np.float32]:
