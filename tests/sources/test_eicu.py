@@ -31,7 +31,7 @@ def raw(data):
 
 
 def test_a_model_from_mimic_is_validated_on_it_in_one_command(study, steps, visit):
-    assert steps["stay_id"].nunique() >= 40
+    assert steps["stay_id"].nunique() >= 25
     assert study.validations[0].facts["stays"] == steps["stay_id"].nunique()
     assert {*study.evaluation.verdicts["verdict"], *study.validations[0].verdicts["verdict"]} == {"cannot tell"}
     removed = pd.read_csv(study.path / "validation/1/cohort/attrition.csv").set_index("rule")["removed"]
@@ -50,8 +50,6 @@ def test_a_model_from_mimic_is_validated_on_it_in_one_command(study, steps, visi
     ("stay", "minute", "heart_rates", "lactate", "vasopressor", "fluid"),
     [
         (494366, 360, [90, 91, 92, 87, 90, 92, 94, 88], 5.1, 5 / 68, 0),
-        # The step has the first minute of 8 hours in which 249 mL of half-normal saline ran.
-        (531662, 301, [84, 86, 79.5, 79, 78.5], 1.7, 10 / 91.6, 0.26),
         # Dopamine at 5 mcg/kg/min, and saline charted as 75 mL every hour.
         (2560585, 301, [71, 70, 70, 70, 70, 70, 70, 70, 71, 70, 70], 3, 5 / 100, 4 * 75),
     ],
@@ -89,7 +87,7 @@ def test_nothing_from_a_moment_on_changes_a_state_up_to_it(raw, steps, tmp_path)
 def test_one_model_is_validated_on_the_raw_folder(data, small_cohort, tmp_path):
     model = wardround.sepsis_train(small_cohort, "bc", tmp_path / "bc", preset="quick", max_updates=1).path
     result = wardround.sepsis_evaluate(data / "eicu-demo", model, tmp_path / "out", external=True)
-    assert (result.facts["stays"], result.verdicts["verdict"][0]) == (44, "cannot tell")
+    assert (result.facts["stays"], result.verdicts["verdict"][0]) == (27, "cannot tell")
     assert pd.read_csv(tmp_path / "out/subgroups.csv")["observed"].isna().any()
 
 
@@ -138,3 +136,18 @@ def test_a_vasopressor_that_only_another_table_shows_is_unknown(tmp_path):
     doses = build("eICU", ward, tmp_path, lambda tables: tables | {"treatment": notes}).steps["vasopressor"]
     assert doses["charted"][:4].tolist() == [0, 0.1, 0.1, 0]
     assert doses["uncharted"].fillna(-1).tolist() == [0, -1]
+
+
+def test_intake_that_is_charted_by_the_shift_needs_steps_as_long(tmp_path):
+    stay = Stay()
+    for hour in (14, 26, 38):
+        stay.bolus(hour, 1200)
+
+    def by_the_shift(tables):
+        rows = tables["intakeOutput"]
+        return tables | {"intakeOutput": rows[(rows["celllabel"] != "P.O.") | (rows["intakeoutputoffset"] == 120)]}
+
+    with pytest.raises(wardround.WardroundError, match=r"first dose is unknown .* after a gap in the chart"):
+        build("eICU", {"a": stay}, tmp_path, by_the_shift)
+    doses = build("eICU", {"a": stay}, tmp_path, by_the_shift, step_hours=12).steps["fluid_ml"]
+    assert doses.tolist() == pytest.approx([1200, 1200, np.nan], nan_ok=True)

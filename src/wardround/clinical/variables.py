@@ -64,7 +64,7 @@ PAPER_STATE = {
     ),
     "input_4h": Variable("Fluid in the last 4 h", "mL", definition="Saline-equivalent fluid charted at the bedside"),
     "output_total": Variable(
-        "Urine so far", "mL", definition="With urine from before the ICU, and less bladder irrigant"
+        "Urine so far", "mL", definition="With urine from before the ICU, less irrigant. Unknown until first charted"
     ),
     "output_4h": Variable(
         "Urine in the last 4 h", "mL", definition="Less bladder irrigant. Unknown until urine is first charted"

@@ -1,6 +1,6 @@
 """A cohort folder, from a database folder."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -26,6 +26,7 @@ from wardround.files.folders import stored_folder
 from wardround.files.outputs import write_csv
 from wardround.sources.attrition import attrition
 from wardround.sources.reader import Reader, open_reader
+from wardround.sources.records import Wanted
 from wardround.sources.resources import Resources
 from wardround.sources.rules.stays import has_follow_up
 from wardround.sources.rules.whole_source import unreadable_doses
@@ -54,7 +55,7 @@ def reader_for(folder: Path, settings: CohortSettings, protocol: Protocol | None
         protocol.require_what_a_cohort_has()
         if settings.window == "paper":
             raise WardroundError("The paper's window starts with hindsight, so a protocol cannot use it. Leave it out.")
-    wanted = protocol.wanted if protocol else None
+    wanted = replace(protocol.wanted if protocol else Wanted(), step_hours=settings.step_hours)
     return open_reader(
         folder, reads_storetime=settings.chart_time == "storetime", wanted=wanted, time_zone=settings.time_zone
     )

@@ -21,7 +21,7 @@ FLUID, VASOPRESSOR, VENTILATED, DIAGNOSES = "fluid_ml", "vasopressor", "ventilat
 
 @dataclass(frozen=True)
 class Wanted:
-    """What a protocol needs beyond the usual records."""
+    """What a cohort needs beyond the usual records."""
 
     concepts: tuple[str, ...] = ()
     items: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
@@ -29,6 +29,8 @@ class Wanted:
     drugs: Mapping[str, str] = field(default_factory=dict)
     """Part of a drug's name, by the treatment that its orders become."""
     diagnoses: bool = False
+    step_hours: float = 4
+    """A volume that was charted for a longer time than this cannot be shared out among steps."""
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ def records_of(rows: Rows, wanted: Wanted, unrecorded: Mapping[str, str], tally:
     events = event_records(LongTable.joined(rows.events, EVENTS), stays, signals, tally)
     weights = measured[(measured["signal"] == signals.get_loc("weight")) & measured["plausible"]]
     infusions = LongTable.joined(rows.infusions, INFUSIONS)
-    doses = dose_records(infusions, stays, weights, wanted.drugs, tally, has_gaps=rows.has_gaps_in_intake)
+    doses = dose_records(infusions, stays, weights, wanted, tally, has_gaps=rows.has_gaps_in_intake)
 
     parts = (measured, oxygenation(measured, signals), events.statuses)
     measurements = pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in COLUMNS}, copy=False)

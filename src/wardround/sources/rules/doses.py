@@ -1,6 +1,5 @@
 """Fluids as mL of saline, and drips as rates. A dose that cannot be read is NaN for as long as it may have run."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from wardround.arrays import Floats
 from wardround.clinical.equivalents import HIGHEST_RATE, NOREPINEPHRINE_PER_RATE, SALINE_PER_AMOUNT
 from wardround.clinical.units import DoseUnit, dose_unit
 from wardround.sources.concepts import FLUIDS, OTHER_INTAKE, OUTSIDE_ICU, VASOACTIVES
-from wardround.sources.records import DAY, HOUR, MINUTE
+from wardround.sources.records import DAY, HOUR, MINUTE, Wanted
 from wardround.sources.rows import CONTINUES, LongTable
 from wardround.sources.rules import spans
 from wardround.sources.rules.tally import IMPLAUSIBLE, KEPT, NO_VALUE, UNKNOWN_UNIT, WRONG_UNIT, Tally
@@ -45,30 +44,30 @@ def dose_records(
     table: LongTable,
     stays: pd.DataFrame,
     weights: pd.DataFrame,
-    drugs: Collection[str],
+    wanted: Wanted,
     tally: Tally,
     *,
     has_gaps: bool,
 ) -> Doses:
-    """`weights` has stay, known and value. `drugs` are those that a protocol names."""
+    """`weights` has stay, known and value."""
     table = replace(table, labels=_with_units(table.labels))
     table = table.with_columns(
         doubt=0, **{name: table.each_row(table.labels[name]) for name in ("drug", "is_drip", "is_rate", "is_readable")}
     )
     rows = table.rows
     unusable = tally.unusable(table, "start", "stop", "value", "order", "action") | {
-        "not asked for": ~table.has_concept([*FLUIDS, *VASOACTIVES, *drugs, OTHER_INTAKE]),
+        "not asked for": ~table.has_concept([*FLUIDS, *VASOACTIVES, *wanted.drugs, OTHER_INTAKE]),
         # A check of the pump that gives no rate changes none.
         "no new rate": rows["sets_rate"] & (rows["action"] == CONTINUES) & rows["value"].isna() & rows["holds"].isna(),
     }
     table = tally.without(table, unusable)
-    is_order = table.has_concept(drugs)
+    is_order = table.has_concept(wanted.drugs)
     orders = _orders(table.only(is_order), stays, tally)
 
     table = table.only(~is_order)
     table = tally.without(table, {"its rate is charted": spans.is_explained(table.rows)})
     table = replace(table, rows=spans.with_rates_ended(table.rows))
-    table = replace(table, rows=spans.with_volumes_started(table, stays, has_gaps=has_gaps))
+    table = replace(table, rows=spans.with_volumes_started(table, stays, wanted.step_hours if has_gaps else None))
     gaps = spans.gaps_in_intake(table, stays) if has_gaps else None
     table = replace(table, rows=spans.with_ends(table.rows, stays))
     table = _with_doses(tally.without(table, _no_doses(table, stays)), weights, tally)

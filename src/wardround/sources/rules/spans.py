@@ -9,10 +9,13 @@ from wardround.sources.rows import NO_ORDER, STARTS, STOPS, LongTable
 from wardround.sources.rules.tally import NO_TIME
 
 NO_END, ONLY_A_DATE, BACKWARDS = "no end", "only a date", "ends before it starts"
-OVERLAPS, NOT_CHARTED = "overlaps another drip, with no order id", "not charted"
+OVERLAPS, NOT_CHARTED = "overlaps another drip, with no order id", "after a gap in the chart"
 DOUBTS = ("", NO_TIME, BACKWARDS, ONLY_A_DATE, OVERLAPS, NO_END, NOT_CHARTED)
 """The column `doubt` is a place among these."""
-_CHARTED_WITHIN, _A_BOLUS_RUNS, _LONGEST_SHIFT = 4 * HOUR, HOUR, 13 * HOUR
+_CHARTED_WITHIN = 4 * HOUR
+_CHARTED_LATE_BY = 30 * MINUTE
+_A_BOLUS_RUNS = HOUR
+_LONGEST_SHIFT = 13 * HOUR
 _LINE = ["stay", "drug", "order"]
 
 
@@ -56,26 +59,25 @@ def _overlap_unnamed(changes: pd.DataFrame, line: "pd.Series[int]") -> "pd.Serie
     return is_counted & ((running > 1) | ((running == 1) & (changes["action"] == STOPS)))
 
 
-def with_volumes_started(table: LongTable, stays: pd.DataFrame, *, has_gaps: bool) -> pd.DataFrame:
+def with_volumes_started(table: LongTable, stays: pd.DataFrame, step_hours: float | None) -> pd.DataFrame:
     """A volume is charted once it is in. It ran since its last row, if that was lately, or else for an hour.
 
-    Where intake is charted by the shift, it ran since the last charting, and a longer gap is unknown.
+    With `step_hours`, the chart may have gaps. A volume then ran since the last charting, if within a step.
     """
     rows = table.rows
     is_volume = rows["charted_after"] & rows["start"].isna() & rows["stop"].notna()
     volumes = rows[is_volume]
     previous = _previous(volumes, ["stay", "label", "order"])
     start = previous.where(previous >= volumes["stop"] - _CHARTED_WITHIN, volumes["stop"] - _A_BOLUS_RUNS)
-    if not has_gaps:
+    if step_hours is None:
         return rows.assign(start=rows["start"].fillna(start))
     entered = stays["entered"].to_numpy()[volumes["stay"]]
     charted = _previous(volumes, ["stay"])
     charted = charted.fillna(pd.Series(entered, volumes.index).where(entered < volumes["stop"]))
     since = volumes["stop"] - charted
-    start = start.mask(since.between(_CHARTED_WITHIN + 1, _LONGEST_SHIFT), charted)
-    doubt = (since > _LONGEST_SHIFT) * DOUBTS.index(NOT_CHARTED)
-    rows = rows.assign(start=rows["start"].fillna(start.mask(doubt > 0, charted)))
-    rows.loc[is_volume, "doubt"] = doubt
+    rows = rows.assign(start=rows["start"].fillna(start.mask(since > _CHARTED_WITHIN, charted)))
+    longest = max(step_hours * HOUR, _CHARTED_WITHIN) + _CHARTED_LATE_BY
+    rows.loc[is_volume, "doubt"] = (since > longest) * DOUBTS.index(NOT_CHARTED)
     return rows
 
 
@@ -86,7 +88,7 @@ def _previous(volumes: pd.DataFrame, keys: list[str]) -> "pd.Series[float]":
 
 
 def gaps_in_intake(table: LongTable, stays: pd.DataFrame) -> pd.DataFrame:
-    """stay, start and stop: before a stay's first intravenous fluid, after its last intake, and between shifts."""
+    """stay, start and stop: before a stay's first intravenous fluid, after its last intake, and in long gaps."""
     volumes = table.rows[table.has_concept([*FLUIDS, OTHER_INTAKE]) & table.rows["charted_after"]]
     is_fluid = table.has_concept(set(FLUIDS) - {OUTSIDE_ICU})[volumes.index]
     first_fluid = volumes[is_fluid].groupby("stay")["stop"].min().reindex(stays.index)
