@@ -92,7 +92,7 @@ def test_a_tables_own_outcome_is_named_and_not_set_beside_the_real_trials(tmp_pa
     trial = wardround.sepsis_trial(
         table, out=tmp_path, protocol=protocol | {"cohort": {"outcome": "90d"}}, outcome="In hospital"
     )
-    assert trial.outcome == "death, as the table gives it in the column In hospital"
+    assert trial.outcome == "the event in the table's column In hospital, read as death"
     page = (tmp_path / "report.html").read_text()
     assert "is not set beside these" in page
     assert "-4.7" not in page.partition("To reproduce it")[0]

@@ -113,6 +113,16 @@ def test_what_nobody_had_has_no_followers_no_power_and_no_stays_needed(tmp_path)
     assert "nan" not in page.replace("inan", "")
 
 
+@pytest.mark.parametrize("stays", [4, 40])
+def test_a_report_is_written_where_no_strategy_can_be_counted(stays, tmp_path):
+    table = two_steps(stays).assign(action=0, died=lambda rows: rows["stay_id"] % 2)
+    with blank_figures():
+        wardround.sepsis_trial(table, ALWAYS, tmp_path)
+    described = pd.read_csv(tmp_path / "characteristics.csv", dtype=str)
+    assert described["Overall"][0] == str(stays)
+    assert "Followed always" not in described
+
+
 def test_a_stay_follows_nothing_once_its_dose_is_unknown():
     table = two_steps(200).assign(action=0.0, end_reason="")
     table.loc[table["stay_id"] >= 100, "action"] = 1

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from wardround.evaluation.inference.bootstrap import Interval
 
+_ROUNDING = 1e-9
+
 
 @dataclass(frozen=True)
 class Scale:
@@ -26,11 +28,15 @@ class Scale:
         """As much of a gain as is given."""
         if math.isnan(gain):
             return "below 0" if high == 0 else ""
-        return f"{self.gain(gain)} ({self.gain(low)} to {self.gain(high)})"
+        return f"{self.gain(gain)} ({self.gain(low)} to {self._high(high)})"
 
     def change(self, gain: Interval) -> str:
         measure, unit = ("survival", " points") if self.is_survival else ("the return", "")
-        return f"{measure} changes by {self.gain(gain.value)}{unit} ({self.gain(gain.low)} to {self.gain(gain.high)})"
+        return f"{measure} changes by {self.gain(gain.value)}{unit} ({self.gain(gain.low)} to {self._high(gain.high)})"
+
+    def _high(self, end: float) -> str:
+        """An end that is just under zero keeps its sign, since a verdict rests on it."""
+        return self.gain(end).replace("+", "-") if end < -_ROUNDING else self.gain(end)
 
     def possible(self, gain: Interval, observed: float) -> Interval:
         return Interval(*(min(max(end, self.lowest - observed), self.highest - observed) for end in gain))

@@ -26,7 +26,10 @@ def lack(arm: Arm) -> Lack | None:
         reason = f"Nobody had {listed(arm.never_given)} at these decisions, so the records show nothing of '{name}'."
         return Lack(reason, math.nan)
     if not arm.is_seen:
-        reason = f"Almost no such patient got what '{name}' assigns in place of usual care. Check its doses and units."
+        reason = (
+            f"Almost no such patient got what '{name}' assigns in place of usual care. "
+            "Check its doses and their units, and that no column was recorded after the decision."
+        )
         return Lack(reason, math.nan)
     if arm.ess < FEWEST_EFFECTIVE:
         reason = f"Too few stays followed '{name}': an effective sample of {int(arm.ess)}, under {FEWEST_EFFECTIVE}."

@@ -1,6 +1,6 @@
 """A trial's strategies, and the pairs of them that are compared."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -9,7 +9,7 @@ from wardround.cohorts.protocol import applying
 from wardround.cohorts.protocol.protocol import Protocol
 from wardround.cohorts.protocol.sections import MOST_STRATEGIES
 from wardround.evaluation.trials.contrasts import Pair
-from wardround.evaluation.trials.strategies import FixedDose, Strategy, StrategyFunction
+from wardround.evaluation.trials.strategies import FixedDose, Strategy
 from wardround.files.errors import WardroundError, listed
 from wardround.studies.trial.enrolment import Enrolment
 from wardround.studies.trial.question import Question
@@ -20,12 +20,13 @@ TREATED, UNTREATED = "everyone treated", "nobody treated"
 _MOST_LEVELS = 5
 
 
-def check_strategies(functions: Mapping[str, StrategyFunction], protocol: Protocol | None) -> None:
+def check_strategies(question: Question, *, is_raw: bool) -> None:
     """Before any record is read."""
-    taken = [USUAL_CARE, *(protocol.doses if protocol else ())]
-    if len(functions) + len(taken) - 1 > MOST_STRATEGIES:
+    functions, taken = question.functions, [USUAL_CARE, *(question.protocol.doses if question.protocol else ())]
+    fewest = 1 if is_raw and not question.settings.treatments else 0
+    if not fewest <= len(functions) + len(taken) - 1 <= MOST_STRATEGIES:
         raise WardroundError(
-            f"A trial takes 1 to {MOST_STRATEGIES} strategies, from a protocol or as functions by name."
+            f"A trial takes 1 to {MOST_STRATEGIES} strategies, from --protocol or as functions by name."
         )
     for name, function in functions.items():
         if name in taken or not isinstance(name, str):
@@ -51,10 +52,11 @@ def chosen(question: Question, enrolment: Enrolment) -> tuple[list[Strategy], li
 
 def _of_protocol(protocol: Protocol, enrolment: Enrolment) -> Sequence[Strategy]:
     # Where the step's length is unknown, the protocol does not count in hours.
-    hours, strategies = enrolment.step_hours or np.nan, []
-    for name, doses in protocol.doses.items():
-        strategies.append(Strategy(name, applying.strategy(doses, hours), protocol.decisions(name, hours)))
-    return strategies
+    hours = enrolment.step_hours or np.nan
+    return [
+        Strategy(name, applying.strategy(doses, hours), protocol.decisions(name, hours))
+        for name, doses in protocol.doses.items()
+    ]
 
 
 def _of_levels(table: Trajectories, steps: int) -> list[Strategy]:

@@ -48,6 +48,8 @@ def table_one(arms: Sequence[Arm], people: Participants, asked_for: Sequence[str
         for arm in arms
         if is_countable(arm.shares)
     }
+    if not groups:
+        return pd.DataFrame(columns).fillna("").rename_axis("characteristic").reset_index()
     return with_groups(columns, groups)
 
 

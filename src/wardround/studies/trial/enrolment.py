@@ -74,8 +74,9 @@ def _outcome(data: TableLike, table: Trajectories) -> str:
     if "died" not in table.rows:
         return "the sum of the table's rewards"
     renamed = {plain_name(ours): theirs for ours, theirs in data.columns.items()} if isinstance(data, OwnTable) else {}
-    own = f"death, as the table gives it in the column {renamed.get('died', 'died')}"
-    return own if "died" in renamed else OUTCOME_WORDS.get(table.cohort.get("outcome", ""), own)
+    if "died" in renamed:
+        return f"the event in the table's column {renamed['died']}, read as death"
+    return OUTCOME_WORDS.get(table.cohort.get("outcome", ""), "death, as the table gives it")
 
 
 def _origin(path: Path | None, table: Trajectories) -> tuple[str, Attrition]:

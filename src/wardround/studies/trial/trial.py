@@ -16,12 +16,13 @@ from wardround.evaluation.trials.strategies import Strategy
 from wardround.evaluation.trials.trial import analyse, observed_outcomes
 from wardround.files.errors import recorded_warnings, recording_warnings, warn, warnings_about
 from wardround.files.folders import claim_folder, stored_folder
-from wardround.files.frames import TableLike
+from wardround.files.frames import TableLike, path_of
 from wardround.files.progress import progress_bar
 from wardround.learning.devices import using_threads
 from wardround.report.trial.page import write_trial
 from wardround.studies.comparison import about_sources, compared, further_source, lacking, own_warnings, warnings_of
 from wardround.studies.jobs import Jobs, Tables, versions
+from wardround.studies.sepsis.inputs import is_raw_folder
 from wardround.studies.trial import describing
 from wardround.studies.trial.choices import check_strategies, chosen
 from wardround.studies.trial.enrolment import Enrolment, enrol
@@ -54,7 +55,7 @@ class Trial:
 
 
 def run_trial(data: TableLike, question: Question, out: Path, *, writes_report: bool = True) -> Trial:
-    check_strategies(question.functions, question.protocol)
+    check_strategies(question, is_raw=is_raw_folder(path_of(data)))
     return _run(data, question, out, writes_report)[0]
 
 
