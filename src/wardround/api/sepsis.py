@@ -198,6 +198,7 @@ def sepsis_evaluate(
     from wardround.evaluation.targets.target_policy import named_treatments, open_targets
     from wardround.files.folders import stored_folder
     from wardround.studies.sepsis.inputs import as_a_table
+    from wardround.trajectories.inputs import NO_MODEL
     from wardround.trajectories.reading import read_for_training
 
     chosen = EvaluationSettings.gather(settings)
@@ -207,8 +208,8 @@ def sepsis_evaluate(
     asked = {"outcome": outcome, "infection": infection, "time_zone": time_zone}
     with as_a_table(data, cards[0].cohort if cards else {}, asked) as source:
         treatments = chosen.treatments or named_treatments(targets)
-        own_scale = {name for card in cards for name in card.inputs.own_scale}
-        table = read_for_training(source, treatments, needs_outcomes=False, own_scale=own_scale)
+        like = cards[0].inputs.together_with([card.inputs for card in cards]) if cards else NO_MODEL
+        table = read_for_training(source, treatments, needs_outcomes=False, like=like)
     if out is None:
         return evaluate(table, targets, predictor, chosen, nuisance)
     from wardround.report.evaluation.page import write_evaluation

@@ -49,7 +49,7 @@ def recommendations(table: pd.DataFrame, out: Path) -> None:
     withheld = (table["withheld"] != "").sum() if "withheld" in table else 0
     print(
         f"Wrote {len(table):,} rows to {out}."
-        + f" {withheld:,} have no dose: see its column withheld." * bool(withheld)
+        + f" Its column withheld says why a dose is missing in {withheld:,}." * bool(withheld)
     )
 
 

@@ -1,5 +1,6 @@
 """What a model's folder says about its model."""
 
+from functools import cached_property
 from typing import Any
 
 from pydantic import BaseModel, SerializeAsAny
@@ -28,7 +29,7 @@ class ModelCard(BaseModel, frozen=True):
     is_users: bool = False
     """Whether it came from a user's file, and `model` is that file's name."""
 
-    @property
+    @cached_property
     def inputs(self) -> ModelInputs:
         encoding = self.encoding
         columns = {column.name: column for column in (*encoding.state, *(organ.column for organ in encoding.organs))}

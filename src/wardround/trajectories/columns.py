@@ -46,8 +46,12 @@ class Roles:
     site: str | None = None
 
 
-def column_roles(table: Table, treatments: Sequence[str], people: int) -> Roles:
-    known = {*NEVER_STATE, *treatments, person_column(table), "site"}
+def column_roles(
+    table: Table, treatments: Sequence[str], people: int, numbers: Collection[str], categories: Collection[str]
+) -> Roles:
+    """`numbers` and `categories` are what a model has already taken for such."""
+    settled: dict[str, _Kind] = {**dict.fromkeys(numbers, "number"), **dict.fromkeys(categories, "category")}
+    known = {*NEVER_STATE, *treatments, person_column(table), *({"site"} - set(settled))}
     if not table.text("stay_id").duplicated().any():
         # With one row for each stay, "on a vasopressor" describes the patient.
         known -= set(DOSES) - set(treatments) if treatments != ("action",) else set()
@@ -56,7 +60,7 @@ def column_roles(table: Table, treatments: Sequence[str], people: int) -> Roles:
     others = sorted(
         name for name in table.cells.columns if name not in known and not _says_what_was_measured(table, name)
     )
-    kinds = {name: _kind(table, name, people) for name in others if not name.startswith("acuity_")}
+    kinds = {name: settled.get(name) or _kind(table, name, people) for name in others if not name.startswith("acuity_")}
     site = _site(table, kinds, treatments)
 
     def of_kind(*wanted: _Kind) -> list[str]:
@@ -91,7 +95,7 @@ def _says_what_was_measured(table: Table, column: str) -> bool:
 
 def _site(table: Table, kinds: dict[str, _Kind], treatments: Sequence[str]) -> str | None:
     if "site" in table.cells:
-        return None if "site" in treatments else "site"
+        return None if "site" in (*treatments, *kinds) else "site"
     return next((name for name, kind in kinds.items() if kind != "number" and _A_SITE.fullmatch(name)), None)
 
 

@@ -1,7 +1,7 @@
 """What a trained model reads of a table, and what it may assume of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -18,15 +18,15 @@ _A_FEW = 0.05
 
 @dataclass(frozen=True)
 class ModelInputs:
-    learnt: Sequence[Column]
+    learnt: Sequence[Column] = ()
     """With each category as its indicators."""
-    treatments: Sequence[str]
-    actions: int
-    categories: Categories
-    treatment_words: Mapping[str, Mapping[str, float]]
-    units: Mapping[str, str]
-    step_hours: float | None
-    time_step: float | None
+    treatments: Sequence[str] = ()
+    actions: int = 0
+    categories: Categories = field(default_factory=dict)
+    treatment_words: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    units: Mapping[str, str] = field(default_factory=dict)
+    step_hours: float | None = None
+    time_step: float | None = None
 
     def together_with(self, others: Sequence[Self]) -> Self:
         """Where they differ, these come first."""
@@ -39,11 +39,15 @@ class ModelInputs:
             step_hours=next((inputs.step_hours for inputs in every[::-1] if inputs.step_hours), None),
         )
 
+    @cached_property
+    def numbers(self) -> list[str]:
+        coded = set(indicators(self.categories))
+        return [column.name for column in self.learnt if column.name not in coded]
+
     @property
     def table_columns(self) -> list[str]:
         """As a table has them, with each category as one column of text."""
-        coded = set(indicators(self.categories))
-        return [*(column.name for column in self.learnt if column.name not in coded), *self.categories]
+        return [*self.numbers, *self.categories]
 
     @cached_property
     def own_scale(self) -> set[str]:
@@ -79,3 +83,6 @@ class ModelInputs:
         if "action" in table.rows and (unseen := (table.rows["action"] >= self.actions).sum()):
             warn(f"{table.name}: {unseen:,} rows have an action beyond the model's {self.actions}, read as unknown.")
         return given
+
+
+NO_MODEL = ModelInputs()

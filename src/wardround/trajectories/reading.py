@@ -12,7 +12,7 @@ from wardround.files.findings import Finding, act_on
 from wardround.files.folders import read_manifest, stored_kind, stored_warnings
 from wardround.files.frames import TableLike, at_path, path_of
 from wardround.files.people import likely_person_column, person_column, read_people
-from wardround.files.reading import Form, read_table
+from wardround.files.reading import Form, missing_columns, read_table
 from wardround.files.tables import Table, plain_name
 from wardround.trajectories.categories import as_levels, encoded, indicators, levels_in
 from wardround.trajectories.checks import findings
@@ -24,7 +24,7 @@ from wardround.trajectories.columns import (
     measurements,
     with_sex_as_a_number,
 )
-from wardround.trajectories.inputs import ModelInputs
+from wardround.trajectories.inputs import NO_MODEL, ModelInputs
 from wardround.trajectories.last_steps import without_shortened_doses
 from wardround.trajectories.other_doses import PREVIOUS, other_doses, with_previous_doses
 from wardround.trajectories.pipelines import PIPELINES
@@ -58,11 +58,11 @@ def read_for_training(
     treatments: Collection[str] = (),
     *,
     needs_outcomes: bool = True,
-    own_scale: Collection[str] = (),
+    like: ModelInputs = NO_MODEL,
 ) -> Trajectories:
     """Read and checked. Whatever trains, evaluates or exports comes this way."""
     with recording_warnings() as said:
-        trajectories = read_unchecked(source, treatments, own_scale=own_scale)
+        trajectories = read_unchecked(source, treatments, like=like)
         act_on(trajectories.name, training_findings(trajectories, needs_outcomes=needs_outcomes))
     return replace(trajectories, warnings=tuple(said))
 
@@ -82,11 +82,11 @@ def read_unchecked(
     named_treatments: Collection[str] = (),
     *,
     allows_unknown_outcomes: bool = False,
-    own_scale: Collection[str] = (),
+    like: ModelInputs = NO_MODEL,
 ) -> Trajectories:
-    """`own_scale` are variables with our names that are to stay in the table's own units."""
+    """For a model's evaluation, the columns that it reads are read `like` those of its training."""
     named = [plain_name(name) for name in named_treatments]
-    table, cohort = _open(source, named, own_scale)
+    table, cohort = _open(source, [*named, *like.table_columns], like)
     _recall(source)
     treatments = _treatment_columns(table, tuple(named or cohort.get("treatments", ())))
     if not any(name in table.cells for name in _OUTCOMES):
@@ -96,12 +96,12 @@ def read_unchecked(
         )
     table = with_previous_doses(table, [] if cohort else other_doses(table, treatments))
     more = _training_columns(table, bool(cohort))
-    roles = column_roles(table, treatments, people=len(pd.unique(more["patient_id"])))
-    read = _ordered(table, cohort, roles, treatments, more | _beside_the_state(table, roles), {})
+    roles = column_roles(table, treatments, len(pd.unique(more["patient_id"])), like.numbers, like.categories)
+    read = _ordered(table, cohort, roles, treatments, more | _beside_the_state(table, roles), like.treatment_words)
     _check_for_training(table, read)
-    read = read if cohort else screened_for_training(read, own_scale)
+    read = read if cohort else screened_for_training(read, like.own_scale)
     if not read.acuities and set(SCORE_INPUTS) <= set(read.features):
-        read = _scored_if_in_our_units(read, own_scale)
+        read = _scored_if_in_our_units(read, like.own_scale)
     read = with_known_outcomes(table, read, keeps_unknown=allows_unknown_outcomes)
     return without_shortened_doses(with_known_treatments(table, read), is_format_1=_is_format_1(source))
 
@@ -120,7 +120,7 @@ def read_for_model(source: TableLike | Table, inputs: ModelInputs, *, screens: b
     `screens` is false for tables that are checked already, or simulated.
     """
     columns, treatments = inputs.table_columns, inputs.treatments
-    table, cohort = _open(source, [*columns, *treatments], inputs.own_scale)
+    table, cohort = _open(source, [*columns, *treatments], inputs)
     table = with_previous_doses(table, [name for name in DOSES if PREVIOUS + name in columns])
     acuities = [name for name in columns if name.startswith("acuity_")]
     unread = [name for name in table.cells.columns if name not in (*columns, *treatments, *FORM.required)]
@@ -158,11 +158,13 @@ def measured_flags(source: TableLike | Table) -> pd.DataFrame:
     return pd.DataFrame(flags, index=range(len(table.cells)))
 
 
-def _open(
-    source: TableLike | Table, wanted: Collection[str], own_scale: Collection[str]
-) -> tuple[Table, Mapping[str, Any]]:
+def _open(source: TableLike | Table, wanted: Collection[str], model: ModelInputs) -> tuple[Table, Mapping[str, Any]]:
     table, cohort = _table(source, wanted)
-    return with_stays_and_steps(with_sex_as_a_number(in_our_units(table, wanted, own_scale), wanted)), cohort
+    table = with_sex_as_a_number(in_our_units(table, wanted, model.own_scale), wanted)
+    if (model.step_hours or model.time_step) and "stay_id" not in table.cells and "time" in table.cells:
+        # They may be one patient's rows.
+        raise missing_columns(table, ["stay_id"])
+    return with_stays_and_steps(table), cohort
 
 
 def _table(source: TableLike | Table, wanted: Collection[str]) -> tuple[Table, Mapping[str, Any]]:

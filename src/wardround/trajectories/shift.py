@@ -73,7 +73,7 @@ def compare_with_training(table: Trajectories, columns: Sequence[Column]) -> Non
     learnt = [column for column in columns if column.high > column.low]
     if empty := _empty(table, learnt):
         warn(
-            f"{table.name}: {len(empty)} of the model's {len(columns)} inputs are empty throughout, and were known in "
+            f"{table.name}: {len(empty)} of the model's inputs are empty throughout, and were known in "
             f"training: {listed(empty)}. Each is taken to be typical, so the answers rest on the rest."
         )
     if far := [column.name for column in learnt if _is_far_out(table, column)]:

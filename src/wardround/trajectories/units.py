@@ -36,7 +36,7 @@ _EVERY_UNIT = {*_HOURS, *(unit for known in CONVERSIONS.values() for unit in kno
 _REMARK = re.compile(
     r"(?:\d+ ?(?:-|to) ?\d+|.*=.*|(?:arterial|venous|serum|plasma|blood|total|baseline|admission|at .*|first|last|worst"
     r"|min|max|mean|lowest|highest|invasive|measured|calculated"
-    r"|number|numeric|value|in the .*|yes or no|date.*|[dmy]+[-/.].*))",
+    r"|number|numeric|value|in the .*|.* or .*|.* score|date.*|[dmy]+[-/.].*))",
     re.IGNORECASE,
 )
 """What brackets may hold besides a unit."""
@@ -57,7 +57,7 @@ def in_our_units(table: Table, wanted: Collection[str] = (), own_scale: Collecti
         if not _has_a_unit(name) or not table.is_numeric(name) or unit_key(stated[name]) == unit_key(OUR_UNITS[name]):
             continue
         values = measurements(table, name)
-        converted = _converted(table, name, values, stated[name])
+        converted = values if np.isnan(values).all() else _converted(table, name, values, stated[name])
         if converted is None:
             fault(
                 name,
