@@ -1,6 +1,7 @@
 """Entering a patient, in Chromium."""
 
 import pandas as pd
+import pytest
 from playwright.sync_api import expect
 
 import wardround
@@ -79,3 +80,17 @@ def test_a_patient_is_typed_in_or_written_into_the_template(page, folder, stay, 
     rows = pd.DataFrame([{"encounter_id": 1, "kind": "lab", "code": "lactate", "value": 7}])
     risk = wardround.encounters_predict(folder / "encounters/models/mortality/transformer-repeat0-fold0", rows)
     expect(page.locator(".risk strong").last).to_have_text(f"{risk['probability'][0]:.1%}")
+
+
+def test_an_upload_is_converted_and_only_its_impossible_step_gets_no_dose(client, folder, stay):
+    new = stay.head(3).drop(columns=[*stay.filter(like="acuity_"), "saps2"]).assign(temperature=38.0)
+    theirs = new.drop(columns="temperature").assign(**{"Temperature (°F)": 100.4, "gcs": [15, 45, 15]})
+    upload = client.post("/api/sepsis/upload", params={"name": "new.csv"}, content=theirs.to_csv(index=False))
+    (table,) = upload.json()["tables"].values()
+    assert table["temperature"] == [38, 38, 38]
+    for route in ("recommendation", "what-if", "why"):
+        refusal = client.post(f"/api/sepsis/{route}", json={"stay": "new", "table": table, "step": 1})
+        assert "gcs: a value outside 3 to 15" in refusal.json()["detail"]
+    answer = client.post("/api/sepsis/recommendation", json={"stay": "new", "table": table}).json()
+    expected = wardround.load(folder / "sepsis/models/medt-seed0").probabilities(new.assign(gcs=[15, None, 15]))[-1]
+    assert answer["probabilities"] == pytest.approx(expected, abs=1e-5)

@@ -1,11 +1,14 @@
 """Categories, words, one row for each person, and a few unknowns."""
 
+import httpx
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 
 import wardround
+from tests.console.conftest import serving
+from tests.shortcuts import blank_figures, brief_fits
 from tests.tables import own_table, said, train_tiny
 from wardround import OwnTable, WardroundError
 from wardround.trajectories.reading import read_for_training, read_unchecked
@@ -204,3 +207,16 @@ def test_irregular_times_give_no_steps_length():
     hours = pd.Series(np.random.default_rng(0).choice([1, 2, 6, 12], len(table))).cumsum()
     assert read_for_training(table.assign(**{"Time (h)": hours})).step_hours is None
     assert read_for_training(table.assign(**{"Time (min)": 90 * table.index})).step_hours == 1.5
+
+
+def test_the_console_takes_a_category_as_text(tmp_path):
+    table = own_table(90).assign(age=lambda rows: np.take(["18-40", "41+"], pd.factorize(rows["stay_id"])[0] % 2))
+    with blank_figures(), brief_fits():
+        study = wardround.sepsis_study(table, tmp_path, preset="quick", models=["bc"], max_updates=2, width=8, jobs=1)
+    new = table[table["stay_id"] == "case 1"].drop(columns="reward")
+    with serving(tmp_path) as address, httpx.Client(base_url=f"{address}/api/sepsis/", trust_env=False) as client:
+        tables = client.post("upload", params={"name": "new.csv"}, content=new.to_csv(index=False)).json()["tables"]
+        answer = client.post("recommendation", json={"stay": "new", "table": tables["case 1"]}).json()
+        chart = client.post("chart", json={"stay": "case 1"}).json()
+    assert answer["probabilities"] == pytest.approx(wardround.load(study.models["bc"]).probabilities(new)[-1], abs=1e-5)
+    assert [name for name in chart["values"] if name.startswith("age")] == ["age=41+"]

@@ -12,6 +12,7 @@ from wardround.clinical.variables import STATE
 from wardround.files.findings import Finding
 from wardround.learning.batching import Windows
 from wardround.trajectories.returns import decisions, returns_to_go
+from wardround.trajectories.scoring import SCORES
 from wardround.trajectories.table import NUMBERED, Trajectories
 
 KNOWN = "known_"
@@ -75,7 +76,7 @@ def _another_outcome(table: Trajectories) -> Callable[[str], str]:
 
     def problem(name: str) -> str:
         # Comfort care does multiply the odds that much, and is a confounder all the same.
-        if "died" not in first or name in (*STATE, *LIMITS_OF_CARE):
+        if "died" not in first or name in (*STATE, *LIMITS_OF_CARE, *SCORES, "saps2"):
             return ""
         values, died = first[name], first["died"] == 1
         for is_set, how in (
@@ -143,7 +144,8 @@ def _about_the_dose(table: Trajectories, limit: float) -> Callable[[str], str]:
 def _odds_ratio(first: Flags, second: Flags) -> float:
     """Or its inverse, if that is larger. It is 1 where either has too few of a kind."""
     counts = np.bincount(2 * first + second, minlength=4).reshape(2, 2)
-    if min(*counts.sum(axis=0), *counts.sum(axis=1)) < _FEWEST:
+    # A rare finding may be fatal in the few who have it. A second outcome holds a good part of the deaths.
+    if counts.sum(axis=0).min() < _FEWEST or counts.sum(axis=1).min() < max(_FEWEST, counts.sum(axis=0).min() / 10):
         return 1
     (neither, only_second), (only_first, both) = counts + 0.5
     ratio = float(both * neither / (only_first * only_second))

@@ -70,6 +70,9 @@ def learnt_own_scale(column: Column) -> bool:
         return False
     low, high = POSSIBLE[column.name]
     reaches_far = low - column.low > column.median - low or column.high - high > high - column.median
+    if column.high > _PLAUSIBLE[column.name][1] and (typical := _TYPICAL.get(column.name)):
+        medians = _conversions(column.name, np.array(column.median))
+        reaches_far |= any(abs(median - typical) < abs(column.median - typical) / 2 for _, median in medians)
     return reaches_far or bool(_is_implausible(column.name, np.array(column.median)))
 
 

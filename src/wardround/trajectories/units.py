@@ -94,6 +94,8 @@ def _names(table: Table, wanted: Collection[str]) -> dict[str, str]:
 def _stated(table: Table, column: str, name: str) -> str:
     """What --column calls it comes first, then a row of units, then the header."""
     header = table.headers.get(column, column)
+    if header == column == name and name.isidentifier() and column not in table.units:
+        return ""
     given = _in_brackets(column).replace("_", " ") if _in_brackets(column) != _in_brackets(header).lower() else ""
     for words in (given, table.units.get(column, ""), _in_brackets(header)):
         parts = (part.strip() for part in re.split(r"[,;] |[)\]] ?[(\[]", _unwrapped(words)))
