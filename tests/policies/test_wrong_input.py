@@ -204,3 +204,12 @@ def test_a_studys_settings_keep_a_protocol_that_was_a_dict(tmp_path):
     (tmp_path / "settings.toml").write_text(plan.as_toml(builds_cohort=True))
     again = SepsisPlan.gather({}, tmp_path / "settings.toml")
     assert (again.study.protocol, again.cohort.max_steps) == (protocol, 24)
+
+
+def test_a_few_training_patients_in_another_unit_lose_only_that_variable(logs):
+    is_foreign = logs["stay_id"].isin(logs["stay_id"].unique()[:12])
+    mixed, unknown = (
+        logs.assign(temperature=logs["temperature"].mask(is_foreign, other))
+        for other in (logs["temperature"] * 1.8 + 32, np.nan)
+    )
+    assert read_for_training(mixed).fingerprint == read_for_training(unknown).fingerprint

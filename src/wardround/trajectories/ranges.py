@@ -58,10 +58,11 @@ def _is_implausible(name: str, values: Floats) -> Flags:
 def is_on_own_scale(name: str, values: Floats) -> bool:
     """As z-scores or codes are, under one of our names. A slip, or one code for "unknown", does not make it so."""
     known = values[~np.isnan(values)]
-    if name not in POSSIBLE or not len(known) or is_impossible(name, known).mean() < _A_SHARE:
-        return False
     distinct = np.unique(known)
-    return len(distinct) > 1 and bool(is_impossible(name, distinct).mean() > 0.3)
+    if name not in POSSIBLE or len(distinct) < 2 or is_impossible(name, distinct).mean() <= 0.3:
+        return False
+    is_small = np.median(known) < _TYPICAL.get(name, 0) / 10
+    return bool(is_impossible(name, known).mean() >= (_A_SHARE if is_small else 0.25))
 
 
 def learnt_own_scale(column: Column) -> bool:

@@ -15,7 +15,7 @@ from wardround.trajectories.table import Trajectories
 from wardround.trajectories.units import OUR_UNITS
 
 _ABSURD, _WRONG_SIGN = 20, 1.5  # in training's standard deviations, beyond all that it saw
-_MANY_STAYS, _ANOTHER_SCALE, _A_SLIP = 10, 5, 0.02
+_MANY_STAYS, _ANOTHER_SCALE, _MUCH = 10, 5, 0.4
 
 
 def screened_for_training(table: Trajectories, own_scale: Collection[str]) -> Trajectories:
@@ -26,18 +26,25 @@ def screened_for_training(table: Trajectories, own_scale: Collection[str]) -> Tr
             continue
         values = table.values([name])[:, 0]
         unit, is_foreign = _foreign(table, name, values, None)
-        is_widespread = len(np.unique(table.stay_of_rows[is_foreign])) > max(1, _A_SLIP * len(table.stays))
-        # One value throughout is a placeholder.
-        if unit and is_widespread and (np.ptp(values[is_foreign]) or name in table.treatments):
-            rows = table.numbered(is_foreign) if is_foreign.sum() < np.isfinite(values).sum() else ()
-            fault(name, Finding(name, rows, _in_another_unit(name, unit) + _flag(name, unit)).words(table.name))
-        elif name in table.treatments or not is_on_own_scale(name, values):
-            is_wrong = is_foreign | is_impossible(name, values) | ((values < 0) & (name in table.treatments))
+        if unit and _is_much_of_the_column(table, name, values, is_foreign):
+            problem = f"{_in_another_unit(name, unit)} Or give --column '{name} ({unit})={name}'."
+            fault(name, Finding(name, (), problem).words(table.name))
+        elif unit or name in table.treatments or not is_on_own_scale(name, values):
+            is_wrong = is_impossible(name, values) | ((values < 0) & (name in table.treatments))
+            # A few patients in another unit lose that variable, and nobody else does.
+            is_wrong |= is_foreign & np.isin(table.stay_of_rows, table.stay_of_rows[is_wrong])
             if is_wrong.any():
                 finding = Finding(name, table.numbered(is_wrong), f"{_outside(name)}, and counts as unknown.")
                 warn(finding.words(table.name), finding._replace(example=values[is_wrong][0]).private)
                 blanked[name] = np.where(is_wrong, np.nan, values)
     return replace(table, rows=table.rows.assign(**blanked)) if blanked else table
+
+
+def _is_much_of_the_column(table: Trajectories, name: str, values: Floats, is_foreign: Flags) -> bool:
+    if name in (*table.treatments, "vasopressor_rate"):
+        return True
+    # One value throughout is a placeholder.
+    return bool(is_foreign[~np.isnan(values)].mean() > _MUCH and np.ptp(values[is_foreign]))
 
 
 def screened_for_model(table: Trajectories, learnt: Sequence[Column], own_scale: Collection[str]) -> Trajectories:
@@ -107,10 +114,6 @@ def _outside(name: str) -> str:
 
 def _in_another_unit(name: str, unit: str) -> str:
     return f"its values look like {unit}, and not {OUR_UNITS[name]}. If so, head the column '{name} ({unit})'."
-
-
-def _flag(name: str, unit: str) -> str:
-    return f" Or give --column '{name} ({unit})={name}'."
 
 
 def without_empty_patients(table: Trajectories, learnt: Sequence[Column]) -> Trajectories:
