@@ -70,9 +70,9 @@ def test_a_fluid_that_does_nothing_gains_nothing(placebo):
     assert verdict["gain_low"] < 0 < verdict["gain_high"]
 
 
-def test_a_users_table_with_shortened_last_steps_is_warned_of():
+def test_a_users_table_with_shortened_last_steps_loses_those_doses():
     logs = wardround.world_logs("hospital", stays=300).dropna(subset="fluid_ml")
     share = np.where(logs["stay_id"].duplicated(keep="last"), 1, np.random.default_rng(0).random(len(logs)))
     assert wardround.check(logs).empty
     found = wardround.check(logs.assign(fluid_ml=logs["fluid_ml"] * share))["finding"]
-    assert found.str.contains("cut that step short").tolist() == [True]
+    assert found.str.contains(r"the last doses of \d+ stays are left out").tolist() == [True]

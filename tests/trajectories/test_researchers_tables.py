@@ -220,3 +220,12 @@ def test_the_console_takes_a_category_as_text(tmp_path):
         chart = client.post("chart", json={"stay": "case 1"}).json()
     assert answer["probabilities"] == pytest.approx(wardround.load(study.models["bc"]).probabilities(new)[-1], abs=1e-5)
     assert [name for name in chart["values"] if name.startswith("age")] == ["age=41+"]
+
+
+def test_codes_and_remarks_under_our_names_stay_in_the_state():
+    theirs = {"glucose": PEOPLE.index % 2, "Weight (dry)": PEOPLE["Age"], "visit_no": PEOPLE.index % 3}
+    table, warned = said(read, PEOPLE.assign(**theirs))
+    assert [in_source_order(table, name) for name in ("glucose", "weight_(dry)", "visit_no")] == [
+        values.tolist() for values in theirs.values()
+    ]
+    assert warned == ""

@@ -56,4 +56,5 @@ def _units(table: Table, id_column: str | None) -> dict[str, str]:
     units = {name: word for name, word in words.items() if word}
     over_numbers = (word.lower() for name, word in units.items() if word != "1" and below.has_number(name))
     is_units = any(word not in (*UNKNOWN, *TRUTH) and word[0] not in "<>" for word in over_numbers)
+    is_units |= set(units.values()) == {"-"}
     return units if is_units or (id_column and "1" not in units.values()) else {}

@@ -41,7 +41,7 @@ def read_people(table: Table, record: str, column: str | None = None) -> pd.Data
     people = table.identifiers(column or record)
     if column is None:
         named_so = filter(_LIKE_A_PERSON.fullmatch, table.cells.columns)
-        if likely := [name for name in named_so if table.text(name).nunique() < people.nunique()]:
+        if likely := [name for name in named_so if 2 < table.text(name).nunique() < people.nunique()]:
             warn(
                 f"{table.name} has no patient_id, so it is split by {record}, and one person may be on both sides. "
                 f"If {likely[0]} names the person, give --column patient_id={likely[0]}."

@@ -100,7 +100,7 @@ def _site(table: Table, kinds: dict[str, _Kind], treatments: Sequence[str]) -> s
 
 
 def _kind(table: Table, column: str, people: int) -> _Kind:
-    if pd.api.types.is_datetime64_any_dtype(table.cells[column]):
+    if table.cells[column].dtype.kind in "Mm":
         return "date"
     is_id = bool(_AN_ID.fullmatch(column))
     if not is_id and not _A_SITE.fullmatch(column) and _is_meant_as_numbers(table, column):

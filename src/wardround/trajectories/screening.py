@@ -15,36 +15,48 @@ from wardround.trajectories.table import Trajectories
 from wardround.trajectories.units import OUR_UNITS
 
 _ABSURD, _WRONG_SIGN = 20, 1.5  # in training's standard deviations, beyond all that it saw
-_MANY_STAYS, _ANOTHER_SCALE, _MUCH = 10, 5, 0.4
+_MANY_STAYS, _ANOTHER_SCALE = 10, 5
+_MUCH, _MOST = 0.4, 0.8
 
 
 def screened_for_training(table: Trajectories, own_scale: Collection[str]) -> Trajectories:
-    """A column in another unit is refused, since scores, rules and reports would all take it to be in ours."""
     blanked = {}
     for name in (*table.treatments, *table.features):
         if name in own_scale or (name not in POSSIBLE and name not in table.treatments):
             continue
         values = table.values([name])[:, 0]
-        unit, is_foreign = _foreign(table, name, values, None)
-        if unit and _is_much_of_the_column(table, name, values, is_foreign):
-            problem = f"{_in_another_unit(name, unit)} Or give --column '{name} ({unit})={name}'."
-            fault(name, Finding(name, (), problem).words(table.name))
-        elif unit or name in table.treatments or not is_on_own_scale(name, values):
-            is_wrong = is_impossible(name, values) | ((values < 0) & (name in table.treatments))
-            # A few patients in another unit lose that variable, and nobody else does.
-            is_wrong |= is_foreign & np.isin(table.stay_of_rows, table.stay_of_rows[is_wrong])
-            if is_wrong.any():
-                finding = Finding(name, table.numbered(is_wrong), f"{_outside(name)}, and counts as unknown.")
-                warn(finding.words(table.name), finding._replace(example=values[is_wrong][0]).private)
-                blanked[name] = np.where(is_wrong, np.nan, values)
+        if (is_wrong := _wrong_in_training(table, name, values)).any():
+            finding = Finding(name, table.numbered(is_wrong), f"{_outside(name)}, and counts as unknown.")
+            warn(finding.words(table.name), finding._replace(example=values[is_wrong][0]).private)
+            blanked[name] = np.where(is_wrong, np.nan, values)
     return replace(table, rows=table.rows.assign(**blanked)) if blanked else table
 
 
-def _is_much_of_the_column(table: Trajectories, name: str, values: Floats, is_foreign: Flags) -> bool:
-    if name in (*table.treatments, "vasopressor_rate"):
-        return True
-    # One value throughout is a placeholder.
-    return bool(is_foreign[~np.isnan(values)].mean() > _MUCH and np.ptp(values[is_foreign]))
+def _wrong_in_training(table: Trajectories, name: str, values: Floats) -> Flags:
+    """A column in another unit is refused, since scores, rules and reports would all take it to be in ours."""
+    is_wrong = is_impossible(name, values) | ((values < 0) & (name in table.treatments))
+    unit, is_foreign = _foreign(table, name, values, None)
+    is_a_dose = name in (*table.treatments, "vasopressor_rate")
+    # Codes, and one value throughout, are in no unit.
+    is_explained = (
+        is_foreign.any() and np.ptp(values[is_foreign]) and (is_foreign & is_wrong).sum() >= _MOST * is_wrong.sum()
+    )
+    if unit and (is_a_dose or is_explained):
+        share = is_foreign[~np.isnan(values)].mean()
+        if is_a_dose or share > _MOST:
+            problem = f"{_in_another_unit(name, unit)} Or give --column '{name} ({unit})={name}'."
+            fault(name, Finding(name, (), problem).words(table.name))
+        elif share > _MUCH:
+            problem = f"these values look like {unit}, and the rest like {OUR_UNITS[name]}. Give all in one unit."
+            fault(name, Finding(name, table.numbered(is_foreign), problem).words(table.name))
+        # A few patients in another unit lose that variable, and nobody else does.
+        return is_wrong | (is_foreign & np.isin(table.stay_of_rows, table.stay_of_rows[is_wrong]))
+    if is_a_dose or not is_on_own_scale(name, values):
+        return is_wrong
+    if name in table.units:
+        problem = f"{_outside(name)}, and many are. Is the stated unit right?"
+        fault(name, Finding(name, table.numbered(is_wrong), problem).words(table.name))
+    return np.zeros(len(values), bool)
 
 
 def screened_for_model(table: Trajectories, learnt: Sequence[Column], own_scale: Collection[str]) -> Trajectories:

@@ -17,7 +17,7 @@ _A_STAY = re.compile(
     r"(?:.*_)?(?:(?:icu_?)?stay|patient|pat|pt|subj(?:ect)?|person|case|encounter|visit|hadm|admission|record)"
     r"_?(?:id|no|nr|num|number|key)|id|pid|mrn|csn|case|stay|patient|subject|person"
 )
-_SELDOM = 0.25
+_SELDOM, _LONG_STAY = 0.25, 25
 _FEWEST_STAYS, _LARGEST_STAY, _BEYOND_CHANCE = 10, 0.2, 15
 
 
@@ -41,7 +41,7 @@ def _one_row_each(table: Table) -> Table:
         raise missing_columns(
             table,
             ["stay_id"],
-            f"Only a table with one row for each person needs none, and rows here seem to share a {repeating}.",
+            f"Only a table with one row for each person needs none, and rows here seem to share their {repeating}.",
         )
     person = person_column(table)
     stays = table.cells[person] if person else np.arange(1, len(table.cells) + 1)
@@ -50,11 +50,15 @@ def _one_row_each(table: Table) -> Table:
 
 def _names_stays(table: Table, column: str) -> bool:
     """Whether its values repeat as the id of stays with several rows would. Such rows are no separate people."""
-    place, distinct = pd.factorize(table.cells[column])
+    cells = table.cells[column]
+    place, distinct = pd.factorize(cells.astype("string") if cells.dtype == object else cells)
     if len(distinct) == len(place) or (place < 0).any():
         return False
-    if _A_STAY.fullmatch(column) or column == person_column(table):
-        return len(distinct) > 2 or not table.text(column).isin(("0", "1")).all()
+    if column == person_column(table):
+        return True
+    if _A_STAY.fullmatch(column):
+        # With few values, it is a kind of case or a count of visits.
+        return len(distinct) > max(2, min(_FEWEST_STAYS, len(place) / _LONG_STAY))
     if (
         "died" not in table.cells
         or len(distinct) < _FEWEST_STAYS

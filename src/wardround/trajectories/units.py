@@ -1,6 +1,7 @@
 """Units that a table states, in a header or in a row of their own. Our variables are converted to our units."""
 
 import re
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -45,7 +46,7 @@ _REMARK = re.compile(
 def in_our_units(table: Table, wanted: Collection[str] = (), own_scale: Collection[str] = ()) -> Table:
     """`Bilirubin (µmol/L)` becomes `bilirubin`, in mg/dL. `Table.units` then has every unit that was stated.
 
-    A column that is neither ours nor `wanted` keeps its unit in its name.
+    Any other column that is not `wanted` keeps its brackets in its name, as `weight_(dry)` does.
     """
     names = _names(table, wanted)
     stated = {names[column]: unit for column in names if (unit := _stated(table, column, names[column]))}
@@ -82,13 +83,18 @@ def _has_a_unit(name: str) -> bool:
 
 
 def _names(table: Table, wanted: Collection[str]) -> dict[str, str]:
-    columns = list(table.cells.columns)
-    bare = [bare_name(column) for column in columns]
-    is_known = {*OUR_UNITS, *NEVER_STATE, *wanted, "patient_id", "sex", "gender"}.__contains__
-    return {
-        column: name if is_known(name) and bare.count(name) == 1 and column not in wanted else column
-        for column, name in zip(columns, bare, strict=True)
-    }
+    def name_of(column: str) -> str:
+        name = bare_name(column)
+        if name == column or column in wanted:
+            return column
+        if name in (*NEVER_STATE, *wanted, "patient_id", "sex", "gender"):
+            return name
+        is_ours = name in OUR_UNITS and (not _has_a_unit(name) or _is_a_unit_of(name, _stated(table, column, name)))
+        return name if is_ours else column
+
+    names = {column: name_of(column) for column in table.cells.columns}
+    claims = Counter(names.values())
+    return {column: name if claims[name] == 1 else column for column, name in names.items()}
 
 
 def _stated(table: Table, column: str, name: str) -> str:
@@ -96,7 +102,7 @@ def _stated(table: Table, column: str, name: str) -> str:
     header = table.headers.get(column, column)
     if header == column == name and name.isidentifier() and column not in table.units:
         return ""
-    given = _in_brackets(column).replace("_", " ") if _in_brackets(column) != _in_brackets(header).lower() else ""
+    given = _in_brackets(column).replace("_", " ") if _in_brackets(column) != _in_brackets(plain_name(header)) else ""
     for words in (given, table.units.get(column, ""), _in_brackets(header)):
         parts = (part.strip() for part in re.split(r"[,;] |[)\]] ?[(\[]", _unwrapped(words)))
         units = [part for part in parts if plain_name(part) not in (*UNKNOWN, name) and not _is_a_remark(name, part)]

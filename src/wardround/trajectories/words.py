@@ -25,6 +25,7 @@ _OUTCOMES = (
 _NO_ANSWER = {*NO_VALUE, *UNKNOWN, "u", "lost", "lost to follow-up", "lost to follow up"} - {"none"}
 _NEGATED = re.compile(r"(?:no|not|non|without)[ _-](.+)")
 _OF_SURVIVAL = re.compile(r"(?<!non)(?<!non[ _-])(?<!not[ _])(?:surviv|alive|living)", re.IGNORECASE)
+_AN_AMOUNT = r"[\d.,]+ ?[a-zµ%/]+"
 _A_FEW = 0.2
 
 
@@ -66,7 +67,9 @@ def _words(table: Table, column: str, known: Mapping[str, float]) -> "pd.Series[
         return None
     words = table.as_written(column).str.casefold()
     distinct = pd.Series(words.unique())
-    is_numeral = distinct.str.match(r"[-+<>.,]?\d")
+    if {"t", "f"} <= set(distinct) <= {"t", "f", *_NO_ANSWER}:
+        return words.replace({"t": "true", "f": "false"})
+    is_numeral = distinct.str.fullmatch(r"[-+<>]?[\d., ]*\d(?:e[-+]?\d+)?") | distinct.str.fullmatch(_AN_AMOUNT)
     answers = distinct[~is_numeral & ~distinct.isin([*_NO_ANSWER, "none"])]
     if is_numeral.any() and not (distinct[is_numeral].isin(known).all() and answers.isin(known).any()):
         return None
