@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import wardround
+from tests.stored.test_formats import unpacked
 from tests.tables import own_table, said, train_tiny
 from wardround import OwnTable, WardroundError
 from wardround.studies.sepsis.plan import SepsisPlan
@@ -213,3 +214,13 @@ def test_a_few_training_patients_in_another_unit_lose_only_that_variable(logs):
         for other in (logs["temperature"] * 1.8 + 32, np.nan)
     )
     assert read_for_training(mixed).fingerprint == read_for_training(unknown).fingerprint
+
+
+def test_a_cohort_of_format_1_loses_its_last_doses_and_no_others(tmp_path):
+    cohort = unpacked("format-1-8c8e7e9", tmp_path) / "sepsis/cohort"
+    stored = pd.read_parquet(cohort / "steps.parquet")
+    is_last = ~stored["stay_id"].duplicated(keep="last")
+    assert stored["fluid_ml"][is_last].count() == 7
+    read = read_for_training(cohort).rows.sort_index()
+    for name in ("fluid_ml", "vasopressor"):
+        np.testing.assert_array_equal(read[name], stored[name].mask(is_last))

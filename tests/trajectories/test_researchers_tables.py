@@ -223,7 +223,7 @@ def test_the_console_takes_a_category_as_text(tmp_path):
 
 
 def test_codes_and_remarks_under_our_names_stay_in_the_state():
-    theirs = {"glucose": PEOPLE.index % 2, "Weight (dry)": PEOPLE["Age"], "visit_no": PEOPLE.index % 3}
+    theirs = {"glucose": PEOPLE.index % 2, "Weight (dry)": PEOPLE["Age"], "visit_no": (PEOPLE.index % 3).astype(str)}
     table, warned = said(read, PEOPLE.assign(**theirs))
     assert [in_source_order(table, name) for name in ("glucose", "weight_(dry)", "visit_no")] == [
         values.tolist() for values in theirs.values()
