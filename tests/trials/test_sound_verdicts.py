@@ -143,3 +143,12 @@ def test_the_stroke_trial_and_the_catheter_study_go_through_as_they_are(data):
     study = OwnTable(data / "trials/rhc.csv.gz", {"died": "dth30"}, ["death", "t3d30", "adld3p", "urin1"])
     found = first_contrast(study, treatments=["swang1"])
     assert found["low"] < -0.062 < found["difference"] < -0.03
+
+
+@pytest.mark.parametrize("name", ["death_28d", "y2"])
+def test_a_second_outcome_is_refused_and_the_effect_is_found_without_it(name):
+    table = rare_outcome(390, 0, mortality=0.5, followers=195, odds_ratio=0.3)
+    table[name] = table["died"] * (table["stay_id"] % 3 > 0)
+    with pytest.raises(wardround.WardroundError, match=f"--ignore {name}"):
+        wardround.sepsis_trial(table)
+    assert first_contrast(OwnTable(table, ignore=[name]))["verdict"] == "better"
