@@ -52,6 +52,8 @@ def _pieces(path: Path, required: Sequence[str]) -> Iterator[Table]:
     if not unpack and path.suffix.lower() not in _TEXT:
         yield from read_pieces(path, form)
         return
+    if not path.stat().st_size:
+        raise WardroundError(f"{path} is empty. Export it again.")
     name = OwnTable(path.with_suffix("") if unpack else path)
     with path.open("rb") as file, io.BufferedReader(unpack(file)) if unpack else file as text:
         header, lines_done = b"", 0
