@@ -119,7 +119,7 @@ def bedside(demo: Demo) -> Iterator[Comparison]:
 
     if demo.is_iv:
         key = demo.key("norepinephrine_equivalent_dose")
-        drips, rate = timeline.norepinephrine_equivalent(), key["norepinephrine_equivalent_dose"]
+        drips, rate = timeline.norepinephrine_equivalent, key["norepinephrine_equivalent_dose"]
     else:
         key = demo.key("norepinephrine_dose")
         drips, rate = timeline.drips("norepinephrine"), key["vaso_rate"]

@@ -56,7 +56,7 @@ def select(timeline: Timeline, settings: CohortSettings) -> pd.DataFrame:
         stays["stay_number"] > 1 if settings.first_stay_only else np.zeros(len(stays), bool),
         own_reason != "",
         ~sepsis["suspected"],
-        ~stays["stay_id"].isin(timeline.rows("heart_rate")["stay_id"]),
+        ~stays.index.isin(timeline.stay_at(floats(timeline.rows("heart_rate")["time"]))),
         np.isnan(suspicion),
         earliest >= end,
         ~(start < end),

@@ -7,7 +7,7 @@ from wardround.arrays import Floats
 from wardround.clinical import sofa
 from wardround.cohorts.coma_scale import coma_scale
 from wardround.cohorts.organ_failure import Findings, end_of_hour, findings
-from wardround.cohorts.series import Series
+from wardround.cohorts.series import Series, overlap, reduce_ranges
 from wardround.cohorts.timeline import EVER, Timeline, floats
 from wardround.sources.records import DAY, HOUR, LAST_MINUTE
 
@@ -15,10 +15,10 @@ from wardround.sources.records import DAY, HOUR, LAST_MINUTE
 def sepsis3(timeline: Timeline, *, needs_culture: bool = True) -> pd.DataFrame:
     """For each stay: `suspected`; and, if it is septic, its `suspicion`, `sofa_hour` and `known` moments."""
     pairs = _suspicions(timeline) if needs_culture else _antibiotics_alone(timeline)
-    hours = hourly_sofa(timeline)
+    start, end = floats(pairs["suspicion"]) - 48 * HOUR, floats(pairs["suspicion"]) + 24 * HOUR + 1
+    hours = hourly_sofa(timeline, (start, end))
     raised = hours[hours["sofa"] >= 2]
     rise_known = Series(floats(raised["end"]), floats(raised["known"]))
-    start, end = floats(pairs["suspicion"]) - 48 * HOUR, floats(pairs["suspicion"]) + 24 * HOUR + 1
     pairs["sofa_hour"] = rise_known.first_time(start, end)
     pairs["known"] = np.maximum(pairs["known"], rise_known.over(np.minimum, start, end))
 
@@ -61,10 +61,10 @@ def _suspicions(timeline: Timeline) -> pd.DataFrame:
     return pd.DataFrame(pairs).dropna()
 
 
-def hourly_sofa(timeline: Timeline) -> pd.DataFrame:
+def hourly_sofa(timeline: Timeline, windows: tuple[Floats, Floats] | None = None) -> pd.DataFrame:
     """Each monitored hour's `end`, its worst points per organ over 24 hours, and their sum, `sofa`.
 
-    `known` is when enough had been reported to show that the sum is 2 or more.
+    `known` is when enough had been reported to show that the sum is 2 or more. `windows` choose the hours.
     """
     rows = timeline.rows("heart_rate")
     beats = Series.of(rows["known"], rows["known"])
@@ -74,27 +74,33 @@ def hourly_sofa(timeline: Timeline) -> pd.DataFrame:
     number = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
     first = np.repeat(first, counts)
     ends = end_of_hour(first) + number * HOUR
+    # Drips count at each hour's end, from a day before the first hour.
+    sampled = np.concatenate([ends, (ends[number == 0, None] - HOUR * np.arange(1, 24)).ravel()])
+    if windows:
+        is_wanted = overlap(*windows, ends, ends + 1)
+        first, number, ends = first[is_wanted], number[is_wanted], ends[is_wanted]
+        sampled = sampled[overlap(*windows, sampled, sampled + DAY)]
     # An hour is scored only if the heart rate was charted that far, which is itself learnt at some moment.
     hour_exists = beats.first_time(first + (number - 1) * HOUR + 1, first + EVER)
 
     found = findings(timeline, coma_scale(timeline, "normal"), for_sepsis3=True)
-    # Drips count at each hour's end, from a day before the first hour.
-    sampled = np.concatenate([ends, (ends[number == 0, None] - HOUR * np.arange(1, 24)).ravel()])
     for drug in sofa.DRUG_POINTS:
         points = sofa.drug_points(drug, timeline.drips(drug).just_before(sampled))
         found.append(Findings("cardiovascular", sampled, sampled, points))
 
     hours, one_point, two_points = {}, [], []
-    window = (ends - DAY + 1, ends + 1)
     for organ in sofa.ORGANS:
         time, known, points = (
             np.concatenate([getattr(each, part) for each in found if each.organ == organ])
             for part in ("time", "known", "points")
         )
         time, known, points = time[points > 0], known[points > 0], points[points > 0]
-        hours[organ] = np.nan_to_num(Series.of(time, points).over(np.maximum, *window))
-        one_point.append(Series.of(time, known).over(np.minimum, *window))
-        two_points.append(Series.of(time[points >= 2], known[points >= 2]).over(np.minimum, *window))
+        order = np.argsort(time, kind="stable")
+        time, known, points = time[order], known[order], points[order]
+        ranges = np.searchsorted(time, ends - DAY + 1), np.searchsorted(time, ends + 1)
+        hours[organ] = np.nan_to_num(reduce_ranges(np.maximum, points, *ranges))
+        one_point.append(reduce_ranges(np.minimum, known, *ranges))
+        two_points.append(reduce_ranges(np.fmin, np.where(points >= 2, known, np.nan), *ranges))
     second_organ = np.sort(one_point, axis=0)[1]
     shown = np.fmin.reduce([second_organ, *two_points])
     total = np.sum(list(hours.values()), axis=0)

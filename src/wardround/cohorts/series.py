@@ -9,12 +9,12 @@ import numpy.typing as npt
 from wardround.arrays import Flags, Floats, Indices
 
 
-def _reduce_ranges(operation: np.ufunc, values: Floats, first: Indices, stop: Indices) -> Floats:
+def reduce_ranges(operation: np.ufunc, values: Floats, first: Indices, stop: Indices) -> Floats:
     """`operation` over each values[first:stop], or NaN where that is empty."""
     if not len(first):
         return np.empty(0)
     # reduceat also reduces the gap between one range and the next, which is short only if they are in order.
-    order = np.argsort(first, kind="stable")
+    order = slice(None) if (first[1:] >= first[:-1]).all() else np.argsort(first, kind="stable")
     reduced = np.empty(len(first))
     reduced[order] = operation.reduceat(np.append(values, 0), np.column_stack([first, stop])[order].ravel())[::2]
     return np.where(first < stop, reduced, np.nan)
@@ -47,7 +47,7 @@ class Series:
 
     def over(self, operation: np.ufunc, start: Floats, end: Floats) -> Floats:
         """The sum, minimum or maximum in each window; NaN where it has no value."""
-        return _reduce_ranges(operation, self.values, *self._ranges(start, end))
+        return reduce_ranges(operation, self.values, *self._ranges(start, end))
 
     def count(self, start: Floats, end: Floats) -> Indices:
         first, stop = self._ranges(start, end)
@@ -105,7 +105,7 @@ class Drips:
 
     def peak(self, start: Floats, end: Floats) -> Floats:
         first, stop = np.searchsorted(self._times, start, "right") - 1, np.searchsorted(self._times, end)
-        return _reduce_ranges(np.maximum, self._rates / self._SCALE, first, stop)
+        return reduce_ranges(np.maximum, self._rates / self._SCALE, first, stop)
 
     def given(self, start: Floats, end: Floats) -> Floats:
         """Rate times seconds."""

@@ -37,7 +37,7 @@ def states(timeline: Timeline, moments: Floats, settings: CohortSettings) -> pd.
 
     is_supported = breathing_support(timeline, moments) != SUPPORT["none"]
     state["ventilated"] = np.where(VENTILATED in timeline.unrecorded, np.nan, is_supported)
-    running = timeline.norepinephrine_equivalent().just_before(moments).round(6)
+    running = timeline.norepinephrine_equivalent.just_before(moments).round(6)
     is_unknown = timeline.drips_were_unknown(VASOPRESSORS, moments - 1, moments)
     state["vasopressor_rate"] = np.where(is_unknown, np.nan, running)
     state["shock_index"] = np.round(state["heart_rate"] / state["systolic_bp"], 4)

@@ -74,7 +74,7 @@ def _doses(
     timeline: Timeline, start: Floats, end: Floats, settings: CohortSettings, protocol: Protocol | None
 ) -> dict[str, Floats]:
     """In each window, for each treatment that the source records."""
-    drips = timeline.norepinephrine_equivalent()
+    drips = timeline.norepinephrine_equivalent
     rate = drips.peak(start, end) if settings.vasopressor_dose == "peak" else drips.given(start, end) / (end - start)
     doses = {
         FLUID: timeline.fluid_given(start, end),

@@ -4,6 +4,7 @@ A window then never reaches another stay, and one sorted search serves all of th
 """
 
 from collections.abc import Collection
+from functools import cached_property
 
 import numpy as np
 import numpy.typing as npt
@@ -33,10 +34,11 @@ class Timeline:
         self.antibiotics = self._shifted(records.antibiotics, "time")
         self.cultures = self._shifted(records.cultures, "time")
         self.orders, self.diagnoses = self._shifted(records.orders, "start", "stop"), records.diagnoses
-        self._measurements = self._shifted(records.measurements.drop(columns="signal"), "time", "known")
+        self._measurements = self._shifted(records.measurements, "time", "known").drop(columns=["signal", "stay_id"])
         self._rows_of = records.measurements.groupby("signal", observed=True).indices
         self._known_at, self._values = floats(self._measurements["known"]), floats(self._measurements["value"])
         self._is_plausible = self._measurements["plausible"].to_numpy(dtype=bool, na_value=False)
+        self._rows: dict[str, pd.DataFrame] = {}
         self._known: dict[str, Series] = {}
 
     def _shifted(self, table: pd.DataFrame, *columns: str) -> pd.DataFrame:
@@ -56,7 +58,9 @@ class Timeline:
 
     def rows(self, signal: str) -> pd.DataFrame:
         """A signal's measurements, the implausible ones too."""
-        return self._measurements.iloc[self._rows_of.get(signal, [])]
+        if signal not in self._rows:
+            self._rows[signal] = self._measurements.iloc[self._rows_of.get(signal, [])]
+        return self._rows[signal]
 
     def known(self, signal: str) -> Series:
         """A signal's plausible values, each at the moment when it became known."""
@@ -76,6 +80,7 @@ class Timeline:
         rows = self.vasoactives[(self.vasoactives["drug"] == drug) & self.vasoactives["rate"].notna()]
         return Drips(floats(rows["start"]), floats(rows["stop"]), floats(rows["rate"]))
 
+    @cached_property
     def norepinephrine_equivalent(self) -> Drips:
         """Of the drips whose rate is known."""
         rows = self.vasoactives.dropna(subset="rate")

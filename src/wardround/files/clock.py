@@ -69,7 +69,7 @@ class Clock:
             is_date = at_midnight & ((timed == 0) & (stamped >= _FEWEST_AT_MIDNIGHT))[kinds]
             is_date = is_date | is_written & ((timed == 0)[kinds] | (not table.name.lower().endswith(".xlsx")))
         self._has_dates = self._has_dates or bool(is_date.any())
-        return np.asarray(is_date)
+        return is_date
 
     def at_midnight(self, table: Table, column: str) -> Flags:
         """As written, or in the clock's own zone."""
@@ -78,7 +78,7 @@ class Clock:
             return table.text(column).str.contains(_MIDNIGHT).to_numpy(dtype=bool)
         if cells.dt.tz is not None:
             cells = (cells.dt.tz_convert(self._zone) if self._zone else cells).dt.tz_localize(None)
-        return (cells == cells.dt.normalize()).to_numpy(dtype=bool)
+        return np.asarray(cells == cells.dt.normalize(), dtype=bool)
 
     def day_first(self, place: object) -> int:
         """Which of the readings is right, once all have been seen."""

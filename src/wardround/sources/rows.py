@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from wardround.arrays import Flags, Floats, Indices
+from wardround.arrays import Flags, Floats
 from wardround.clinical.results import BEYOND_A_LIMIT
 from wardround.sources.concepts import UNMAPPED
 
@@ -94,7 +95,8 @@ class LongTable:
         place = np.zeros(len(rows), np.intp)
         for name in shared:
             codes, values = pd.factorize(rows[name])
-            place = place * (len(values) + 1) + codes + 1
+            place *= len(values) + 1
+            place += codes
         place = pd.factorize(place)[0]
         first_rows = np.flatnonzero(np.diff(np.maximum.accumulate(place), prepend=-1))
         labels = rows[shared].iloc[first_rows].reset_index(drop=True)
@@ -110,9 +112,11 @@ class LongTable:
     def joined(cls, parts: Iterable[Self], columns: Mapping[str, Any]) -> Self:
         """With just these columns. One that a part lacks has its value there."""
         tables = list(parts)
-        rows = _stacked([table.rows for table in tables], columns)
-        first_labels = np.cumsum([0, *(len(table.labels) for table in tables)])[:-1]
-        rows["label"] += np.repeat(first_labels, [len(table.rows) for table in tables])
+        firsts = np.cumsum([0, *(len(table.labels) for table in tables)])
+        renumbered = [
+            table.rows.assign(label=table.rows["label"] + first) for table, first in zip(tables, firsts, strict=False)
+        ]
+        rows = _stacked(renumbered, columns)
         return cls(rows, _stacked([table.labels for table in tables], LABELS))
 
     def each_row(self, of_labels: Any) -> Any:
@@ -123,22 +127,22 @@ class LongTable:
         flags: Flags = self.each_row(self.labels["concept"].isin(list(concepts)))
         return flags
 
-    def only(self, chosen: Flags | Indices) -> Self:
-        return replace(self, rows=self.rows.iloc[chosen].reset_index(drop=True))
+    def only(self, is_chosen: Flags) -> Self:
+        return self if is_chosen.all() else replace(self, rows=self.rows[is_chosen].reset_index(drop=True))
 
     def with_columns(self, **columns: Any) -> Self:
         return replace(self, rows=self.rows.assign(**columns))
 
 
 def _stacked(frames: list[pd.DataFrame], columns: Mapping[str, Any]) -> pd.DataFrame:
-    stacked = {}
+    stacked, ends = {}, np.cumsum([0, *map(len, frames)])
     for name, default in columns.items():
         kind = object if isinstance(default, str) else type(default)
-        parts = [
-            frame[name].to_numpy(dtype=kind, na_value=default) if name in frame else np.full(len(frame), default, kind)
-            for frame in frames
-        ]
-        stacked[name] = np.concatenate([np.empty(0, kind), *parts])
+        stacked[name] = np.empty(ends[-1], kind)
+        for frame, (first, end) in zip(frames, pairwise(ends), strict=True):
+            is_ready = name not in frame or (kind is not object and frame[name].dtype == kind)
+            column = frame.get(name, default) if is_ready else frame[name].to_numpy(dtype=kind, na_value=default)
+            stacked[name][first:end] = column
     return pd.DataFrame(stacked, copy=False)
 
 

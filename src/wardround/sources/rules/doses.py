@@ -31,6 +31,7 @@ _MOST_ML = 30_000
 _A_BURST_LASTS, _A_BURST_EXCEEDS_BY = 30 * MINUTE, 3
 _USUAL_NOREPINEPHRINE = (0.004, 1)
 _A_DOSE_COVERS = 8 * HOUR
+_NO_ORDERS = pd.DataFrame({"stay": 0, "treatment": "", "start": 0.0, "stop": 0.0, "rate": 0.0}, index=[])
 _NO_UNIT = DoseUnit("", np.nan, False, np.nan)
 
 
@@ -62,7 +63,7 @@ def dose_records(
     }
     table = tally.without(table, unusable)
     is_order = table.has_concept(wanted.drugs)
-    orders = _orders(table.only(is_order), stays, tally)
+    orders = _orders(table.only(is_order), stays, tally) if wanted.drugs else _NO_ORDERS
 
     table = table.only(~is_order)
     table = tally.without(table, {"its rate is charted": spans.is_explained(table.rows)})
@@ -76,7 +77,7 @@ def dose_records(
     fluids = rows.loc[~rows["is_drip"], ["stay", "start", "stop", "dose", "bedside", "charted_after"]]
     if gaps is not None:
         fluids = pd.concat([fluids, gaps.assign(dose=np.nan, bedside=True, charted_after=True)])
-    drips = rows.assign(drug=table.each_row(table.labels["drug_name"]))[rows["is_drip"]]
+    drips = rows.assign(drug=pd.Categorical(table.labels["drug_name"]).take(rows["label"].to_numpy()))[rows["is_drip"]]
     drips = drips[["stay", "drug", "start", "stop", "dose", "known"]]
     return Doses(fluids.rename(columns={"dose": "ml"}), drips.rename(columns={"dose": "rate"}), orders)
 

@@ -87,8 +87,8 @@ def _in_our_units(table: LongTable, given: Floats) -> Floats:
 
 def _times(rows: pd.DataFrame) -> tuple[Floats, Floats]:
     """When each was taken, and when it was known. What has only a date is surely known only when that day is over."""
-    taken = rows["time"].to_numpy()
-    reported = rows["known"].to_numpy() + LAST_MINUTE * rows["known_is_date"].to_numpy()
+    taken, reported = rows["time"].to_numpy(), rows["known"].to_numpy(copy=True)
+    reported[rows["known_is_date"]] += LAST_MINUTE
     is_vague = np.flatnonzero(rows["time_is_date"].to_numpy() | np.isnan(taken))
     time = taken.copy()
     time[is_vague] = np.fmin(taken[is_vague] + LAST_MINUTE, reported[is_vague])

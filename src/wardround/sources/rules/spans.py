@@ -28,6 +28,8 @@ def is_explained(rows: pd.DataFrame) -> "pd.Series[bool]":
 def with_rates_ended(rows: pd.DataFrame) -> pd.DataFrame:
     """A row that sets a rate runs until its order's next row. Of those at one instant, all but one get a rate of 0."""
     is_change = rows["sets_rate"] & rows["start"].notna()
+    if not is_change.any():
+        return rows
     changes = rows.assign(value=rows["value"].mask(rows["action"] == STOPS, 0))[is_change]
     changes = changes.assign(
         has_rate=changes["value"].notna() & changes["is_rate"], is_readable=changes["is_readable"] & changes["is_rate"]
@@ -66,6 +68,8 @@ def with_volumes_started(table: LongTable, stays: pd.DataFrame, step_hours: floa
     """
     rows = table.rows
     is_volume = rows["charted_after"] & rows["start"].isna() & rows["stop"].notna()
+    if not is_volume.any():
+        return rows
     volumes = rows[is_volume]
     previous = _previous(volumes, ["stay", "label", "order"])
     start = previous.where(previous >= volumes["stop"] - _CHARTED_WITHIN, volumes["stop"] - _A_BOLUS_RUNS)

@@ -16,6 +16,7 @@ IMPLAUSIBLE, WRONG_UNIT = "implausible value", "not in its stated unit"
 LABEL = ["source", "itemid", "name", "concept", "unit"]
 Label = tuple[str, str, str]
 """source, name and unit"""
+_LARGE_PRIME, _BUCKETS = 2**33 + 17, 1_000_003
 
 
 class Tally:
@@ -57,6 +58,8 @@ class Tally:
         for place in reversed(range(len(masks))):
             first[masks[place]] = place
         is_counted = (first >= 0) & ~table.rows["again"].to_numpy()
+        if not is_counted.any():
+            return first
         counts = np.bincount((table.rows["label"].to_numpy() * len(masks) + first)[is_counted])
         label, reason = np.divmod(np.flatnonzero(counts), len(masks))
         fates = np.array(list(reasons))[reason]
@@ -81,10 +84,13 @@ class Tally:
 def _repeats(table: LongTable, alike_in: tuple[str, ...]) -> Flags:
     rows = table.rows
     # Few rows share a stay, a label and a time, so only those are compared in full.
-    seconds = np.nan_to_num(rows[alike_in[0]].to_numpy()).astype(np.int64)
-    moment = (rows["stay"].to_numpy() * len(table.labels) + rows["label"].to_numpy()) * (2**33 + 9) + seconds
+    moment = (rows["stay"].to_numpy() * len(table.labels) + rows["label"].to_numpy()) * _LARGE_PRIME
+    with np.errstate(invalid="ignore"):
+        moment += rows[alike_in[0]].to_numpy().astype(np.int64)
     ordered = np.sort(moment)
-    suspects = np.flatnonzero(pd.Series(moment).isin(ordered[1:][ordered[1:] == ordered[:-1]]))
+    is_shared = np.zeros(_BUCKETS, bool)
+    is_shared[ordered[1:][ordered[1:] == ordered[:-1]] % _BUCKETS] = True
+    suspects = np.flatnonzero(is_shared[moment % _BUCKETS])
     is_repeat = np.zeros(len(rows), bool)
     is_repeat[suspects] = rows[["stay", "label", "identity", *alike_in]].iloc[suspects].duplicated()
     return is_repeat
