@@ -14,6 +14,7 @@ from wardround.cohorts.steps import cohort_tables
 from wardround.simulators.hospital import clinicians
 from wardround.simulators.hospital.physiology import Patients
 from wardround.simulators.hospital.ward import Ward
+from wardround.trajectories.reading import read_unchecked
 
 
 @pytest.mark.parametrize("dose", ["peak", "mean"])
@@ -76,3 +77,18 @@ def test_a_users_table_with_shortened_last_steps_loses_those_doses():
     assert wardround.check(logs).empty
     found = wardround.check(logs.assign(fluid_ml=logs["fluid_ml"] * share))["finding"]
     assert found.str.contains(r"the last doses of \d+ stays are left out").tolist() == [True]
+
+
+@pytest.mark.parametrize("weaning", ["from the start", "towards the end", "of survivors"])
+def test_doses_that_are_weaned_are_kept(weaning):
+    rng = np.random.default_rng(0)
+    stay = np.repeat(np.arange(1000), rng.integers(3, 8, 1000))
+    table = pd.DataFrame({"stay_id": stay, "age": 20 + stay % 70, "vasopressor": 0, "died": stay % 4 == 0})
+    step, left = (table.groupby("stay_id").cumcount(ascending=way) for way in (True, False))
+    share = {
+        "from the start": 0.6**step,
+        "towards the end": 0.6 ** (3 - left).clip(0),
+        "of survivors": np.where(table["died"] | (left > 0), 1, 0.3),
+    }
+    table = table.assign(step=step, fluid_ml=rng.uniform(200, 800, len(stay)) * share[weaning])
+    assert read_unchecked(table).is_treated.all()

@@ -29,6 +29,9 @@ EARLIER = {
     "shock": SEVERITY > 1,
     "pre_icu_los": RNG.exponential(2, 1500),
     "comfort_care": DAY_OF_DEATH < 10,
+    "expired_tidal_volume": RNG.normal(450, 50, 1500),
+    "los_before_icu": RNG.exponential(2, 1500),
+    "studied": RNG.random(1500) < 0.5,
 }
 
 
@@ -44,6 +47,11 @@ def test_a_column_from_after_the_decision_is_refused(name):
 def test_a_confounder_is_kept_without_a_word():
     table, words = said(read_for_training, PEOPLE.assign(**EARLIER))
     assert (set(table.features), words) == ({"severity", *EARLIER}, "")
+
+
+def test_a_grave_sign_that_all_of_a_few_deaths_share_is_no_leak():
+    table = PEOPLE[:300].assign(ventilated_at_entry=np.arange(300) < 50, died=np.arange(300) < 11)
+    assert "ventilated_at_entry" in read_for_training(table).features
 
 
 def test_a_rate_that_is_kept_up_is_no_leak():

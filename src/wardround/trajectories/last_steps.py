@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wardround.arrays import Indices
+from wardround.arrays import Floats, Indices
 from wardround.files.errors import note
 from wardround.trajectories.table import Trajectories
 
@@ -21,7 +21,7 @@ def without_shortened_doses(table: Trajectories, *, is_format_1: bool) -> Trajec
     if not is_format_1:
         # The longest stays were cut off by the follow-up, after a whole step.
         is_dosed &= stays.length < stays.length.max()
-        if table.cohort or not _fluid_falls(table, stays.ends[is_dosed & (stays.length > 2)]):
+        if table.cohort or not _are_cut_short(table, stays.ends[is_dosed & (stays.length > 2)]):
             return table
     if not is_dosed.any():
         return table
@@ -33,10 +33,17 @@ def without_shortened_doses(table: Trajectories, *, is_format_1: bool) -> Trajec
     return replace(table, rows=table.rows.assign(**{name: table.rows[name].mask(is_last) for name in table.treatments}))
 
 
-def _fluid_falls(table: Trajectories, last: Indices) -> bool:
-    """A step that is cut short holds about half the fluid of the one before."""
+def _are_cut_short(table: Trajectories, last: Indices) -> bool:
+    """Such a step holds about half the fluid that was due, whoever the patient. Weaning is gradual, or for the well."""
     if "fluid_ml" not in table.treatments or len(last) < _FEWEST:
         return False
     fluid = table.values(["fluid_ml"])[:, 0]
-    fall = fluid[last - 1] * _SHORTENED - fluid[last]
-    return bool(fall.mean() > 2 * fall.std() / np.sqrt(len(last)))
+    before, earlier = fluid[last - 1], fluid[last - 2]
+    taper = before.sum() / earlier.sum() if _is_clearly_positive(earlier - before) else 1
+    shortfall = _SHORTENED * taper * before - fluid[last]
+    of_the_dead = shortfall[table.rows["died"].to_numpy()[last] == 1] if "died" in table.rows else shortfall
+    return _is_clearly_positive(shortfall) and not _is_clearly_positive(-of_the_dead)
+
+
+def _is_clearly_positive(values: Floats) -> bool:
+    return len(values) >= _FEWEST and bool(values.mean() > 2 * values.std() / np.sqrt(len(values)))

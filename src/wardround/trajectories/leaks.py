@@ -18,16 +18,18 @@ from wardround.trajectories.table import NUMBERED, Trajectories
 KNOWN = "known_"
 """A column whose name starts so is vouched for by the user."""
 _OF_THE_END = re.compile(
-    r"mort(?:a|$|_|\d)|death|died|dead|deceased|surviv|alive|expire|discharg|outcome|length_of_stay|free_days"
+    r"mort(?:a|$|_|\d)|death|(?<!stu)died|dead|deceased|surviv|alive|expire|discharg|outcome|length_of_stay|free_days"
     r"|(?:^|_)(?:los|dod|dth)(?:$|_|\d)"
 )
 _OF_A_FORECAST_OR_THE_PAST = re.compile(
     r"pred|risk|score|prob|expected|apache|saps|prior|previous|earlier|baseline|history|hx|family|space"
-    r"|(?:^|_)pre(?:_|icu)"
+    r"|(?:^|_)pre(?:_|icu)|before|since|so_far|(?:^|_)(?:past|ago)(?:$|_)|last_year|donor|father|mother|parent"
+    r"|tidal|volume|co2|(?:wound|vaginal|nasal|purulent)_discharge"
 )
+"""Or of something else altogether, such as the expired tidal volume."""
 _MOST_STAYS, _FEWEST, _LEVELS = 2000, 10, 5
 _TELLS_THE_OUTCOME, _TELLS_THE_DOSE, _A_COPY = 0.95, 0.9, 0.995
-_ODDS_OF_AN_OUTCOME = 100
+_ODDS_OF_AN_OUTCOME, _ODDS_OF_A_GRAVE_SIGN = 100, 20
 """No single fact about a living patient multiplies the odds of death by this. Death by another day does."""
 
 
@@ -83,7 +85,7 @@ def _another_outcome(table: Trajectories) -> Callable[[str], str]:
             (values.dropna() != values.mode().max(), "it alone"),
             (values.isna(), "whether it is filled in"),
         ):
-            if _odds_ratio(is_set.to_numpy(), died[is_set.index].to_numpy()) >= _ODDS_OF_AN_OUTCOME:
+            if _is_as_close_as_an_outcome(is_set.to_numpy(), died[is_set.index].to_numpy()):
                 return f"{how} gives away the outcome"
         return ""
 
@@ -141,15 +143,16 @@ def _about_the_dose(table: Trajectories, limit: float) -> Callable[[str], str]:
     return problem
 
 
-def _odds_ratio(first: Flags, second: Flags) -> float:
-    """Or its inverse, if that is larger. It is 1 where either has too few of a kind."""
+def _is_as_close_as_an_outcome(first: Flags, second: Flags) -> bool:
+    """By their odds ratio, or its inverse. In a small table, chance alone may make a grave sign's that large."""
     counts = np.bincount(2 * first + second, minlength=4).reshape(2, 2)
     # A rare finding may be fatal in the few who have it. A second outcome holds a good part of the deaths.
     if counts.sum(axis=0).min() < _FEWEST or counts.sum(axis=1).min() < max(_FEWEST, counts.sum(axis=0).min() / 10):
-        return 1
+        return False
     (neither, only_second), (only_first, both) = counts + 0.5
-    ratio = float(both * neither / (only_first * only_second))
-    return max(ratio, 1 / ratio)
+    size = abs(np.log(both * neither / (only_first * only_second)))
+    error = np.sqrt((1 / (counts + 0.5)).sum())
+    return bool(size >= np.log(_ODDS_OF_AN_OUTCOME) and size - 1.645 * error >= np.log(_ODDS_OF_A_GRAVE_SIGN))
 
 
 def _before(values: Floats, stays: Windows) -> Floats:
