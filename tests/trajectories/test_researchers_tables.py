@@ -11,7 +11,7 @@ from tests.console.conftest import serving
 from tests.shortcuts import blank_figures, brief_fits
 from tests.tables import own_table, said, train_tiny
 from wardround import OwnTable, WardroundError
-from wardround.trajectories.reading import read_for_training, read_unchecked
+from wardround.trajectories.reading import ForTrial, read_for_training, read_unchecked
 
 RNG = np.random.default_rng(0)
 PEOPLE = pd.DataFrame(
@@ -181,7 +181,7 @@ def test_a_rollout_keeps_one_level_at_a_time(tmp_path):
 )
 def test_published_trials_are_read_as_they_are(data, name, treatment, outcome, later, people, treated, deaths):
     own = OwnTable(data / "trials" / f"{name}.csv.gz", {"died": outcome}, later.split())
-    rows = read_unchecked(own, [treatment], allows_unknown_outcomes=True).rows
+    rows = read_unchecked(own, [treatment], trial=ForTrial()).rows
     assert (len(rows), rows[treatment.lower()].sum(), rows["died"].sum()) == (people, treated, deaths)
 
 

@@ -131,7 +131,7 @@ def test_a_stay_follows_nothing_once_its_dose_is_unknown():
     never = {"never": lambda rows: {"action": 0}}
     trial, warned = said(wardround.sepsis_trial, table, never, steps=2, feasibility_only=True)
     assert trial.feasibility.loc[0, ["stays", "followers"]].tolist() == [190, 80]
-    assert "In 10 stays a dose becomes unknown" in warned
+    assert "unknown while a strategy lasts, in 10 of" in warned
 
 
 def test_the_stroke_trial_and_the_catheter_study_go_through_as_they_are(data):

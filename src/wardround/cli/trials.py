@@ -136,8 +136,10 @@ def show(result: "Trial") -> None:
                 for row in contrasts
             ),
         )
-        for why in dict.fromkeys(row["why"] for row in contrasts if math.isnan(row["difference"])):
-            print(why)
+        reasons = dict.fromkeys(row["why"] for row in contrasts if math.isnan(row["difference"]))
+        for why in reasons:
+            if not any(other != why and other.startswith(why) for other in reasons):
+                print(why)
     else:
         for why in filter(None, result.feasibility["why"]):
             print(why)

@@ -34,10 +34,16 @@ def in_rows(numbers: Iterable[int]) -> str:
 
 def act_on(table: str, findings: Iterable[Finding]) -> None:
     """A suspicion warns, and an impossibility stops."""
-    for finding in sorted(findings, key=lambda each: each.stops):
+    errors = []
+    for finding in findings:
         if finding.stops:
-            raise WardroundError(finding.words(table))
-        warn(finding.words(table), finding.private)
+            errors.append(finding)
+        else:
+            warn(finding.words(table), finding.private)
+    if errors:
+        others = [finding.column for finding in errors[1:]]
+        more = f" 'wardround check' says what is wrong with these too: {listed(others)}." if others else ""
+        raise WardroundError(errors[0].words(table) + more)
 
 
 def fault(column: str, message: str) -> None:

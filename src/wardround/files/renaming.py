@@ -47,7 +47,9 @@ def under_our_names(name: str, cells: pd.DataFrame, own: OwnTable) -> Table:
     ]
     names = [ours.get(columns[place], columns[place]) for place in kept]
     if repeated := [column for column, count in Counter(names).items() if count > 1]:
-        raise WardroundError(f"{name} has more than one column named {listed(repeated)}. Rename or ignore one.")
+        displaced = [headers[place] for place in kept if columns[place] in set(repeated) & set(ours.values())]
+        advice = f"Leave its own out, with --ignore {displaced[0]}." if displaced else "Rename or ignore one."
+        raise WardroundError(f"{name} has more than one column named {listed(repeated)}. {advice}")
     cells = cells.iloc[:, kept].set_axis(names, axis=1)
     return Table(name, cells, {column: headers[place] for column, place in zip(names, kept, strict=True)})
 

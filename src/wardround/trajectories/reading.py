@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,7 @@ from wardround.trajectories.steps import row_spacing, with_stays_and_steps
 from wardround.trajectories.table import MOST_ACTIONS, NUMBERED, Trajectories
 from wardround.trajectories.units import in_our_units
 from wardround.trajectories.unknowns import with_known_outcomes, with_known_treatments
-from wardround.trajectories.words import read_deaths, read_doses
+from wardround.trajectories.words import arms_in, read_deaths, read_doses
 
 COHORT, SIMULATED_LOGS = "sepsis cohort", "world's log"
 _OUTCOMES = ("died", "reward")
@@ -47,6 +47,15 @@ FORM = Form(
     likely=("time", "patient_id", *_OUTCOMES, *DOSES, *NUMBERED),
     converts_units=True,
 )
+
+
+class ForTrial(NamedTuple):
+    """A trial keeps the stays with an unknown outcome or first treatment, and accounts for them itself."""
+
+    treatments: Sequence[str] = ()
+    """Those that its protocol names."""
+    compares_arms: bool = False
+    """With no strategy, nothing needs to know which of a treatment's words mean that it was given."""
 
 
 def form_with(names: Collection[str]) -> Form:
@@ -81,14 +90,15 @@ def read_unchecked(
     source: TableLike | Table,
     named_treatments: Collection[str] = (),
     *,
-    allows_unknown_outcomes: bool = False,
+    trial: ForTrial | None = None,
     like: ModelInputs = NO_MODEL,
 ) -> Trajectories:
     """For a model's evaluation, the columns that it reads are read `like` those of its training."""
     named = [plain_name(name) for name in named_treatments]
-    table, cohort = _open(source, [*named, *like.table_columns], like)
+    proposed = trial.treatments if trial else ()
+    table, cohort = _open(source, [*named, *proposed, *like.table_columns], like)
     _recall(source)
-    treatments = _treatment_columns(table, tuple(named or cohort.get("treatments", ())))
+    treatments = _treatment_columns(table, tuple(named or cohort.get("treatments", ())), proposed)
     if not any(name in table.cells for name in _OUTCOMES):
         raise WardroundError(
             f"{table.name} needs the column died or reward to train on. It has: {listed(table.cells)}. "
@@ -97,13 +107,16 @@ def read_unchecked(
     table = with_previous_doses(table, [] if cohort else other_doses(table, treatments))
     more = _training_columns(table, bool(cohort))
     roles = column_roles(table, treatments, len(pd.unique(more["patient_id"])), like.numbers, like.categories)
-    read = _ordered(table, cohort, roles, treatments, more | _beside_the_state(table, roles), like.treatment_words)
+    arms = arms_in(table, treatments[0]) if trial and trial.compares_arms and len(treatments) == 1 else ()
+    words = {treatments[0]: {arm.casefold(): place for place, arm in enumerate(arms)}} if arms else like.treatment_words
+    read = replace(_ordered(table, cohort, roles, treatments, more | _beside_the_state(table, roles), words), arms=arms)
     _check_for_training(table, read)
     read = read if cohort else screened_for_training(read, like.own_scale)
     if not read.acuities and set(SCORE_INPUTS) <= set(read.features):
         read = _scored_if_in_our_units(read, like.own_scale)
-    read = with_known_outcomes(table, read, keeps_unknown=allows_unknown_outcomes)
-    return without_shortened_doses(with_known_treatments(table, read), is_format_1=_is_format_1(source))
+    read = with_known_outcomes(table, read, keeps_unknown=bool(trial))
+    read = with_known_treatments(table, read, keeps_unknown=bool(trial))
+    return without_shortened_doses(read, is_format_1=_is_format_1(source))
 
 
 def _scored_if_in_our_units(read: Trajectories, own_scale: Collection[str]) -> Trajectories:
@@ -193,7 +206,7 @@ def _is_format_1(source: TableLike | Table) -> bool:
     return bool(read_manifest(folder, COHORT, "")["format_version"] == 1)
 
 
-def _treatment_columns(table: Table, named: tuple[str, ...]) -> tuple[str, ...]:
+def _treatment_columns(table: Table, named: tuple[str, ...], proposed: Sequence[str]) -> tuple[str, ...]:
     if absent := [name for name in named if name not in table.cells]:
         raise WardroundError(
             f"{table.name} has no column for the treatment {listed(absent)}. It has: {listed(table.cells)}."
@@ -202,7 +215,9 @@ def _treatment_columns(table: Table, named: tuple[str, ...]) -> tuple[str, ...]:
         raise WardroundError(
             f"The column {taken[0]} has another meaning. Give the treatment its own name, with --column."
         )
-    chosen = named or next((each for each in (DOSES, NUMBERED) if set(each) <= set(table.cells.columns)), ())
+    usual = next((names for names in (DOSES, NUMBERED) if set(names) <= set(table.cells.columns)), ())
+    own = tuple(name for name in proposed if name in table.cells and name not in NEVER_STATE - set(DOSES))
+    chosen = named or (usual if set(own) <= set(usual) else own)
     if not chosen:
         raise WardroundError(
             f"{table.name} needs the columns fluid_ml and vasopressor, or action, to train on. "

@@ -46,6 +46,8 @@ class Trajectories:
     """Text columns whose values repeat, but are too many for a category. They are in `rows`, and are no features."""
     treatment_words: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     """Of each treatment that was given in words: which of them are 1, and which 0."""
+    arms: tuple[str, ...] = ()
+    """The words of a trial's one treatment, if they name several arms. Its value is the arm's place among them."""
     units: Mapping[str, str] = field(default_factory=dict)
     """Of the columns whose unit the table states, after any conversion."""
     jumps: "pd.Series[float] | None" = None

@@ -31,8 +31,8 @@ def with_known_outcomes(table: Table, read: Trajectories, *, keeps_unknown: bool
     return read.take(np.flatnonzero(died.notna()))
 
 
-def with_known_treatments(table: Table, read: Trajectories) -> Trajectories:
-    """A stay ends in a closing row at its first unknown treatment. If that is its first row, it is left out."""
+def with_known_treatments(table: Table, read: Trajectories, *, keeps_unknown: bool) -> Trajectories:
+    """A stay ends in a closing row at its first unknown treatment. If that is its first row, it may be left out."""
     rows, stays = read.rows, read.stays
     is_empty = rows[list(read.treatments)].isna()
     has_steps = bool(read.cohort) or stays.length.max() > 1
@@ -52,8 +52,8 @@ def with_known_treatments(table: Table, read: Trajectories) -> Trajectories:
     closed["end_reason"] = np.where(so_far > 0, UNKNOWN_DOSE, rows.get("end_reason", ""))
     if "reward" in rows:
         closed["reward"] = np.where(ends, returns_to_go(read), rows["reward"])
-    kept = np.flatnonzero((so_far == 0) | (ends & (stays.positions > 0)))
-    if not len(kept):
+    kept = np.flatnonzero((so_far == 0) | (ends & ((stays.positions > 0) | keeps_unknown)))
+    if so_far.all():
         raise WardroundError(f"{read.name} has no stay whose first treatment is known. Write 0 for none.")
     warn(f"{read.name}: {_stays(read, ends)} an unknown treatment, and are used only up to it.")
     return replace(read, rows=closed).take(kept)

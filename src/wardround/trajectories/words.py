@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from wardround.arrays import Floats
+from wardround.arrays import Flags, Floats
 from wardround.files.errors import listed
 from wardround.files.findings import fault
 from wardround.files.tables import NO_VALUE, TRUTH, UNKNOWN, Table
@@ -27,14 +27,30 @@ _NEGATED = re.compile(r"(?:no|not|non|without)[ _-](.+)")
 _OF_SURVIVAL = re.compile(r"(?<!non)(?<!non[ _-])(?<!not[ _])(?:surviv|alive|living)", re.IGNORECASE)
 _AN_AMOUNT = r"[\d.,]+ ?[a-zµ%/]+"
 _A_FEW = 0.2
+MOST_ARMS = 5
 
 
 def read_doses(table: Table, column: str, learnt: Mapping[str, float]) -> tuple[Floats, dict[str, float]]:
     """Each row's dose and, if they are in words, what each word means. `learnt` are the words of a model's training."""
-    known = {**_TREATMENTS, **learnt}
-    words = _words(table, column, known)
+    words = _words(table, column, {**_TREATMENTS, **learnt})
     if words is None:
         return _numbers(table, column), {}
+    meanings = _given_or_not(words, learnt)
+    return _by_meaning(table, column, words, meanings, "that it was given"), meanings
+
+
+def arms_in(table: Table, column: str) -> tuple[str, ...]:
+    """A treatment's few words, such as Low, High and None, if they say more than whether it was given."""
+    words = _words(table, column, _TREATMENTS)
+    if words is None or not _unclear(words, _given_or_not(words, {})).any():
+        return ()
+    written = table.as_written(column)[~words.isin(_NO_ANSWER)]
+    arms = sorted(written.groupby(words).first(), key=str.casefold)
+    return tuple(arms) if 1 < len(arms) <= MOST_ARMS else ()
+
+
+def _given_or_not(words: "pd.Series[str]", learnt: Mapping[str, float]) -> dict[str, float]:
+    known = {**_TREATMENTS, **learnt}
     counts = words[~words.isin(_NO_ANSWER)].value_counts()
     meanings = {word: known[word] for word in counts.index if word in known}
     for word in counts.index:
@@ -43,7 +59,7 @@ def read_doses(table: Table, column: str, learnt: Mapping[str, float]) -> tuple[
     rest = [word for word in counts.index if word not in meanings]
     if len(rest) == 1 and set(meanings.values()) == {0} and not learnt:
         meanings[rest[0]] = 1.0
-    return _by_meaning(table, column, words, meanings, "that it was given"), meanings
+    return meanings
 
 
 def read_deaths(table: Table) -> Floats:
@@ -85,14 +101,18 @@ def _numbers(table: Table, column: str) -> Floats:
 
 
 def _by_meaning(table: Table, column: str, words: "pd.Series[str]", meanings: Mapping[str, float], one: str) -> Floats:
-    values = np.asarray(words.map(meanings), dtype=float)
-    is_unclear = np.isnan(values) & ~words.isin(_NO_ANSWER).to_numpy()
-    answers = words[~np.isnan(values)]
+    if (is_unclear := _unclear(words, meanings)).any():
+        table.refuse(is_unclear, column, f"could mean 1 or 0. {_way_out(table, column, one)}")
+    return np.asarray(words.map(meanings), dtype=float)
+
+
+def _unclear(words: "pd.Series[str]", meanings: Mapping[str, float]) -> Flags:
+    is_unclear = ~words.isin([*meanings, *_NO_ANSWER]).to_numpy()
+    answers = words[words.isin(meanings)]
     # Beside yes and no, a third answer can only be "cannot tell". Beside "dead", it may be "died at home".
     is_yes_or_no = answers.isin(TRUTH).all() and answers.map(meanings).nunique() == 2
-    if not (is_yes_or_no and words[is_unclear].nunique() == 1 and is_unclear.mean() < _A_FEW):
-        table.refuse(is_unclear, column, f"could mean 1 or 0. {_way_out(table, column, one)}")
-    return values
+    is_third_answer = is_yes_or_no and words[is_unclear].nunique() == 1 and is_unclear.mean() < _A_FEW
+    return is_unclear & (not is_third_answer)
 
 
 def _way_out(table: Table, column: str, one: str) -> str:

@@ -1,10 +1,12 @@
 """A protocol, once it is read and checked."""
 
 import math
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from wardround.clinical.optional import COMORBIDITIES, DRUGS, LABORATORY, LIMITS_OF_CARE
+from wardround.clinical.outcomes import OUTCOME_WORDS
 from wardround.clinical.variables import STATE
 from wardround.cohorts.protocol.expressions import Expression
 from wardround.cohorts.protocol.file import ProtocolFile, ProtocolLike
@@ -23,6 +25,13 @@ HOURS = "hours"
 """Since the first decision, for eligibility; since time zero, for a strategy."""
 NOT_ELIGIBLE = "not eligible: "
 _BUILT = (*STATE, *SCORES, "saps2")
+
+
+def _no_dose(text: str, variables: Collection[str]) -> str:
+    return (
+        f"there is no variable '{text}'.{nearest(text.lower(), variables)} "
+        "To set a treatment that is in words, write 1 for given and 0 for not."
+    )
 
 
 class Protocol:
@@ -58,8 +67,7 @@ class Protocol:
             name: VariableSection(concept=name) for name in CONCEPTS if name in mentioned
         } | said.variables
         """Those beyond the usual state. A concept needs only to be mentioned."""
-        named = dict.fromkeys([*said.treatments, *(name for doses in self.doses.values() for name in doses)])
-        drugs = {name: said.treatments[name].drug if name in said.treatments else None for name in named}
+        drugs = {name: said.treatments[name].drug if name in said.treatments else None for name in self.treatments}
         self.drugs = {name: part for name, drug in drugs.items() if (part := drug or DRUGS.get(name))}
         self.settings = self.settings_at(None)
         self.real_trial = self._real_trial()
@@ -73,6 +81,13 @@ class Protocol:
             drugs=self.drugs,
             diagnoses=any(each.icd9 or each.icd10 or each.concept in COMORBIDITIES for each in variables),
         )
+
+    @property
+    def treatments(self) -> list[str]:
+        """Those that it lists or sets, and the usual doses if a strategy reads them."""
+        changed = [name for doses in self.doses.values() for name in doses]
+        read = {name for doses in self.doses.values() for dose in doses.values() for name in dose.names}
+        return list(dict.fromkeys([*self.sections.treatments, *changed, *(name for name in DOSES if name in read)]))
 
     @property
     def edges(self) -> dict[str, tuple[float, ...]]:
@@ -133,6 +148,8 @@ class Protocol:
         for name, doses in self.doses.items():
             for treatment, dose in doses.items():
                 self._require(("strategies", name, treatment), [treatment], treatments, "treatment")
+                if dose.names == [dose.text.lower()] and dose.names[0] not in {*known, *treatments}:
+                    self.file.refuse(("strategies", name, treatment), _no_dose(dose.text, known))
                 self._require(("strategies", name, treatment), dose.names, {*known, *treatments}, "variable")
 
     def settings_at(self, step_hours: float | None) -> Mapping[str, Any]:
@@ -143,6 +160,11 @@ class Protocol:
         }
         follow_up = {"follow_up_hours": given.pop("follow_up_hours", None)}
         hours = self.file.checked(FollowUp, follow_up, ["cohort"]).follow_up_hours
+        if given.get("outcome", "hospital") not in list(OUTCOME_WORDS):
+            self.file.refuse(
+                ("cohort", "outcome"),
+                f"outcome must be one of {listed(OUTCOME_WORDS)}. For a table's own column, give --outcome COLUMN.",
+            )
         own = self.file.checked(CohortSettings, given, ["cohort"])
         step = CohortSettings.gather({"step_hours": step_hours or own.step_hours}).step_hours
         if hours is not None:
@@ -183,7 +205,8 @@ class Protocol:
         try:
             return Expression(str(given), is_rule=is_rule)
         except ValueError as error:
-            self.file.refuse(keys, str(error))
+            is_in_words = not is_rule and re.fullmatch(r"[^\W\d]+(?: [^\W\d]+)?", str(given))
+            self.file.refuse(keys, _no_dose(str(given), ()) if is_in_words else str(error))
 
     def _real_trial(self) -> RealTrial | None:
         """With its strategies' names spelt as they are in [strategies]."""

@@ -25,6 +25,8 @@ def lack(arm: Arm) -> Lack | None:
     if arm.never_given:
         reason = f"Nobody had {listed(arm.never_given)} at these decisions, so the records show nothing of '{name}'."
         return Lack(reason, math.nan)
+    if not arm.is_seen and len(weights) < FEWEST_EFFECTIVE:
+        return Lack(f"Too few stays are eligible to show anything of '{name}'.", math.nan)
     if not arm.is_seen:
         reason = (
             f"Almost no such patient got what '{name}' assigns in place of usual care. "
@@ -91,13 +93,14 @@ def _by_step(arms: Sequence[Arm], people: Participants) -> Iterator[tuple[str, i
     longest = max(arms, key=lambda arm: len(arm.steps))
     for step, at in enumerate(longest.steps):
         for name, doses in zip(people.table.treatments, longest.logged[at].T, strict=True):
-            if len(at) >= FEWEST_TO_REPORT:
+            if len(at) >= FEWEST_TO_REPORT and not people.is_numbered:
                 yield USUAL_CARE, step, name, doses.mean()
     for arm in (arm for arm in arms if is_countable(arm.shares)):
         for step, at in enumerate(arm.steps):
             yield arm.strategy.name, step, "following", arm.followers[step + 1].mean()
             yield arm.strategy.name, step, "ess", effective_size(arm.weights[step + 1])
-            if effective_size(before := arm.weights[step, arm.stay[at]]) >= FEWEST_TO_REPORT:
+            before = arm.weights[step, arm.stay[at]]
+            if effective_size(before) >= FEWEST_TO_REPORT and not people.is_numbered:
                 for name, doses in zip(people.table.treatments, arm.assigned[at].T, strict=True):
                     yield arm.strategy.name, step, name, weighted_mean(doses, before)
 

@@ -30,7 +30,7 @@ class Participants:
         self.first_rows = table.rows.iloc[table.stays.first]
         self.person = places_of(self.first_rows["patient_id"], seed)
         self.fold, self.doses = self.person % FOLDS, table.values(table.treatments)
-        self.is_numbered = table.treatments == NUMBERED
+        self.is_numbered = table.treatments == NUMBERED or bool(table.arms)
         self.variables = variables(table)
         self._groups = group_features(table)
 

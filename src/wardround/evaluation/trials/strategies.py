@@ -22,6 +22,8 @@ class FixedDose:
 
     treatment: str
     dose: float
+    arm: str = ""
+    """The table's own word for it, if the dose only numbers the arms."""
 
     def __call__(self, rows: pd.DataFrame) -> dict[str, float]:
         return {self.treatment: self.dose}

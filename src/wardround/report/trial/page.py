@@ -30,7 +30,7 @@ def write_trial(folder: Path, tables: Mapping[str, pd.DataFrame], about: Mapping
     plots.add("flow", flow_chart, tables["flow"])
     if steps["step"].nunique() > 1:
         plots.add("following", figures.over_time, steps[~is_dose])
-        plots.add("doses", figures.over_time, steps[is_dose & (steps["measure"] != "action")])
+        plots.add("doses", figures.over_time, steps[is_dose])
     plots.add("balance", figures.balance, tables["balance"])
     real = protocol.real_trial if protocol else None
     has_its_outcome = about["outcome_asked"] in (None, about["outcome"])

@@ -15,9 +15,9 @@ from wardround.studies.trial.enrolment import Enrolment
 from wardround.studies.trial.question import Question
 from wardround.trajectories.table import Trajectories
 from wardround.trajectories.treatments import USUAL_CARE
+from wardround.trajectories.words import MOST_ARMS
 
 TREATED, UNTREATED = "everyone treated", "nobody treated"
-_MOST_LEVELS = 5
 
 
 def check_strategies(question: Question, *, is_raw: bool) -> None:
@@ -62,11 +62,16 @@ def _of_protocol(protocol: Protocol, enrolment: Enrolment) -> Sequence[Strategy]
 def _of_levels(table: Trajectories, steps: int) -> list[Strategy]:
     treatment, doses = table.treatments[0], table.values(table.treatments)[table.is_treated]
     levels = np.unique(doses)[::-1]
-    if len(table.treatments) > 1 or len(levels) > _MOST_LEVELS:
+    if len(table.treatments) > 1 or len(levels) > MOST_ARMS:
         raise WardroundError(
             f"Say what to compare in {listed(table.treatments)}: a trial takes 1 to {MOST_STRATEGIES} strategies, from "
-            f"--protocol or as functions by name. Only one --treatment of up to {_MOST_LEVELS} values needs none."
+            f"--protocol or as functions by name. Only one --treatment of up to {MOST_ARMS} values needs none."
         )
+    if table.arms:
+        return [
+            Strategy(f"{treatment} {arm}", FixedDose(treatment, place, arm), steps)
+            for place, arm in enumerate(table.arms)
+        ]
     if set(levels) <= {0, 1}:
         return [Strategy(TREATED, FixedDose(treatment, 1), steps), Strategy(UNTREATED, FixedDose(treatment, 0), steps)]
     return [Strategy(f"{treatment} {level:g}", FixedDose(treatment, level), steps) for level in levels]

@@ -23,7 +23,7 @@ from wardround.studies.sepsis.inputs import built_cohort, is_raw_folder
 from wardround.studies.trial import conformity
 from wardround.studies.trial.question import Question
 from wardround.trajectories.checks import findings
-from wardround.trajectories.reading import COHORT, read_unchecked
+from wardround.trajectories.reading import COHORT, ForTrial, read_unchecked
 from wardround.trajectories.table import Trajectories
 
 Attrition = list[tuple[str, int]]
@@ -48,7 +48,9 @@ def enrol(data: TableLike, question: Question, jobs: Jobs) -> Enrolment:
     if (path := path_of(data)) and is_raw_folder(path):
         path, checksums = built_cohort(path, CohortSettings.gather(question.stated), question.resources, protocol, jobs)
         data = at_path(data, path)
-    table = read_unchecked(data, question.settings.treatments, allows_unknown_outcomes=True).judged
+    has_strategies = bool(question.functions or (protocol and protocol.doses))
+    for_trial = ForTrial(protocol.treatments if protocol else (), compares_arms=not has_strategies)
+    table = read_unchecked(data, question.settings.treatments, trial=for_trial).judged
     if table.cohort.get("window") == "paper":
         raise WardroundError(f"{table.name} starts with hindsight, in the paper's window. Build it without that.")
     conformity.require_settings(table, question)
@@ -75,7 +77,9 @@ def _outcome(data: TableLike, table: Trajectories) -> str:
         return "the sum of the table's rewards"
     renamed = {plain_name(ours): theirs for ours, theirs in data.columns.items()} if isinstance(data, OwnTable) else {}
     if "died" in renamed:
-        return f"the event in the table's column {renamed['died']}, read as death"
+        column, _, values = renamed["died"].partition(":")
+        event = f"the value {values.partition(':')[0]}" if values else "the event"
+        return f"{event} in the table's column {column}, read as death"
     return OUTCOME_WORDS.get(table.cohort.get("outcome", ""), "death, as the table gives it")
 
 

@@ -144,8 +144,8 @@ def _warn_of_limits(arms: list[Arm], strategies: list[Strategy], protocol: Proto
             )
     if stays := max(arm.cut_short for arm in arms):
         warn(
-            f"In {stays:,} stays a dose becomes unknown while a strategy lasts. The strategy is taken to end there, "
-            "so its effect may be understated."
+            f"A dose becomes unknown while a strategy lasts, in {stays:,} of the eligible stays. The strategy is taken "
+            "to end there, so its effect may be understated."
         )
 
 
