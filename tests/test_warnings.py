@@ -12,6 +12,7 @@ from tests.shortcuts import blank_figures, brief_fits
 from tests.tables import own_table, said, train_tiny, two_steps
 from wardround import OwnTable
 from wardround.encounters.reading import read_encounters
+from wardround.files.errors import gathered_warnings, recall, warn, warnings_about
 from wardround.trajectories.reading import read_for_training
 
 
@@ -143,3 +144,10 @@ def test_the_open_demos_raise_no_false_alarm(data, name, tmp_path):
     steps = pd.read_parquet(cohort.path / "steps.parquet")
     assert wardround.check(steps)["finding"].tolist() == []
     assert said(train_tiny(cohort.path, "medt", tmp_path / "medt").probabilities, steps)[1] == ""
+
+
+def test_a_further_source_does_not_repeat_what_training_said():
+    with gathered_warnings() as given, warnings_about("Source 1"):
+        recall("bc", ["Only 35 training stays."])
+        warn("It has no lactate.")
+    assert given == ["Source 1: It has no lactate."]

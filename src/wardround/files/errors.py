@@ -1,5 +1,6 @@
 """What the user is told when something is wrong or doubtful."""
 
+import re
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator
@@ -41,6 +42,7 @@ class WardroundWarning(UserWarning):
 
 _records: ContextVar[tuple[list[str], ...]] = ContextVar("records", default=())
 _is_quiet = ContextVar("is_quiet", default=False)
+_RECALLED = re.compile("When .+ was trained: ")
 
 
 def warn(message: str, private: str = "") -> None:
@@ -107,7 +109,8 @@ def warnings_about(subject: str) -> Iterator[None]:
             yield
     finally:
         _records.reset(token)
-    for message in record:
+    # What a model's training gave is not about these data.
+    for message in (message for message in record if not _RECALLED.match(message)):
         warn(f"{subject}: {message}")
 
 

@@ -94,6 +94,6 @@ def own_warnings(messages: Iterable[str], folder: Path) -> tuple[str, ...]:
 
 
 def warnings_of(place: int, messages: Iterable[str], folder: Path) -> list[str]:
-    """A further source's, but for what they only repeat of the models' training."""
+    """A further source's."""
     said = (each.partition(": ")[2] for each in messages if each.startswith(f"{further_source(place)}: "))
-    return [each for each in own_warnings(said, folder) if not each.startswith("When ")]
+    return list(own_warnings(said, folder))
