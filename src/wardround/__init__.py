@@ -32,7 +32,7 @@ from wardround.api.trials import sepsis_protocol, sepsis_trial
 from wardround.files.errors import WardroundError, WardroundWarning
 from wardround.files.frames import OwnTable
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = [
     "OwnTable",
     "WardroundError",
