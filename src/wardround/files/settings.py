@@ -1,12 +1,12 @@
 """Checked settings, from defaults, a TOML file and single values, each overriding the one before."""
 
-import json
 import tomllib
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+import tomli_w
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from wardround.files.errors import WardroundError, listed
@@ -54,17 +54,16 @@ def share_out(
 
 
 def as_toml(values: Mapping[str, Any]) -> str:
-    lines = []
-    for name, value in values.items():
-        parts = (
-            {f"{name}.{json.dumps(key, ensure_ascii=False)}": each for key, each in value.items()}
-            if isinstance(value, dict)
-            else {name: value}
-        )
-        lines += [
-            f"{key} = {json.dumps(each, ensure_ascii=False)}\n" for key, each in parts.items() if each is not None
-        ]
-    return "".join(lines)
+    return tomli_w.dumps(_plain(values))
+
+
+def _plain(value: Any) -> Any:
+    """TOML has no None, and knows none of NumPy's types."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def read_toml(file: Path) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import json
 import re
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.resources import files
@@ -17,6 +17,7 @@ from wardround.cohorts.protocol import sections
 from wardround.cohorts.protocol.syntax import thousands_doubt
 from wardround.files.errors import WardroundError, listed, nearest
 from wardround.files.headers import decoded
+from wardround.files.settings import as_toml
 from wardround.files.tables import plain_name
 
 READY = ("clovers", "classic")
@@ -46,7 +47,7 @@ class ProtocolFile:
     @classmethod
     def open(cls, given: ProtocolLike) -> Self:
         if isinstance(given, Mapping):
-            return cls("The protocol", "".join(_as_lines(given, [])), has_lines=False)
+            return cls("The protocol", _as_text(given), has_lines=False)
         if not isinstance(given, str | PathLike):
             raise WardroundError(
                 f"A {type(given).__name__} is no protocol. Give a TOML file, or its contents as a dict."
@@ -150,25 +151,11 @@ def _with_plain_quotes(text: str) -> str:
     return text
 
 
-def _as_lines(table: Mapping[str, Any], within: list[str]) -> Iterator[str]:
+def _as_text(protocol: Mapping[str, Any]) -> str:
     """As TOML, which a trial keeps beside its report."""
-    inner = {key: value for key, value in table.items() if isinstance(value, Mapping)}
-    if within and (len(inner) < len(table) or not table):
-        yield f"[{'.'.join(map(_quoted, within))}]\n"
-    for key, value in table.items():
-        if key not in inner and value is not None:
-            yield f"{_quoted(str(key))} = {_quoted(value)}\n"
-    for key, value in inner.items():
-        yield from _as_lines(value, [*within, str(key)])
-
-
-def _quoted(value: object) -> str:
-    def as_a_number(other: Any) -> Any:
-        if not hasattr(other, "tolist"):
-            raise WardroundError(
-                f"A protocol holds only text, numbers, lists and dicts, and not a {type(other).__name__}. "
-                "Give functions as strategies."
-            )
-        return other.tolist()
-
-    return json.dumps(value, ensure_ascii=False, default=as_a_number)
+    try:
+        return as_toml(protocol)
+    except TypeError as error:
+        raise WardroundError(
+            f"A protocol holds only text, numbers, lists and dicts. {error}. Give functions as strategies."
+        ) from None

@@ -1,6 +1,5 @@
 """What a study will run."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -163,7 +162,6 @@ class SepsisPlan:
         if self.cohort.exclude_stays and not names_stays:
             del values["exclude_stays"]
             rest = f"# exclude_stays names {len(self.cohort.exclude_stays)} stays: see settings.toml\n"
-        if self.protocol and isinstance(self.study.protocol, dict):
-            del values["protocol"]
-            rest += "[protocol]\n" + re.sub(r"(?m)^\[", "[protocol.", self.protocol.file.text)
+        if isinstance(self.study.protocol, dict):
+            values["protocol"] = self.study.protocol
         return as_toml(values) + rest
