@@ -79,10 +79,7 @@ def hospital_models(jobs):
     def train(name, out):
         wardround.sepsis_train(wardround.world_logs("hospital", stays=1400, seed=3000), name, out, preset="quick")
 
-    return {
-        name: jobs.folder(f"models/{name}", {}, partial(train, name), code=wardround.sepsis_train).path
-        for name in HOSPITAL_MODELS
-    }
+    return {name: jobs.folder(f"models/{name}", {}, partial(train, name)).path for name in HOSPITAL_MODELS}
 
 
 def hospital_truth(jobs):

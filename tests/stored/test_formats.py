@@ -1,6 +1,3 @@
-import shutil
-import subprocess
-import sys
 import tarfile
 from pathlib import Path
 
@@ -80,29 +77,6 @@ def test_a_released_study_is_warned_of_and_then_rebuilt(tmp_path, capsys):
     assert again.reused == ()
     assert "Running cohort again. What has changed: wardround's code" in capsys.readouterr().err
     assert "the last doses of" not in str(again.warnings)
-
-
-def test_a_job_depends_on_the_code_and_the_item_lists_that_make_it_and_on_no_other(tmp_path):
-    package = shutil.copytree(Path(wardround.__file__).parent, tmp_path / "wardround")
-
-    def checksums(edited=None):
-        if edited:
-            (package / edited).write_text((package / edited).read_text() + "\n")
-        modules = "'wardround.cohorts.build', 'wardround.policies.training'"
-        code = f"from wardround.files.code import code_checksum; print(*map(code_checksum, ({modules})))"
-        return np.array(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path).split())
-
-    before = checksums()
-    for edited, changed in (
-        ("console/server.py", [False, False]),
-        ("sources/mimic/items/fluids.csv", [True, False]),
-        ("sources/mimic/sql/labs.sql", [True, False]),
-        ("learning/transformer.py", [False, True]),
-        ("clinical/bands.py", [True, True]),
-    ):
-        after = checksums(edited)
-        assert (after != before).tolist() == changed
-        before = after
 
 
 @blank_figures()

@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from wardround.files.code import code_checksum
+from wardround.files.code import DECIDING_LIBRARIES, code_checksum, installed
 from wardround.files.outputs import whole_file
 from wardround.learning.adamw import AdamW
 
@@ -39,9 +39,9 @@ class Run:
 
 
 class Checkpoint:
-    def __init__(self, path: Path, trainer: str, *made_from: str) -> None:
-        """One that was made from anything else, or by other code than the module `trainer`'s, is not used."""
-        made_from += (code_checksum(trainer),)
+    def __init__(self, path: Path, *made_from: str) -> None:
+        """One that was made from anything else, or by other code or libraries, is not used."""
+        made_from += (code_checksum(), json.dumps(installed(*DECIDING_LIBRARIES)))
         self._path, self._key = path, hashlib.sha256("\n".join(made_from).encode()).hexdigest()
         self._saved = time.monotonic()
 

@@ -42,7 +42,7 @@ def train(
             warn("No stay can validate the model, so it is judged on its training stays, which flatters it.")
             data, validation, judged_on = data._replace(validation=data.train), training, "training"
         made_from = model.card.model_dump_json(), data.table.fingerprint, chosen.type
-        history, remark = model.fit(data, Checkpoint(draft.checkpoint, __name__, *made_from))
+        history, remark = model.fit(data, Checkpoint(draft.checkpoint, *made_from))
         model.finish(model.in_own_levels(everyone))
         kept, baseline = model.settings.kept_loss(history), model.baseline(training, validation)
         if baseline and kept >= baseline[1]:

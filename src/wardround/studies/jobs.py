@@ -1,25 +1,22 @@
-"""Work that is done once. A job runs again only if its inputs, its code or its output have changed."""
+"""Work that is done once. A job runs again only if its inputs, the code, a library or its output has changed."""
 
 import hashlib
 import json
 import platform
 import sys
 from collections.abc import Callable, Mapping
-from functools import cache, partial
-from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from wardround.files.code import code_checksum
+from wardround.files.code import DECIDING_LIBRARIES, code_checksum, installed
 from wardround.files.errors import recording_warnings, warn
 from wardround.files.folders import MANIFEST, stored_folder, stored_warnings
 from wardround.files.outputs import file_checksum, whole_file, write_table
 from wardround.learning.devices import using_threads
 
 Tables = dict[str, pd.DataFrame]
-_CODE = "wardround's code"
 
 
 class Done(NamedTuple):
@@ -27,11 +24,9 @@ class Done(NamedTuple):
     checksum: str
 
 
-@cache
 def versions(*more: str) -> str:
     names = ("wardround", "torch", "numpy", "pandas", "pyarrow", "duckdb", "matplotlib", *more)
-    installed = {each.name.lower(): each.version for each in metadata.distributions()}
-    found = ", ".join(f"{name} {installed[name]}" for name in names if name in installed)
+    found = ", ".join(f"{name} {version}" for name, version in installed(*names).items())
     return f"{found}; Python {platform.python_version()}."
 
 
@@ -65,31 +60,20 @@ class Jobs:
             self._only_looks = False
         return True
 
-    def folder(
-        self,
-        name: str,
-        inputs: Mapping[str, Any],
-        write: Callable[[Path], object],
-        code: Callable[..., object] | None = None,
-    ) -> Done:
-        """`write` makes a stored folder, from nothing but `inputs`. Those name earlier jobs by their checksums.
-
-        `code` is the function that does the work, where `write` only calls it.
-        """
-        return self._done(name, inputs, write, _module_of(code or write))
-
     def tables(self, name: str, inputs: Mapping[str, Any], work: Callable[[], Tables]) -> Tables:
         def write(path: Path) -> None:
             with stored_folder(path, "job's result") as draft:
                 for title, table in work().items():
                     write_table(table, draft.path / f"{title}.parquet")
 
-        path = self._done(f"results/{name}", inputs, write, _module_of(work)).path
+        path = self.folder(f"results/{name}", inputs, write).path
         return {file.stem: pd.read_parquet(file) for file in sorted(path.glob("*.parquet"))}
 
-    def _done(self, name: str, inputs: Mapping[str, Any], write: Callable[[Path], object], module: str) -> Done:
+    def folder(self, name: str, inputs: Mapping[str, Any], write: Callable[[Path], object]) -> Done:
+        """`write` makes a stored folder, from nothing but `inputs`. Those name earlier jobs by their checksums."""
         path, record = self.path / name, self.path / "finished" / f"{name}.json"
-        wanted = {_CODE: code_checksum(module), **{key: _checksum(value) for key, value in inputs.items()}}
+        wanted = {"wardround's code": code_checksum(), **installed(*DECIDING_LIBRARIES)}
+        wanted |= {key: _checksum(value) for key, value in inputs.items()}
         if earlier := _read_record(record):
             found = wanted | {"output": _output_checksum(path)}
             if not (changed := [key for key in found if found[key] != earlier.get(key)]):
@@ -108,10 +92,6 @@ class Jobs:
             unfinished.write_text(json.dumps(wanted | {"output": done.checksum}, indent=1), encoding="utf-8")
         self.ran.append(name)
         return done
-
-
-def _module_of(function: Callable[..., object]) -> str:
-    return _module_of(function.func) if isinstance(function, partial) else function.__module__
 
 
 def _read_record(record: Path) -> dict[str, str]:

@@ -123,9 +123,7 @@ def learn(
     if len(asked) < FEWEST_ENCOUNTERS and not quiet:
         warn(f"Only {len(asked)} training encounters: too few to learn from. Do not trust this model's answers.")
 
-    kept_at = (
-        Checkpoint(checkpoint, __name__, card.model_dump_json(), table.fingerprint, device.type) if checkpoint else None
-    )
+    kept_at = Checkpoint(checkpoint, card.model_dump_json(), table.fingerprint, device.type) if checkpoint else None
     data = TrainingData(training, bags, validation_examples, job.pretrained)
     model, history = fitted(card, data, device, None if quiet else f"Training {job.kind}", kept_at)
 

@@ -39,7 +39,7 @@ def extract(cache: Path, file: RawFile, table: RawTable, advance: Callable[[floa
     with blaming_the_disk(cache):
         make_folder(folder)
     # A file's time can be restored after an edit, so only its content shows that it is the same.
-    made_from = _name([raw_checksum(file.path, folder), code_checksum(__name__)])
+    made_from = _name([raw_checksum(file.path, folder), code_checksum()])
     path = folder / f"{made_from}-{_name([dict(file.columns), str(pa.schema(table.columns)), item_ids])}.parquet"
     with blaming_the_disk(cache), FileLock(folder / "lock", mode=FILE_MODE):
         with suppress(OSError, pa.ArrowException):

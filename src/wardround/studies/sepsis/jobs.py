@@ -59,7 +59,7 @@ class SepsisJobs:
             needs = {"data": self._inputs.table.fingerprint, "settings": self._settings(run).model_dump(mode="json")}
             if file := self._plan.users_files.get(run.kind):
                 needs[file.name] = file_checksum(file)
-            self._models[run] = self._jobs.folder(f"models/{run.name}", needs, partial(self._train, run), code=train)
+            self._models[run] = self._jobs.folder(f"models/{run.name}", needs, partial(self._train, run))
         return self._models[run]
 
     def policy(self, run: Run) -> Policy:
