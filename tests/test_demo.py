@@ -87,10 +87,10 @@ def test_it_finds_a_harm_and_claims_nothing_false(demo):
     assert gain[verdicts.index[verdicts == "worse"]].max() < -0.05
 
 
-def test_its_trial_holds_the_truth_and_names_its_own_outcome(demo, visit):
+def test_its_trial_holds_the_truth_beside_the_real_trials_result(demo, visit):
     contrasts = demo.trial.contrasts
     assert contrasts["true_difference"].between(contrasts["low"], contrasts["high"]).all()
-    assert "death in hospital" in visit(demo.trial.path / "report.html").inner_text("#real-trial")
+    assert "Here it is" in visit(demo.trial.path / "report.html").inner_text("#real-trial")
 
 
 def test_the_predictor_beats_no_change_at_every_horizon(demo):

@@ -140,7 +140,9 @@ def test_the_open_demos_raise_no_false_alarm(data, name, tmp_path):
     assert words == ""
     assert not wardround.check(built.path / "codes.parquet")["finding"].str.contains("unit").any()
     cohort = wardround.sepsis_cohort(data / name, tmp_path / "cohort")
-    assert [each.partition(":")[0] for each in cohort.warnings] == ["The cohort has 62 stays"]
+    # One CareVue drip truly goes uncharted for nine hours.
+    gap = ["A dose is unknown"] * (name == "mimic-iii-demo")
+    assert [warning[:17] for warning in cohort.warnings] == [*gap, "The cohort has 62"]
     steps = pd.read_parquet(cohort.path / "steps.parquet")
     assert wardround.check(steps)["finding"].tolist() == []
     assert said(train_tiny(cohort.path, "medt", tmp_path / "medt").probabilities, steps)[1] == ""
