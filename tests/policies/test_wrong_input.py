@@ -57,7 +57,8 @@ def test_another_unit_is_converted_if_it_is_stated_and_otherwise_gets_no_dose(lo
     lacking = logs[:1].assign(stay_id=0, **{name: np.nan})
     read = policy.read(pd.concat([theirs, lacking]))
     assert sorted(read.withheld) == logs.index[logs[name].notna()].tolist()
-    assert all(reason.startswith(f"{name}: its values look like") for reason in read.withheld.values())
+    found = f"{name}: its values look like {unit.replace('µ', 'u')},".lower()
+    assert all(reason.lower().startswith(found) for reason in read.withheld.values())
 
 
 def test_units_in_a_row_or_under_another_name(logs, policy, tmp_path):
@@ -121,6 +122,10 @@ def test_one_patient_in_other_units_costs_nobody_else(logs, policy):
     np.testing.assert_array_equal(np.isnan(policy.probabilities(mixed)[:, 0]), is_foreign)
 
 
+def test_one_patients_few_millilitres_are_no_litres(logs, policy):
+    assert not policy.read(logs[:3].assign(fluid_ml=[8, 4, 0])).withheld
+
+
 def test_much_sicker_patients_get_their_doses(logs, policy):
     sicker = logs.assign(
         lactate=(logs["lactate"] * 4 + 3).clip(upper=32),
@@ -144,6 +149,8 @@ def test_rows_of_another_step_are_refused(logs, policy):
     for hourly in (
         logs.assign(time=start + pd.to_timedelta(step, "h")),
         bare.assign(time=step),
+        bare.assign(step=step, Hour=step),
+        bare.assign(step=step, charttime=(start + pd.to_timedelta(step, "h")).astype(str)),
         bare.assign(**{"Time (min)": 60 * step}),
     ):
         with pytest.raises(WardroundError, match="The model learnt steps of 4 hours"):

@@ -55,6 +55,7 @@ def test_what_is_clear_is_read_as_meant(text, expected):
         ("0,25", "like 1000 and 0.25"),
         ("min(a, 1.000)", "could be 1 or 1000"),
         ("min(a, 250-500)", "looks like a range"),
+        ("a < 90/60", "looks like a blood pressure"),
         ("a > 2 < 4", "no single comparison or range"),
         ("a > 2 > 1", "no single comparison or range"),
         ("a == b == 1", "no single comparison or range"),

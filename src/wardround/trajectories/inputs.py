@@ -58,11 +58,14 @@ class ModelInputs:
         """With the rows that must get no answer withheld."""
         given = self._compared(table)
         table = with_same_steps(table, self.step_hours, self.time_step)
+        was_filled = table.rows.notna().any()
         if not table.cohort:
             table = screened_for_model(table, given, self.own_scale)
         table = without_empty_patients(table, given)
         if not table.is_withheld.all():
-            compare_with_training(table, given)
+            # One that screening emptied has its own message.
+            is_emptied = was_filled & table.rows.isna().all()
+            compare_with_training(table, [column for column in given if not is_emptied[column.name]])
         return table
 
     def require_alike(self, table: Trajectories) -> None:

@@ -101,8 +101,8 @@ def other_unit(name: str, values: Floats, stay: Indices, learnt: Column | None =
             share = pd.Series(fits & is_odd).where(is_known).astype(float).groupby(stay).transform("mean")
             rows = (share > 0.5).to_numpy() & is_known
         if rows.any():
-            found.append((-rows.sum(), np.nanmedian(miss[rows & fits]), OtherUnit(unit, rows)))
-    return min(found, key=lambda candidate: candidate[:2])[2] if found else None
+            found.append((-rows.sum(), unit in _SELDOM, np.nanmedian(miss[rows & fits]), OtherUnit(unit, rows)))
+    return min(found, key=lambda candidate: candidate[:-1])[-1] if found else None
 
 
 def _conversions(name: str, values: Floats) -> Iterator[tuple[str, Floats]]:
@@ -140,7 +140,8 @@ def other_dose_unit(name: str, doses: Floats, stay: Indices) -> str | None:
         return None
     median, is_many = np.median(doses[is_given]), len(np.unique(stay[is_given])) >= _MANY_STAYS
     is_yes_or_no = is_many and (doses[is_given] == 1).all()
-    if name == "fluid_ml" and median < 10 and doses[is_given].max() < 30 and not is_yes_or_no:
+    # One patient may have had only a drug's few mL.
+    if name == "fluid_ml" and median < (10 if is_many else 3) and doses[is_given].max() < 30 and not is_yes_or_no:
         return "L"
     # One patient in refractory shock may have 3 mcg/kg/min.
     if name in ("vasopressor", "vasopressor_rate") and median > (2 if is_many else 5):

@@ -17,6 +17,7 @@ _A_STAY = re.compile(
     r"(?:.*_)?(?:(?:icu_?)?stay|patient|pat|pt|subj(?:ect)?|person|case|encounter|visit|hadm|admission|record)"
     r"_?(?:id|no|nr|num|number|key)|id|pid|mrn|csn|case|stay|patient|subject|person"
 )
+_A_CLOCK = re.compile(r"(?:chart|date)_?time|time_?stamp|hours?|(?:time|elapsed)_hours|hours_(?:since|from)_\w+")
 _SELDOM, _LONG_STAY = 0.25, 25
 _FEWEST_STAYS, _LARGEST_STAY, _BEYOND_CHANCE = 10, 0.2, 15
 
@@ -95,15 +96,24 @@ def _with_steps_from_times(table: Table) -> Table:
 
 def row_spacing(table: Table) -> tuple["pd.Series[float] | None", float | None]:
     """Each row's time since the one before, and the usual hours between rows. Bare or irregular times tell none."""
-    if "time" not in table.cells:
-        return None, None
-    is_numeric = table.is_numeric("time")
-    readings = [table.parse("time")[0]] if is_numeric else readings_in_hours(table, "time")
+    if "time" in table.cells:
+        return _spacing(table, "time", has_a_unit="time" in table.units)
+    # Beside `step`, a clock may have any name. It counts only where it leaves no doubt.
+    for column in filter(_A_CLOCK.fullmatch, table.cells.columns):
+        jumps, hours = _spacing(table, column, has_a_unit="hour" in column)
+        if hours and jumps is not None and not (jumps == 0).any():
+            return jumps, hours
+    return None, None
+
+
+def _spacing(table: Table, column: str, *, has_a_unit: bool) -> tuple["pd.Series[float] | None", float | None]:
+    is_numeric = table.is_numeric(column)
+    readings = [table.parse(column)[0]] if is_numeric else readings_in_hours(table, column)
     stays = table.text("stay_id").to_numpy()
     if not (found := [between for times in readings if np.nansum(between := _jumps(times, stays))]):
         return None, None
     jumps = pd.Series(min(found, key=np.nanmedian))
-    is_in_hours = "time" in table.units or not is_numeric
+    is_in_hours = has_a_unit or not is_numeric
     is_regular = _uneven(np.asarray(jumps, dtype=float)).sum() <= _SELDOM * jumps.count()
     return jumps, (round(jumps.median(), 2) or None) if is_in_hours and is_regular else None
 

@@ -31,6 +31,7 @@ _ADVICE = {
     r"\d,\d": "Write numbers like 1000 and 0.25.",
     "": "Write it like: lactate > 2 and not female == 1",
 }
+_A_PRESSURE = re.compile(r"\d{2,3} ?/ ?[3-9]\d")
 _RISING, _FALLING = (ast.Lt, ast.LtE), (ast.Gt, ast.GtE)
 _ALLOWED = (
     *(ast.Name, ast.Constant, ast.UnaryOp, ast.BinOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Call, ast.Load),
@@ -124,6 +125,8 @@ def _ambiguities(node: ast.AST, text: str) -> Iterator[str]:
             yield from _of_a_call(node, text)
         case ast.BinOp(left=ast.Constant(), op=ast.Sub(), right=ast.Constant()):
             yield f"{written} looks like a range, and would be subtracted. Give one number, or write 2 <= x <= 4."
+        case ast.BinOp(left=ast.Constant(), op=ast.Div(), right=ast.Constant()) if _A_PRESSURE.fullmatch(written):
+            yield f"{written} looks like a blood pressure, and would be divided. Compare each pressure with one number."
         case ast.Compare() if not _is_a_plain_comparison(node):
             yield f"'{written}' is no single comparison or range. Write it like 2 < x <= 4, or x > 2 and y > 2."
         case ast.BoolOp() if any(map(_is_fixed, node.values)):
