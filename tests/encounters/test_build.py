@@ -197,12 +197,15 @@ def test_icd_codes_that_lost_their_zeros_are_refused(data, tmp_path):
     assert wardround.check(own)["finding"].str.contains("lost their leading zeros").any()
 
 
-def test_newborns_and_contradictions_are_left_out(data, tmp_path):
+def test_newborns_contradictions_and_repeats_are_left_out(data, tmp_path):
     def changed(rows):
         rows.loc[0, "admission_type"], rows.loc[1, "hospital_expire_flag"] = "NEWBORN", "0"
-        return rows
+        return twice(rows)
 
-    raw = rewritten(data, "mimic-iii-demo", tmp_path, admissions=changed)
+    def twice(rows):
+        return pd.concat([rows, rows])
+
+    raw = rewritten(data, "mimic-iii-demo", tmp_path, admissions=changed, patients=twice)
     usual, kept = (wardround.encounters_build(raw, tmp_path / "out", **each) for each in ({}, {"newborns": True}))
     assert usual.attrition.set_index("rule")["removed"][1:].to_dict() == {"contradictory times": 1, "newborn": 1}
     assert kept.attrition["remaining"].iloc[-1] == 128

@@ -120,10 +120,10 @@ def read_codes(
 
     with scratch_database(source, folder, resources) as scratch:
         connection = scratch.connection
+        scratch.keep_one_row_per_key(_KEYS[script])
         if choices.bedside:
             prepare_bedside(connection, source)
         _load_choices(connection, source, choices)
-        scratch.check_keys(_KEYS[script])
         if script == "mimic":
             run_script(connection, "mimic/sql/code_names")
             check_icd_codes(connection, source)

@@ -65,12 +65,8 @@ READERS = [MimicReader]
 
 
 def _check_keys(database: Scratch) -> None:
-    connection = database.connection
-    for table in _KEYS:
-        connection.execute(f"create table once as select distinct * from {table}")
-        connection.execute(f"drop view {table}; alter table once rename to {table}")
-    database.check_keys(_KEYS)
-    if connection.execute("select 1 from icustays where subject_id is null").fetchall():
+    database.keep_one_row_per_key(_KEYS)
+    if database.connection.execute("select 1 from icustays where subject_id is null").fetchall():
         stays = dict(database.source.files)["icustays"]
         raise WardroundError(f"{stays.path}: a stay has no subject_id. Each stay needs one.")
 

@@ -79,9 +79,11 @@ class Scratch:
             group.execute(f"drop schema {schema} cascade")
         return result
 
-    def check_keys(self, keys: Mapping[str, str]) -> None:
-        """Each table must have rows, and each row its own key."""
+    def keep_one_row_per_key(self, keys: Mapping[str, str]) -> None:
+        """A row that is repeated exactly counts once. Each table must have rows, and each other row its own key."""
         for table, key in keys.items():
+            self.connection.execute(f"create table once as select distinct * from {table}")
+            self.connection.execute(f"drop view {table}; alter table once rename to {table}")
             file = dict(self.source.files)[table]
             counts = self.connection.execute(f"select {key}, count(*) from {table} group by 1 order by 1").fetchall()
             if not counts:
