@@ -43,6 +43,14 @@ def test_one_training_person_under_a_test_id_is_found(rows):
     assert met_test_people(pd.concat([rows[rows["patient_id"] != replaced], copy])) == {replaced}
 
 
+def test_a_record_number_that_repeats_identifies_the_person():
+    rows = ward(90).assign(start=lambda rows: 200 * rows["encounter_id"])
+    for options in ({}, {"labels": False, "history": True}):
+        table = read_encounters(rows.rename(columns={"patient_id": "MRN"}), **options)
+        pd.testing.assert_frame_equal(table.encounters, read_encounters(rows, **options).encounters)
+        assert not table.warnings
+
+
 def test_the_table_that_a_model_learnt_from_is_scored(tmp_path):
     rows = few_codes(2000, 3, 1)
     model = wardround.encounters_train(rows, "Relapse", "Linear", tmp_path / "model", max_updates=5).path

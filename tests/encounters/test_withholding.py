@@ -80,6 +80,7 @@ SAME = {
     "times in other units": lambda rows: rows.assign(hours=60, stay_hours=2).rename(
         columns={"hours": "Hours (min)", "stay_hours": "Stay hours [days]", "value": "Value (number)"}
     ),
+    "times in weeks": lambda rows: rows.assign(stay_hours=1).rename(columns={"stay_hours": "stay_hours (weeks)"}),
     "age with no unit": lambda rows: rows.assign(unit=rows["unit"].replace("years", "")),
     "an impossible result beside a good one": lambda rows: pd.concat([rows, creatinine(rows, value=-5)]),
     "upper case": lambda rows: rows.assign(code=rows["code"].str.upper()).rename(columns=str.upper),
@@ -91,6 +92,49 @@ def test_the_same_results_in_another_form_give_the_same_risk(early, name):
     expected = early.predict(NEW)
     assert expected["probability"].nunique() == 12
     pd.testing.assert_frame_equal(early.predict(SAME[name](NEW)), expected, atol=1e-6)
+
+
+def test_a_row_of_units_is_read(early):
+    units = pd.DataFrame([{"hours": "min", "stay_hours": "days"}])
+    rows = pd.concat([units, NEW.assign(hours=60, stay_hours=2).astype({"encounter_id": str})])
+    np.testing.assert_array_equal(early.predict(rows)["probability"], early.predict(NEW)["probability"])
+
+
+def with_lactate(change):
+    return NEW.assign(value=NEW["value"].mask(NEW["code"] == "lactate", change))
+
+
+def test_a_test_in_a_wrong_unit_throughout_costs_even_its_possible_results(early):
+    in_mg = with_lactate(lambda values: 9 * values)
+    assert (in_mg.query("code == 'lactate'")["value"] < 50).any()
+    assert early.predict(in_mg)["probability"].isna().all()
+    assert early.predict(with_lactate(25))["probability"].notna().all()
+
+
+def test_a_test_with_no_known_limits_is_judged_by_training(tmp_path):
+    names = {"code": {"lactate": "troponin"}}
+    model = train(TABLE.replace(names), tmp_path)
+    for value, is_answered in ((999_999, False), (-99, False), (60, True), (0, True)):
+        risks = model.predict(with_lactate(lambda values: values.mask(IS_FIRST, value)).replace(names))  # noqa: B023
+        assert risks["probability"].notna().tolist() == [is_answered] + [True] * 11
+    risks = model.predict(with_lactate(lambda values: values / 1000).replace(names))
+    assert set(risks["withheld"]) == {"The table's troponin is on another scale than in training. Check its unit."}
+
+
+def test_with_no_ends_an_encounter_is_under_way_only_if_a_later_code_shows_it():
+    discharges = TABLE.drop_duplicates("encounter_id").eval("hours = stay_hours").assign(kind="diagnosis", code="Z")
+    rows = pd.concat([TABLE, discharges]).drop(columns="stay_hours")
+    kept = read_encounters(rows).cut(24).encounters["encounter_id"]
+    assert set(kept) == set(TABLE.query("stay_hours > 24")["encounter_id"])
+    first_day, words = said(read_encounters(rows.query("hours <= 24")).cut, 24)
+    assert len(first_day) == 300
+    assert "nothing shows which encounters were over" in words
+
+
+def test_a_first_day_with_the_discharge_codes_is_a_whole_stay():
+    rows = TABLE.query("hours <= 24")
+    rows = rows.assign(hours=rows["hours"].mask(rows["kind"] == "diagnosis"))
+    assert read_encounters(rows).as_already_cut().facts.is_retrospective
 
 
 def test_a_test_in_two_units_is_learnt_as_one(early, tmp_path):

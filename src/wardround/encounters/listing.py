@@ -11,7 +11,7 @@ from wardround.encounters.facts import CODE_TASKS, MORTALITY, OUTCOME_PREFIX, Fa
 from wardround.encounters.table import SUBGROUP_PREFIX
 from wardround.files.clock import Clock
 from wardround.files.errors import WardroundError, listed
-from wardround.files.people import person_column, read_people
+from wardround.files.people import likely_person_column, person_column, read_people
 from wardround.files.tables import UNKNOWN, Table
 
 _MOST_SUBGROUPS, _SERIAL_DAYS = 50, (25_000, 115_000)
@@ -31,7 +31,7 @@ def encounter_columns(table: Table, subgroups: Sequence[str], *, labels: bool, h
         "encounter_id",
         "stay_hours",
         *_PROVENANCE,
-        *([person_column(table), "start"] if labels or history else []),
+        *([_person(table), "start"] if labels or history else []),
     ]
     if labels:
         names += ["site", "split", "died", "apache", *_outcomes(table), *subgroups]
@@ -51,13 +51,15 @@ def list_encounters(table: Table, subgroups: Sequence[str]) -> tuple[pd.DataFram
             table.refuse(differs, column, "differs from the encounter's first row. An encounter has only one.")
         return first
 
-    people, unknown = read_people(table, "encounter_id"), np.full(len(place), np.nan)
+    person = _person(table)
+    people = read_people(table, "encounter_id", person)
+    unknown = np.full(len(place), np.nan)
     blank = pd.array([""] * len(place), dtype="str")
     apache, stay_hours = (table.numbers(name) if name in table.cells else unknown for name in ("apache", "stay_hours"))
     table.refuse((apache < 0) | (apache > 1), "apache", "is not APACHE IVa's risk of death, from 0 to 1.")
     columns = {
         "encounter_id": once("", (cells if pd.api.types.is_integer_dtype(cells) else names).array),
-        "patient_id": once(person_column(table) or "", people["patient_id"]),
+        "patient_id": once(person or "", people["patient_id"]),
         "site": once("site", table.text("site").array if "site" in table.cells else blank),
         "split": once("split", people.get("split", blank)),
         "died": once("died", _yes_or_no(table, "died") if "died" in table.cells else unknown),
@@ -98,6 +100,10 @@ def stated_facts(table: Table, columns: Sequence[str]) -> Facts:
     outcomes = (name.removeprefix(OUTCOME_PREFIX) for name in columns if name.startswith(OUTCOME_PREFIX))
     label = next(outcomes, "") if origin == "MEDS" and "prediction_time" in columns else ""
     return Facts.of_database(origin, label, hours=cut_off, synthetic=origin == _SYNTHETIC)
+
+
+def _person(table: Table) -> str | None:
+    return person_column(table) or likely_person_column(table, "encounter_id")
 
 
 def _outcomes(table: Table) -> list[str]:

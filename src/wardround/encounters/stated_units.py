@@ -8,7 +8,13 @@ import pandas as pd
 from wardround.files.tables import Table, bare_name
 
 _TIMES = ("hours", "stay_hours", "cut_off_hours")
-_IN_AN_HOUR = {"s|secs?|seconds?": 3600, "mins?|minutes?": 60, "d|days?": 1 / 24}
+_IN_AN_HOUR = {
+    "ms|milliseconds?": 3_600_000,
+    "s|secs?|seconds?": 3600,
+    "mins?|minutes?": 60,
+    "d|days?": 1 / 24,
+    "wks?|weeks?": 1 / 168,
+}
 _UNIT = r"(?:[^\W\d]+ ?)?/ ?[^\W\d][^\s)\]]*|%|° ?[CF]|mm ?Hg|kPa|kg|bpm|sec|years"
 _NUMBER_AND_UNIT = rf"^([<>]?=? ?[-+]?[\d.,]*\d) ?({_UNIT})$"
 

@@ -27,6 +27,7 @@ SUBGROUP_PREFIX = "subgroup_"
 _ROWS_IN_A_PART = 500_000
 _MANY_LAST_HOURS = 10
 _SHORTEST_LONG_STAY = 72
+_ENOUGH_WITH_LATER_CODES = 0.25
 
 
 @dataclass(frozen=True)
@@ -228,14 +229,29 @@ class Encounters:
         if hours is None:
             return self
         known = self.known_by(hours)
-        if known is not self and self.has_times and self.encounters["stay_hours"].isna().all():
-            warn(f"{self.name} has no stay_hours, so encounters that were over by hour {hours:g} cannot be left out.")
-        return known.take(~(self.encounters["stay_hours"] <= known.facts.hours).to_numpy() & ~known.is_untimed)
+        is_over = (self.encounters["stay_hours"] <= known.facts.hours).to_numpy()
+        if known is not self and self.has_times and self.everyone["stay_hours"].isna().all():
+            is_over = self._may_be_over(hours)
+        return known.take(~is_over & ~known.is_untimed)
+
+    def _may_be_over(self, hours: float) -> Flags:
+        """With no stay_hours, only a later code shows that an encounter was still under way."""
+        has_later_code = self.store.last_hours > hours
+        if has_later_code.mean() >= _ENOUGH_WITH_LATER_CODES:
+            return ~has_later_code[self.encounters.index.to_numpy()]
+        warn(
+            f"{self.name} has no stay_hours, and few codes after hour {hours:g}, "
+            "so nothing shows which encounters were over by then. They are all kept."
+        )
+        return np.zeros(len(self), bool)
 
     def as_already_cut(self) -> Self:
         """With its time of prediction, if it states none but all its codes stop at an hour that its stays outlast."""
         last_hours = self.store.last_hours[~np.isnan(self.store.last_hours)]
         if not self.facts.is_retrospective or len(np.unique(last_hours)) < _MANY_LAST_HOURS or last_hours.max() <= 0:
+            return self
+        # A code with no hour may be from the discharge.
+        if self.store.untimed.any():
             return self
         hour, lengths = float(np.ceil(last_hours.max())), self.encounters["stay_hours"]
         if lengths.notna().any():

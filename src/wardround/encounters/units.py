@@ -59,6 +59,8 @@ _POSSIBLE = {
     "hemoglobin": (0, 28),
     "albumin": (0, 8),
 }
+_ABSURD = 100
+_FAR_APART, _APART = 50, 5
 YEARS = ("", "years", "year", "yrs", "yr", "y")
 
 
@@ -106,6 +108,21 @@ def possible_range(code: str, description: str, unit: str, usual: Floats) -> tup
                 if low <= telling.min() and telling.max() <= high:
                     return low, high
     return -inf, inf
+
+
+def plausible_range(usual: Floats) -> tuple[float, float]:
+    """Of any test whose `usual` values, which run from about the 1st to the 99th percentile, are all positive."""
+    if not len(usual) or usual.min() <= 0:
+        return -inf, inf
+    return min(0, 2 * usual.min() - float(np.median(usual))), _ABSURD * usual.max()
+
+
+def is_on_another_scale(median: float, usual: Floats, *, some_are_impossible: bool) -> bool:
+    """Whether many people's results, with this median, differ from the `usual` ones as no case mix could."""
+    if not len(usual) or usual.min() <= 0 or usual.min() <= median <= usual.max():
+        return False
+    factor = _APART if some_are_impossible else _FAR_APART
+    return not 1 / factor < median / np.median(usual) < factor
 
 
 class Recoding(NamedTuple):

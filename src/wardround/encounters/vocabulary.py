@@ -18,7 +18,7 @@ from wardround.encounters.results import bucket_edges, normal_scores, summaries
 from wardround.encounters.settings import TrainingSettings
 from wardround.encounters.spelling import spelling_free
 from wardround.encounters.table import KEY, KINDS, Encounters
-from wardround.encounters.units import Recoding, change_of_unit, possible_range, to_commonest_units
+from wardround.encounters.units import Recoding, change_of_unit, plausible_range, possible_range, to_commonest_units
 from wardround.files.errors import WardroundError, listed
 from wardround.files.settings import Settings
 
@@ -28,6 +28,7 @@ RARE = VISIT + 1
 MASK = RARE + len(KINDS)
 FIRST = MASK + len(KINDS)
 MOST_NODES = 5000
+_ENOUGH_FOR_PERCENTILES = 100
 _Key = tuple[str, str, str, str]
 
 
@@ -67,6 +68,11 @@ class Entry(Settings):
     """A value belongs to the first bucket whose edge it does not pass."""
     scores: tuple[tuple[float, float], ...] = ()
     """Where values are also read as numbers: some of them, with their normal scores."""
+
+    @property
+    def percentiles(self) -> Floats:
+        """Values from about the 1st to the 99th, or none if too few encounters had the test."""
+        return np.array([value for value, _ in self.scores if self.encounters >= _ENOUGH_FOR_PERCENTILES])
 
     @property
     def names(self) -> list[str]:
@@ -191,6 +197,8 @@ class Vocabulary(Settings):
             if entry.edges:
                 usual = np.array([value for value, _ in entry.scores] or entry.edges)
                 ranges[at] = possible_range(entry.code, entry.description, entry.unit, usual)
+                if np.isinf(ranges[at]).all() and entry.kind == "lab":
+                    ranges[at] = plausible_range(entry.percentiles)
         return ranges
 
     def is_impossible(self, entries: Indices, values: Floats) -> Flags:

@@ -143,7 +143,8 @@ def learn(
     if unasked := len(training) - len(asked):
         description += f" {unasked:,} training encounters with {left_out(job.task)} were left out."
     if over := len(table) - len(timely):
-        why = f"were over by hour {card.data.hours:g}" + " or have no hours" * bool(table.store.untimed.any())
+        why = "were over by" if table.encounters["stay_hours"].notna().any() else "have no code after"
+        why += f" hour {card.data.hours:g}" + " or have no hours" * bool(table.store.untimed.any())
         description += f" {over:,} encounters {why}, and were left out."
     if not card.data.is_retrospective:
         description += f" {card.data.window}"

@@ -1,5 +1,6 @@
 """Why a model gives no answer for an encounter."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,13 @@ import pandas as pd
 from wardround.encounters.facts import Facts, is_outcome
 from wardround.encounters.history import is_earlier, is_summary
 from wardround.encounters.table import Encounters
+from wardround.encounters.units import is_on_another_scale
 from wardround.encounters.vocabulary import Vocabulary
 from wardround.files.errors import listed, note
 
 _MOST_REASONS = 5
 _MOST_STRAYS = 0.2
+_MANY_ENCOUNTERS = 10
 _DATABASES = ("MIMIC item", "eICU")
 _ROUTINE = 0.25
 """A model relies on a test that this share of its training encounters had."""
@@ -65,7 +68,8 @@ def _of_codes(table: Encounters, task: str, vocabulary: Vocabulary) -> list[str]
     reasons, impossible = [], set()
     for part in table.parts():
         rows = part.rows.join(codes[["entry", "test", "is_read", "is_clinical", "is_routine"]], "code")
-        is_impossible = vocabulary.is_impossible(rows["entry"].to_numpy(), recoding.values(rows))
+        rows["value"] = recoding.values(rows)
+        is_impossible = vocabulary.is_impossible(rows["entry"].to_numpy(), rows["value"].to_numpy())
         impossible |= set(codes["description"].iloc[rows["code"][is_impossible]])
         rows["is_usable"] = (rows["entry"] >= 0) & ~is_impossible
         found = np.full(len(part), "The encounter has no code for the model to read.", dtype=object)
@@ -73,12 +77,30 @@ def _of_codes(table: Encounters, task: str, vocabulary: Vocabulary) -> list[str]
         for chosen in (rows[rows["is_read"]], rows[rows["is_clinical"]]):
             unknown_only = np.setdiff1d(chosen["encounter"].unique(), chosen["encounter"][chosen["is_usable"]].unique())
             found[unknown_only] = "The model knows none of its codes, apart from any age and sex."
+        for code in _on_another_scale(rows, vocabulary):
+            found[rows["encounter"][rows["code"] == code]] = (
+                f"The table's {codes['description'][code]} is on another scale than in training. Check its unit."
+            )
         for encounter, code in _lost_tests(rows, codes).items():
             found[encounter] = _unreadable(codes.iloc[code], vocabulary)
         reasons += found.tolist()
     if impossible:
         note(f"{table.name}: impossible results of {listed(sorted(impossible), most=5)} count as unknown.")
     return reasons
+
+
+def _on_another_scale(rows: pd.DataFrame, vocabulary: Vocabulary) -> Iterator[int]:
+    """The codes of routine tests in a wrong unit, whose possible results are therefore wrong too."""
+    results = rows[rows["is_routine"] & (rows["entry"] >= 0) & rows["value"].notna()]
+    if results["encounter"].nunique() < _MANY_ENCOUNTERS:
+        return
+    tests = results.groupby(["code", "entry"], as_index=False).agg(
+        median=("value", "median"), encounters=("encounter", "nunique"), is_possible=("is_usable", "all")
+    )
+    for code, entry, median, _, is_possible in tests[tests["encounters"] >= _MANY_ENCOUNTERS].to_numpy():
+        test = vocabulary.entries[entry]
+        if test.kind == "lab" and is_on_another_scale(median, test.percentiles, some_are_impossible=not is_possible):
+            yield code
 
 
 def _lost_tests(rows: pd.DataFrame, codes: pd.DataFrame) -> dict[int, int]:
