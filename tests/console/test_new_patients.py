@@ -49,6 +49,11 @@ def test_a_patient_is_typed_in_or_written_into_the_template(page, folder, stay, 
     page.get_by_label("Fluid, mL, in the 4 hours that followed, 4 hours ago").fill("500")
     page.fill("#field-vasopressor-1", "0")
     page.select_option("#field-female-0", "yes")
+    page.fill("#field-temperature-0", "102.2")
+    page.fill("#unit-temperature", "furlongs")
+    page.click("#use-stay")
+    expect(page.get_by_role("alert")).to_contain_text("furlongs cannot be converted to °C. Convert it.")
+    page.fill("#unit-temperature", "°F")
     page.click("#use-stay")
     page.get_by_role("link", name="Open stay typed in").click()
     columns = dict.fromkeys(wardround.load(folder / "sepsis/models/medt-seed0").columns)
@@ -56,11 +61,13 @@ def test_a_patient_is_typed_in_or_written_into_the_template(page, folder, stay, 
         "stay_id": 1,
         "step": [0, 1],
         "mean_bp": [None, 58.5],
+        "temperature": [None, 39],
         "female": [None, 1],
         "fluid_ml": [500, None],
         "vasopressor": [0, None],
     }
     expect_grid(page, recommendation(folder, pd.DataFrame(columns | typed), 1))
+    expect(page.get_by_text("are empty throughout")).to_have_count(1)
 
     page.get_by_role("link", name="New patient").click()
     with page.expect_download() as download:

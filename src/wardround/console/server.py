@@ -2,6 +2,7 @@
 
 import mimetypes
 import os
+import re
 import socket
 from contextlib import suppress
 from importlib import metadata
@@ -32,6 +33,7 @@ from wardround.studies.review.ratings import ConflictError
 from wardround.studies.review.review import open_review
 
 _STATIC = Path(__file__).with_name("static")
+_ADVICE_FOR_A_COMMAND = re.compile(r"[;.] [Oo]r [^;.]*give --column .*")
 
 
 class Overview(Schema):
@@ -95,7 +97,7 @@ def _refuse(request: Request, error: Exception) -> Response:
         return refusal(400, error.cause, missing=error.missing, present=error.present)
     if isinstance(error, ConflictError):
         return refusal(409, str(error))
-    return refusal(404 if isinstance(error, NotFoundError) else 400, str(error))
+    return refusal(404 if isinstance(error, NotFoundError) else 400, _ADVICE_FOR_A_COMMAND.sub(".", str(error)))
 
 
 def serve(folder: Path, host: str, port: int, token: str | None, device: str, only_review: bool) -> None:

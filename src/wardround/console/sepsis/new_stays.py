@@ -1,13 +1,16 @@
 """An uploaded stay travels to the browser and back with each question, since the server keeps none."""
 
 from collections.abc import Mapping
+from contextvars import Context
 from dataclasses import replace
 
 import pandas as pd
 
 from wardround.console.sepsis.store import SepsisStore
 from wardround.console.shapes import numbers
+from wardround.files.errors import gathered_warnings
 from wardround.files.reading import read_table
+from wardround.files.tables import Table
 from wardround.trajectories.categories import indicators
 from wardround.trajectories.reading import FORM
 from wardround.trajectories.screening import warn_of_withheld
@@ -34,8 +37,13 @@ def from_columns(store: SepsisStore, columns: Mapping[str, Cells]) -> Trajectori
     table = read_table(pd.DataFrame(columns).assign(stay_id="new"), FORM)
     if _WITHHELD not in columns:
         return store.read(replace(table, name="This patient"))
-    # It has been through an upload, so it is in our units.
+    # It has been through an upload, so it is in our units, and its warnings have been given.
     units = {name: unit for name, unit in OUR_UNITS.items() if name not in store.inputs.own_scale}
-    stay = store.read(replace(table, name="This patient", units=units))
+    stay = Context().run(_quietly_read, store, replace(table, name="This patient", units=units))
     reasons = {place: str(reason) for place, reason in enumerate(columns[_WITHHELD]) if reason}
     return replace(stay, withheld={**stay.withheld, **reasons})
+
+
+def _quietly_read(store: SepsisStore, table: Table) -> Trajectories:
+    with gathered_warnings():
+        return store.read(table)

@@ -3,6 +3,7 @@ import { get } from "./api.js";
 import { h, put, quiet, region, table } from "./dom.js";
 
 const MOST_STEPS = 12;
+const NO_UNITS = ["points", "of 4"];
 const quoted = (cell) => `"${String(cell).replaceAll('"', '""').replace(/^[=+@]|^-(?![\d.,]+$)/, "'$&")}"`;
 export const csv = (rows) => rows.map((row) => `${row.map(quoted).join(",")}\n`).join("");
 
@@ -22,7 +23,7 @@ export function stayColumns({ upload_columns: names, variables, step_hours: hour
     const { label, unit, group, levels = [], is_flag: isFlag } = variables.find((each) => each.name === name) ?? {};
     const period = group === "doses" && hours && `in the ${hours} hours that followed`;
     const choices = isFlag ? ["yes", "no"] : levels;
-    return { name, choices, isDose: group === "doses", group, hint: own[name] ?? [label, choices.join(" or ") || unit, period].filter(Boolean).join(", ") };
+    return { name, choices, unit, isDose: group === "doses", group, hint: own[name] ?? [label, choices.join(" or ") || unit, period].filter(Boolean).join(", ") };
   });
 }
 
@@ -32,6 +33,10 @@ export function stayForm(sepsis, send) {
   const [grid, steps] = [h("div", { class: "scroll" }), []];
   const when = (back) => (!back ? "Now" : sepsis.step_hours ? `${back * sepsis.step_hours} hours ago` : `${back} steps ago`);
 
+  // A unit that is typed goes into the column's header, where a file would state it.
+  const units = columns.map(({ name, hint, choices, unit }) => h("input", { id: `unit-${name}`, type: "text", "aria-label": `Another unit for ${hint}`, hidden: !unit || choices.length > 0 || NO_UNITS.includes(unit) }));
+  const header = ({ name }, at) => (units[at].value.trim() ? `${name} (${units[at].value.trim()})` : name);
+
   function field({ name, hint, choices, isDose }, back) {
     const about = { id: `field-${name}-${back}`, "aria-label": `${hint}, ${when(back)}` };
     if (choices.length) return h("select", about, ["", ...choices].map((each) => h("option", {}, each)));
@@ -39,14 +44,14 @@ export function stayForm(sepsis, send) {
   }
   function addStep() {
     steps.unshift(columns.map((column) => field(column, steps.length)));
-    const rows = columns.flatMap(({ hint, isDose }, at) => (isDose && steps.length === 1 ? [] : [[hint, ...steps.map((fields) => fields[at])]]));
-    put(grid, table("stay-fields", ["", ...steps.map((_, at) => when(steps.length - 1 - at))], rows));
+    const rows = columns.flatMap(({ hint, isDose }, at) => (isDose && steps.length === 1 ? [] : [[hint, ...steps.map((fields) => fields[at]), units[at]]]));
+    put(grid, table("stay-fields", ["", ...steps.map((_, at) => when(steps.length - 1 - at)), "Unit, if another"], rows));
     earlier.disabled = steps.length >= MOST_STEPS;
   }
   const earlier = h("button", { id: "add-step", onclick: addStep }, "Add an earlier step");
-  const rows = () => [["stay_id", "step", ...columns.map(({ name }) => name)], ...steps.map((fields, step) => ["typed in", step, ...fields.map(({ value }) => value)])];
+  const rows = () => [["stay_id", "step", ...columns.map(header)], ...steps.map((fields, step) => ["typed in", step, ...fields.map(({ value }) => value)])];
   addStep();
-  return [quiet("Leave what is unknown empty."), grid, h("div", { class: "row" }, earlier, h("button", { id: "use-stay", onclick: () => send(rows()) }, "Use this stay"))];
+  return [quiet("Leave what is unknown empty. For a value in another unit, such as µmol/L or °F, type that unit beside it."), grid, h("div", { class: "row" }, earlier, h("button", { id: "use-stay", onclick: () => send(rows()) }, "Use this stay"))];
 }
 
 export function encounterForm(send) {

@@ -44,10 +44,15 @@ export function grid(sepsis, { probabilities, action, clinician }, policy) {
   }
   const side = (scope, words) => h("th", { scope }, brief(words));
   const legend = quiet(policy.is_greedy ? "✓ is the policy's dose. " : "The policy's preference for each dose. ", h("span", { class: "mark" }, "C"), " is the clinician's.");
+  if (sepsis.treatments.length === 1) {
+    const [only] = sepsis.treatments;
+    const rows = only.levels.map((words, level) => h("tr", {}, side("row", words), cell(level)));
+    return [h("table", { id: "grid" }, h("tr", {}, h("th"), h("th", { scope: "col" }, withUnit(only))), rows), legend];
+  }
   if (sepsis.treatments.length !== 2) {
     const likeliest = [...probabilities.keys()].sort((a, b) => probabilities[b] - probabilities[a]);
     const shown = likeliest.filter((each, place) => place < (policy.is_greedy ? 1 : MOST_ACTIONS) || each === clinician);
-    return [h("table", { id: "grid" }, shown.map((each) => h("tr", {}, side("row", capital(doseInWords(sepsis, each))), cell(each)))), legend];
+    return [h("table", { id: "grid", class: "worded" }, shown.map((each) => h("tr", {}, h("th", { scope: "row" }, capital(doseInWords(sepsis, each))), cell(each)))), legend];
   }
   const [down, across] = sepsis.treatments;
   return [
