@@ -97,7 +97,7 @@ def test_test_patients_change_nothing_fitted_and_a_seed_repeats(recipe, folder, 
     assert is_test.any()
     assert same == ours != other
     assert again.card.encoding == wardround.load(folder).card.encoding
-    assert again.card.split.training_people == wardround.load(tmp_path / "other").card.split.training_people
+    assert set(again.roster.person) == set(wardround.load(tmp_path / "other").roster.person)
 
 
 def test_any_features_actions_scores_and_lengths(recipe, tmp_path):

@@ -16,7 +16,7 @@ import pandas as pd
 import wardround
 from tests.console.conftest import serving
 from tests.tables import own_table
-from wardround.files.folders import FORMAT_VERSION
+from wardround.files.formats import FORMAT_VERSION
 from wardround.simulators.hospital.mimic_files import write_hospital
 
 TINY = {"preset": "quick", "width": 4, "max_updates": 2}

@@ -70,9 +70,8 @@ def test_all_else_that_a_release_stored_opens_whole(tmp_path):
 @brief_fits()
 def test_a_released_study_is_warned_of_and_then_rebuilt(tmp_path, capsys):
     study = unpacked("format-1-8c8e7e9", tmp_path) / "sepsis"
-    model, steps = study / "models/cql-seed0", pd.read_parquet(study / "cohort/steps.parquet")
+    model = study / "models/cql-seed0"
     assert "the last doses of 7 stays are left out" in str(wardround.sepsis_evaluate(study / "cohort", model).warnings)
-    assert "without a list of whom" in str(wardround.sepsis_evaluate(steps[9:], model, external=True).warnings)
     again = wardround.sepsis_study(tmp_path / "raw", study, config=study / "settings.toml", models=["cql"], jobs=1)
     assert again.reused == ()
     assert "Running cohort again. What has changed: wardround's code" in capsys.readouterr().err

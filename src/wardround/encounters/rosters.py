@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from wardround.arrays import Floats
+from wardround.arrays import Flags, Floats, Splits
 from wardround.encounters.spelling import spelling_free
 from wardround.encounters.table import Encounters
 from wardround.learning.roster import Overlap, Roster, digests
@@ -28,6 +28,11 @@ def roster_of(table: Encounters) -> Roster:
 
 def overlap_with(roster: Roster, table: Encounters) -> Overlap:
     return roster.overlap(roster_of(table), _surprisal(table))
+
+
+def unlisted_in(roster: Roster, table: Encounters, splits: Splits, seed: int | None, model: str) -> Flags:
+    is_built = table.facts.split_seed is not None
+    return roster.unlisted_among(table.encounters["patient_id"], splits, seed if is_built else None, model)
 
 
 def _surprisal(table: Encounters) -> Floats:

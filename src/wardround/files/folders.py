@@ -12,11 +12,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from wardround.files.errors import WardroundError, recorded_warnings
+from wardround.files.formats import FORMAT_VERSION, convert_manifest
 from wardround.files.outputs import blaming_the_disk, read_warnings, write_warnings
 from wardround.files.private import FILE_MODE, UNFINISHED, make_folder, make_private, scratch_folder
 
 MANIFEST, WARNINGS = "wardround.json", "warnings.txt"
-FORMAT_VERSION = 3
 _DRAFT, _LOCK, _REPLACED = f"{UNFINISHED}draft-", f"{UNFINISHED}lock", "replaced-"
 
 
@@ -175,9 +175,10 @@ def read_manifest(folder: Path, kind: str, remedy: str) -> dict[str, Any]:
             f"{folder} has format version {version}, and this wardround reads up to {FORMAT_VERSION}. "
             "Upgrade wardround."
         )
+    convert_manifest(manifest)
     return manifest
 
 
 def stored_warnings(folder: Path) -> tuple[str, ...]:
-    """Those given while it was made. Format 1 kept none."""
+    """Those given while it was made."""
     return read_warnings(folder / WARNINGS)

@@ -6,13 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.numpy import load_file
+from safetensors.torch import save
 from torch import Tensor
 
 from wardround.files.errors import WardroundError
 from wardround.files.folders import Draft, read_manifest, stored_warnings
+from wardround.files.formats import convert_model
 from wardround.files.outputs import file_checksum, read_warnings, write_csv, write_warnings
+from wardround.learning.roster import Roster, UnlistedPeople
 
 POLICY_MODEL, ENCOUNTER_MODEL, ENCOUNTER_SEARCH = "sepsis model", "model of encounters", "search"
 _TABLE_WARNINGS = "table-warnings.txt"
@@ -22,26 +26,34 @@ def write_model(
     draft: Draft,
     card: dict[str, Any],
     arrays: Mapping[str, Tensor],
+    roster: Roster,
     history: pd.DataFrame,
     table_warnings: Sequence[str],
 ) -> None:
     plain = {name: array.detach().cpu().contiguous() for name, array in arrays.items()}
+    plain |= {name: torch.tensor(array) for name, array in roster.arrays().items()}
     (draft.path / "arrays.safetensors").write_bytes(save(plain))
     write_csv(history, draft.path / "history.csv")
     # Apart from the training's own, since a study keeps a model whose table now reads alike with other warnings.
     write_warnings(table_warnings, draft.path / _TABLE_WARNINGS)
     draft.manifest = {"card": card, "arrays_sha256": file_checksum(draft.path / "arrays.safetensors")}
+    if roster.unlisted:
+        draft.manifest["unlisted_people"] = roster.unlisted._asdict()
 
 
 @contextmanager
-def read_model(folder: Path, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, Tensor]]]:
-    """Yield the card and the arrays. If the block cannot build a model from them, the folder is damaged."""
+def read_model(folder: Path, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, Tensor], Roster]]:
+    """Yield the card, the arrays and the roster. If the block cannot build a model, the folder is damaged."""
     manifest = read_manifest(folder, kind, "Give a folder that the matching 'train' command wrote.")
     try:
         if (expected := manifest.get("arrays_sha256")) and expected != file_checksum(folder / "arrays.safetensors"):
             raise ValueError("arrays.safetensors has changed")
-        yield manifest["card"], load_file(folder / "arrays.safetensors")
-    except (OSError, KeyError, ValueError, RuntimeError, SafetensorError) as error:
+        arrays = load_file(folder / "arrays.safetensors")
+        convert_model(manifest, arrays)
+        unlisted = UnlistedPeople(**manifest["unlisted_people"]) if "unlisted_people" in manifest else None
+        roster = Roster.taken_from(arrays, unlisted)
+        yield manifest["card"], {name: torch.from_numpy(array) for name, array in arrays.items()}, roster
+    except (OSError, KeyError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
         cause = str(error).partition("\n")[0]
         raise WardroundError(f"{folder} is damaged ({cause}). Restore it, or train the model again.") from None
 

@@ -2,18 +2,20 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import numpy.typing as npt
 import pandas as pd
 
-from wardround.arrays import Flags, Floats
-from wardround.files.errors import warn
+from wardround.arrays import Flags, Floats, Splits
+from wardround.files.errors import WardroundError, warn
+from wardround.learning.split import checksum
 
 Digests = npt.NDArray[np.int64]
 _PREFIX = "roster."
+_PARTS = ("person", "record", "content", "is_high")
 _FEWEST_TO_COMPARE, _UNRELATED = 30, 0.35
 _BEYOND_CHANCE = 4  # standard deviations
 _FALSE_ALARMS = 0.01  # tables in which some stranger is taken for a copy
@@ -30,6 +32,15 @@ class Overlap(NamedTuple):
     """Also those with a known id, where nothing shows whether they are the same people or only numbered alike."""
 
 
+class UnlistedPeople(NamedTuple):
+    """People who are known only as a group: the training and validation splits of some table."""
+
+    checksum: str
+    """Of the training people."""
+    seed: int | None
+    """That of the split, if wardround built the table and split it by a hash of the source's ids."""
+
+
 @dataclass(frozen=True)
 class Roster:
     """An entry for each record, which is a stay or an encounter."""
@@ -40,6 +51,7 @@ class Roster:
     """It finds a record again under another id."""
     is_high: Flags
     """One bit of its values. Over many records, it tells the same patients from others who are numbered alike."""
+    unlisted: UnlistedPeople | None = None
 
     @classmethod
     def of(cls, people: Iterable[str], records: Iterable[str], contents: Iterable[bytes], summary: Floats) -> Self:
@@ -47,19 +59,32 @@ class Roster:
         return cls(digests(people), digests(records), digests(contents), summary > summary.sum() / max(len(summary), 1))
 
     @classmethod
-    def taken_from(cls, arrays: dict[str, Any]) -> Self | None:
-        """Out of a model's stored arrays. One of format 1 has none."""
-        if f"{_PREFIX}person" not in arrays:
-            return None
-        return cls(*(np.asarray(arrays.pop(_PREFIX + part.name)) for part in fields(cls)))
+    def taken_from(cls, arrays: dict[str, Any], unlisted: UnlistedPeople | None) -> Self:
+        """Out of a model's stored arrays."""
+        return cls(**{part: arrays.pop(_PREFIX + part) for part in _PARTS}, unlisted=unlisted)
 
     def arrays(self) -> dict[str, Digests | Flags]:
         order = np.lexsort((self.content, self.record))
-        return {_PREFIX + name: array[order] for name, array in vars(self).items()}
+        return {_PREFIX + part: getattr(self, part)[order] for part in _PARTS}
+
+    def _entries(self) -> pd.DataFrame:
+        return pd.DataFrame({part: getattr(self, part) for part in _PARTS})
 
     def __add__(self, other: Self) -> Self:
-        both = pd.concat([pd.DataFrame(vars(each)) for each in (self, other)]).drop_duplicates(["record", "content"])
-        return type(self)(*(both[part.name].to_numpy() for part in fields(self)))
+        both = pd.concat([self._entries(), other._entries()]).drop_duplicates(["record", "content"])
+        return type(self)(**{part: both[part].to_numpy() for part in _PARTS}, unlisted=self.unlisted or other.unlisted)
+
+    def unlisted_among(self, people: "pd.Series[str]", splits: Splits, seed: int | None, model: str) -> Flags:
+        """Which of a table's rows may be of the unlisted people. `seed` is the table's, as in `UnlistedPeople`."""
+        if not self.unlisted:
+            return np.zeros(len(splits), bool)
+        is_hashed_alike = seed is not None and seed == self.unlisted.seed
+        if not is_hashed_alike and checksum(people[splits == "train"]) != self.unlisted.checksum:
+            raise WardroundError(
+                f"{model} was stored without a list of whom it learnt from, so it may have met anyone in this table. "
+                "Give the table and the split that it was trained with, or train it again."
+            )
+        return np.asarray(splits != "test")
 
     def overlap(self, table: Self, surprisal: Floats | None = None) -> Overlap:
         """For each of the table's records: whether the model learnt from it, or from any record of its person.
@@ -68,7 +93,7 @@ class Roster:
         """
         is_copy = self._copies(table, surprisal)
         has_its_id = np.isin(table.record, self.record) | np.isin(table.person, self.person)
-        pairs = pd.DataFrame(vars(table))[~is_copy].merge(pd.DataFrame(vars(self)), on="record")
+        pairs = table._entries()[~is_copy].merge(self._entries(), on="record")
         are_same = bool((is_copy & has_its_id).any())
         if len(pairs) >= _FEWEST_TO_COMPARE and pairs[["is_high_x", "is_high_y"]].nunique().min() == 2:
             correlation = pairs["is_high_x"].corr(pairs["is_high_y"])
@@ -101,19 +126,17 @@ class Roster:
         return np.isin(table.person, matches["person"][evidence > np.log(pairs / _FALSE_ALARMS)])
 
 
+NOBODY = Roster.of([], [], [], np.zeros(0))
+
+
 def _are_many(is_equal: Flags, chance: float) -> bool:
     expected = len(is_equal) * chance
     return bool(is_equal.sum() > expected + _BEYOND_CHANCE * (expected + 1) ** 0.5 and chance < 0.1)
 
 
-def warn_of_doubtful_overlap(model: str, table: str, overlap: Overlap | None) -> None:
-    """Where those in doubt are scored. A model of format 1 has no roster, and so no overlap to give."""
-    if overlap is None:
-        warn(
-            f"{model} was stored without a list of whom it learnt from, so nothing shows that it never met the people "
-            f"who are scored in {table}. Train it again to have that checked."
-        )
-    elif (overlap.perhaps & ~overlap.surely).any():
+def warn_of_doubtful_overlap(model: str, table: str, overlap: Overlap) -> None:
+    """Where those in doubt are scored."""
+    if (overlap.perhaps & ~overlap.surely).any():
         warn(
             f"{table} has ids of those whom {model} learnt from, with other values. If they are the same people, "
             "it is not external, and the scores flatter it."

@@ -14,8 +14,6 @@ from wardround.trajectories.table import Trajectories
 class Split(BaseModel, frozen=True):
     seed: int | None
     """None where the table's own column decided."""
-    training_people: str
-    """A checksum of their ids."""
 
 
 class ModelCard(BaseModel, frozen=True):

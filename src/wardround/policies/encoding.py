@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 import torch
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 from torch import Tensor
 
 from wardround.arrays import Floats, Indices
@@ -41,11 +41,11 @@ class Steps:
         return self.map(lambda part: part[chosen])
 
 
-class Encoding(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
+class Encoding(BaseModel, frozen=True):
     state: tuple[Column, ...]
     organs: tuple[Organ, ...]
     """The scores that goals are set for."""
-    action_space: ActionSpace = Field(validation_alias="treatments", serialization_alias="treatments")
+    action_space: ActionSpace
     returns: Returns | None
     categories: dict[str, tuple[str, ...]] = {}
     """Each text column's levels among training patients. The state has their indicators."""

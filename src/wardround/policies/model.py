@@ -15,7 +15,7 @@ from wardround.files.frames import TableLike
 from wardround.files.tables import Table
 from wardround.learning.batching import Windows
 from wardround.learning.checkpoints import Checkpoint
-from wardround.learning.roster import Roster
+from wardround.learning.roster import NOBODY, Roster
 from wardround.learning.training import Loss, fit
 from wardround.policies.card import ModelCard
 from wardround.policies.encoding import Steps, tensors
@@ -68,7 +68,7 @@ class Model:
         self.card, self.settings, self.donors, self.device = card, card.settings, donors, device
         self.encoding, self.action_space = card.encoding, card.encoding.action_space
         self.network = self.build_network().to(device).eval()
-        self.roster: Roster | None = None
+        self.roster = NOBODY
         self.warnings: tuple[str, ...] = ()
         """Those of its training."""
 

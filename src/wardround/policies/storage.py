@@ -1,6 +1,5 @@
 """Policies and predictors to and from their folders."""
 
-import re
 from pathlib import Path
 
 import pandas as pd
@@ -10,7 +9,6 @@ from wardround.files.errors import WardroundError
 from wardround.files.folders import Draft
 from wardround.learning.devices import choose_device
 from wardround.learning.folders import POLICY_MODEL, read_model, training_warnings, write_model
-from wardround.learning.roster import Roster
 from wardround.learning.training import seeded
 from wardround.policies.algorithms.user_policy import UserPolicy
 from wardround.policies.card import ModelCard
@@ -20,30 +18,26 @@ from wardround.policies.predictor import Predictor
 from wardround.policies.registry import MODELS, TrainingSettings
 
 _DONORS = "imputation_donors"
-_FORMAT_1_NAMES = {"habits": "behaviour_policy", "wishes": "conditions", "trust": "inverse_temperature"}
 
 
 def save(model: Model, history: pd.DataFrame, draft: Draft) -> None:
     donors = {} if model.donors is None else {_DONORS: torch.tensor(model.donors)}
-    roster = {name: torch.tensor(each) for name, each in model.roster.arrays().items()} if model.roster else {}
-    write_model(draft, model.card.model_dump(mode="json"), model.arrays() | donors | roster, history, model.warnings)
+    write_model(
+        draft, model.card.model_dump(mode="json"), model.arrays() | donors, model.roster, history, model.warnings
+    )
 
 
 def load(folder: Path, device: str) -> Policy | Predictor:
     chosen = choose_device(device)
-    with read_model(folder, POLICY_MODEL) as (stored, arrays), seeded(0, chosen):
+    with read_model(folder, POLICY_MODEL) as (stored, arrays, roster), seeded(0, chosen):
         card = ModelCard.model_validate(stored | {"settings": TrainingSettings.model_validate(stored["settings"])})
         learner = UserPolicy if card.is_users else MODELS[card.model]
         model = learner(card, arrays.pop(_DONORS).numpy() if card.holds_patient_rows else None, chosen)
-        model.roster = Roster.taken_from(arrays)
-        model.load_arrays({re.sub(r"\w+", _todays_name, name): array for name, array in arrays.items()})
+        model.load_arrays(arrays)
+    model.roster = roster
     model.warnings = training_warnings(folder)
     assert isinstance(model, Policy | Predictor)
     return model
-
-
-def _todays_name(part: re.Match[str]) -> str:
-    return _FORMAT_1_NAMES.get(part[0], part[0])
 
 
 def load_policy(folder: Path, device: str) -> Policy:

@@ -11,7 +11,7 @@ from wardround.files.folders import stored_folder
 from wardround.learning.checkpoints import Checkpoint
 from wardround.learning.devices import choose_device
 from wardround.learning.folders import POLICY_MODEL
-from wardround.learning.split import checksum, split_of
+from wardround.learning.split import split_of
 from wardround.learning.training import Training, seeded
 from wardround.policies.algorithms.user_policy import UserPolicy
 from wardround.policies.card import ModelCard, Split
@@ -105,7 +105,7 @@ def _card(training: Trajectories, learner: type[Model], settings: ModelSettings)
     return ModelCard(
         model=learner.name,
         settings=settings,
-        split=Split(seed=seed, training_people=checksum(training.rows["patient_id"])),
+        split=Split(seed=seed),
         cohort=cohort | {name: length for name, length in steps.items() if length},
         holds_patient_rows=settings.imputation == "neighbours",
         encoding=Encoding.fit(training, settings, **reads),

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import AfterValidator, BaseModel, Field, RootModel, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, Field, RootModel, field_validator
 
 from wardround.arrays import Floats, Indices
 from wardround.files.errors import WardroundError, listed
@@ -30,16 +30,6 @@ ThreeEdges = Annotated[tuple[float, float, float], AfterValidator(_rising)]
 
 class Doses(RootModel[dict[str, Treatment]], frozen=True):
     """Treatments by name. The last one's level counts fastest: with two of five levels, action = 5 x first + second."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _with_columns(cls, stored: Any) -> Any:
-        """Format 1 had only the usual two, and did not name their columns."""
-        columns = {usual.name: column for column, usual in USUAL_TREATMENTS.items()}
-        return {
-            name: {"column": columns.get(name)} | each if isinstance(each, dict) else each
-            for name, each in dict(stored).items()
-        }
 
     @classmethod
     def fit(cls, training: Trajectories, edges: Mapping[str, tuple[float, ...]]) -> Self:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, Self, get_args
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from wardround.arrays import Floats, Indices
 from wardround.clinical.saps2 import ORGANS
@@ -20,13 +20,13 @@ _MOST_POINTS = 40
 """No part of SAPS II scores more."""
 
 
-class Organ(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
+class Organ(BaseModel, frozen=True):
     """One acuity score, and the values that it took in training."""
 
     column: Column
     levels: tuple[float, ...] | None
     """None for a score with too many values to list."""
-    increment: float = Field(validation_alias="notch", serialization_alias="notch")
+    increment: float
     """One step of improvement for a score with no levels, and one point of the ramp for any."""
 
     @classmethod

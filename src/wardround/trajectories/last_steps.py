@@ -14,11 +14,11 @@ from wardround.trajectories.table import Trajectories
 _SHORTENED, _FEWEST = 0.75, 10
 
 
-def without_shortened_doses(table: Trajectories, *, is_format_1: bool) -> Trajectories:
-    """Format 1 gave every such step a dose. In any other table, the doses themselves must show it."""
+def without_shortened_doses(table: Trajectories) -> Trajectories:
+    """A cohort says whether it has them. In any other table, the doses themselves must show it."""
     stays = table.stays
     is_dosed = table.is_treated[stays.ends]
-    if not is_format_1:
+    if not table.cohort.get("has_shortened_doses"):
         # The longest stays were cut off by the follow-up, after a whole step.
         is_dosed &= stays.length < stays.length.max()
         if table.cohort or not _are_cut_short(table, stays.ends[is_dosed & (stays.length > 2)]):

@@ -116,7 +116,7 @@ def read_unchecked(
         read = _scored_if_in_our_units(read, like.own_scale)
     read = with_known_outcomes(table, read, keeps_unknown=bool(trial))
     read = with_known_treatments(table, read, keeps_unknown=bool(trial))
-    return without_shortened_doses(read, is_format_1=_is_format_1(source))
+    return without_shortened_doses(read)
 
 
 def _scored_if_in_our_units(read: Trajectories, own_scale: Collection[str]) -> Trajectories:
@@ -188,6 +188,7 @@ def _table(source: TableLike | Table, wanted: Collection[str]) -> tuple[Table, M
         manifest = read_manifest(opened, SIMULATED_LOGS if stored_kind(opened) == SIMULATED_LOGS else COHORT, remedy)
         cohort = {**manifest["settings"], "synthetic": manifest["synthetic"]}
         cohort |= {"database": manifest["database"]} if "database" in manifest and not manifest["synthetic"] else {}
+        cohort |= {"has_shortened_doses": True} if manifest.get("has_shortened_doses") else {}
         return read_table(at_path(source, opened / "steps.parquet"), FORM), cohort
     return read_table(source, form_with(wanted)), {}
 
@@ -198,12 +199,6 @@ def _recall(source: TableLike | Table) -> None:
         return
     for message in stored_warnings(folder):
         note(message)
-
-
-def _is_format_1(source: TableLike | Table) -> bool:
-    if isinstance(source, Table) or not (folder := path_of(source)) or stored_kind(folder) != COHORT:
-        return False
-    return bool(read_manifest(folder, COHORT, "")["format_version"] == 1)
 
 
 def _treatment_columns(table: Table, named: tuple[str, ...], proposed: Sequence[str]) -> tuple[str, ...]:

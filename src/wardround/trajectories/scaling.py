@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from wardround.arrays import Flags, Floats
 from wardround.trajectories.table import Trajectories
@@ -25,12 +25,12 @@ def is_outlier(values: Floats) -> Flags:
     return distance > (steps[is_gap.argmax()] if is_gap.any() and len(known) >= _FEWEST_VALUES else np.inf)
 
 
-class Column(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
+class Column(BaseModel, frozen=True):
     name: str
     median: float
     low: float
     high: float
-    cofactor: float | None = Field(validation_alias="knee", serialization_alias="knee")
+    cofactor: float | None
     """Of the arcsinh transform, which a column with a long tail gets. Beyond it, that acts like a logarithm."""
     centre: float
     spread: float
@@ -38,8 +38,8 @@ class Column(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=T
     is_binary: bool
     is_fixed: bool
     """Whether it never changes within a stay."""
-    known_at_first: float | None = None
-    """The share of stays that have it in their first row. Format 1 did not keep it."""
+    known_at_first: float
+    """The share of stays that have it in their first row."""
 
     @classmethod
     def fit(cls, training: Trajectories, name: str) -> Self:

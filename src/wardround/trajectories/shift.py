@@ -82,9 +82,7 @@ def compare_with_training(table: Trajectories, columns: Sequence[Column]) -> Non
 
 def _empty(table: Trajectories, columns: Sequence[Column]) -> list[str]:
     """One patient often lacks a few tests. Many patients seldom lack one, and nobody lacks most."""
-    known = np.array(
-        [(1 - each.is_ever_unknown / 2) if each.known_at_first is None else each.known_at_first for each in columns]
-    )
+    known = np.array([column.known_at_first for column in columns])
     probability = (1 - known) ** len(table.stays)
     is_empty = table.rows[[each.name for each in columns]].isna().all().to_numpy(copy=True)
     if is_empty.sum() - probability.sum() <= max(_MANY_MORE_EMPTY * len(columns), 1):

@@ -22,7 +22,7 @@ from wardround.files.errors import WardroundError, note, recall
 from wardround.files.frames import TableLike
 from wardround.files.settings import Settings
 from wardround.learning.batching import Windows
-from wardround.learning.roster import Roster
+from wardround.learning.roster import NOBODY
 
 ProbabilityBatches = Iterator[tuple[Indices, Floats]]
 """Batch by batch: some encounters, and a row of probabilities for each."""
@@ -43,13 +43,18 @@ class EncounterCard(Settings):
     """The share of training encounters with the outcome, whatever that is."""
     vocabulary: Vocabulary
 
+    @property
+    def hash_seed(self) -> int | None:
+        """The split seed, where it alone decided the split."""
+        return None if self.settings.held_out else self.data.split_seed
+
 
 class Model(ABC):
     def __init__(self, card: EncounterCard, arrays: Mapping[str, Tensor]) -> None:
         self.card, self.vocabulary, self.examples = card, card.vocabulary, TaskExamples(card.task, card.vocabulary)
         self.counted = {name: array for name, array in arrays.items() if not name.startswith("network.")}
         """What was fitted by counting, not by gradients."""
-        self.roster: Roster | None = None
+        self.roster = NOBODY
         self.warnings: tuple[str, ...] = ()
         """Those of its training."""
 

@@ -8,10 +8,10 @@ from wardround.clinical.databases import warn_of_shared_patients
 from wardround.encounters.models.model import EncounterCard
 from wardround.encounters.models.neural import Neural
 from wardround.encounters.models.storage import load
-from wardround.encounters.rosters import overlap_with
+from wardround.encounters.rosters import overlap_with, unlisted_in
 from wardround.encounters.settings import NETWORKS, ModelKind
 from wardround.encounters.table import Encounters
-from wardround.files.errors import WardroundError, warn
+from wardround.files.errors import WardroundError
 
 _INHERITED = {"width", "heads", "blocks", "buckets", "fewest_people", "demographics", "ignore_codes", "history"}
 
@@ -35,25 +35,13 @@ def check_agreement(pretrained: Neural, later: EncounterCard, table: Encounters,
         if value != inherited(later)[name]:
             raise WardroundError(f"The pretrained model has {name} = {value}, which fine-tuning cannot change.")
     warn_of_shared_patients(earlier.data.origin, later.data.origin)
-    if pretrained.roster:
+    is_met = overlap_with(pretrained.roster, table).perhaps
+    is_met |= unlisted_in(pretrained.roster, table, splits, later.hash_seed, "The pretrained model")
+    if count := is_met[splits == "test"].sum():
         seed = "" if earlier.data.split_seed is None else f", of split seed {earlier.data.split_seed}"
-        if count := overlap_with(pretrained.roster, table).perhaps[splits == "test"].sum():
-            raise WardroundError(
-                f"The pretrained model learnt from the people of {count:,} test encounters, so it may know these test "
-                f"people. Give the patient_id and the split that it was trained with{seed}."
-            )
-        return
-    # Format 1 kept only a checksum of all the training people together.
-    if earlier.training_people == later.training_people:
-        return
-    seeds = (earlier.data.split_seed, later.data.split_seed)
-    if None in seeds or earlier.settings.held_out != later.settings.held_out:
-        warn(
-            "The pretrained model learnt from other people. If they include these test people, scores will flatter it."
-        )
-    elif seeds[0] != seeds[1]:
         raise WardroundError(
-            f"The pretrained model has split seed {seeds[0]}, so it may know these test people. Use that seed."
+            f"The pretrained model learnt from the people of {count:,} test encounters, so it may know these test "
+            f"people. Give the patient_id and the split that it was trained with{seed}."
         )
 
 

@@ -13,7 +13,6 @@ from wardround.encounters.models.neural import Neural
 from wardround.files.folders import Draft, stored_kind
 from wardround.learning.devices import choose_device
 from wardround.learning.folders import ENCOUNTER_MODEL, ENCOUNTER_SEARCH, read_model, training_warnings, write_model
-from wardround.learning.roster import Roster
 from wardround.learning.training import seeded
 
 
@@ -22,16 +21,14 @@ def new_model(card: EncounterCard, arrays: Mapping[str, Tensor], device: torch.d
 
 
 def save(model: Neural | Trees, history: pd.DataFrame, draft: Draft) -> None:
-    roster = {name: torch.tensor(each) for name, each in model.roster.arrays().items()} if model.roster else {}
-    write_model(draft, model.card.model_dump(mode="json"), model.arrays() | roster, history, model.warnings)
+    write_model(draft, model.card.model_dump(mode="json"), model.arrays(), model.roster, history, model.warnings)
 
 
 def load(folder: Path, device: str) -> Neural | Trees:
     """A search's folder stands for its best model."""
     chosen = choose_device(device)
     folder = folder / "model" if stored_kind(folder) == ENCOUNTER_SEARCH else folder
-    with read_model(folder, ENCOUNTER_MODEL) as (card, arrays), seeded(0, chosen):
-        roster = Roster.taken_from(arrays)
+    with read_model(folder, ENCOUNTER_MODEL) as (card, arrays, roster), seeded(0, chosen):
         model = new_model(EncounterCard.model_validate(card), arrays, chosen)
         if isinstance(model, Neural):
             model.load_weights(arrays)

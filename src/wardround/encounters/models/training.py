@@ -110,7 +110,7 @@ def learn(
     roster = roster_of(timely.take(np.isin(splits, ("train", "validation"))))
     if job.pretrained:
         pretraining.check_agreement(job.pretrained, card, timely, splits)
-        roster = roster + job.pretrained.roster if job.pretrained.roster else roster
+        roster += job.pretrained.roster
     examples, bags = TaskExamples(job.task, card.vocabulary), card.vocabulary.encode(training)
     asked = examples.asked(bags, outcomes := training.encounters["outcome"].to_numpy())
     _require_answers(table.name, examples, bags, outcomes[asked])

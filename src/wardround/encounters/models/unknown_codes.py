@@ -6,7 +6,6 @@ from wardround.files.errors import listed, note, warn
 
 # Training would know a code that so many of its encounters had.
 _SURELY_KNOWN = 15
-_USUAL_SHARE_IN_FORMAT_1 = 0.3
 
 
 def name_unknown_codes(vocabulary: Vocabulary, table: Encounters) -> None:
@@ -16,7 +15,7 @@ def name_unknown_codes(vocabulary: Vocabulary, table: Encounters) -> None:
         if (unknown := of_kind[~of_kind["is_known"]]).empty:
             continue
         share = unknown["encounters"].sum() / of_kind["encounters"].sum()
-        usual = vocabulary.rare_shares.get(str(kind), 0 if vocabulary.rare_shares else _USUAL_SHARE_IN_FORMAT_1)
+        usual = vocabulary.rare_shares.get(str(kind), 0)
         commonest = unknown["encounters"].iloc[0] / len(table)
         is_common = commonest * vocabulary.encounters >= _SURELY_KNOWN and commonest > usual / 2
         names = listed((" ".join(filter(None, each)) for each in unknown[["code", "unit"]].to_numpy()), most=5)

@@ -19,7 +19,7 @@ from wardround.encounters.models.model import EncounterCard, Model, PrevalenceBa
 from wardround.encounters.models.storage import load
 from wardround.encounters.models.training import Job, learn
 from wardround.encounters.models.withholding import summary
-from wardround.encounters.rosters import overlap_with
+from wardround.encounters.rosters import overlap_with, unlisted_in
 from wardround.encounters.scoring import true_links
 from wardround.encounters.scoring.comparison import PREVALENCE, compare, question_name
 from wardround.encounters.scoring.predictions import ask
@@ -191,15 +191,12 @@ def _divide(table: Encounters, rivals: Mapping[str, Model], external: bool) -> _
             raise WardroundError(
                 f"{name} learnt from the people of {table.name}, so it is not external. Drop --external."
             )
-        if model.roster:
-            found = overlap_with(model.roster, timely)
-            shares_patients |= bool(found.perhaps.any())
-            met = found.surely if external else found.perhaps
-            if external:
-                warn_of_doubtful_overlap(name, table.name, found)
-        else:
-            shares_patients |= model.card.data.origin == timely.facts.origin
-            met = np.full(len(own), not is_its_data and _may_have_met(name, model.card, timely, external))
+        found = overlap_with(model.roster, timely)
+        unlisted = unlisted_in(model.roster, timely, own, model.card.hash_seed, name)
+        shares_patients |= bool((found.perhaps | unlisted).any())
+        met = (found.surely if external else found.perhaps) | unlisted
+        if external:
+            warn_of_doubtful_overlap(name, table.name, found)
         if not external and (met & (own == "test")).any():
             raise WardroundError(
                 f"{name} was not trained on the training split of {table.name}, so it may have met the test people. "
@@ -221,16 +218,6 @@ def _splits(table: Encounters, card: EncounterCard) -> Splits:
     except WardroundError:
         # Other data has other hospitals and dates.
         return table.splits(seed)
-
-
-def _may_have_met(name: str, card: EncounterCard, table: Encounters, external: bool) -> bool:
-    """Of a model of format 1, which kept only a checksum of all its training people together."""
-    # A hashed split holds for any table. One that a column gave, or that holds out sites, only for its own.
-    is_hashed = card.data.split_seed is not None and not table.has_own_split and not card.settings.held_out
-    if not external and not (is_hashed and card.data.origin == table.facts.origin):
-        return True
-    warn_of_doubtful_overlap(name, table.name, None)
-    return False
 
 
 def _strangers(table: Encounters, is_met: Flags) -> Encounters:

@@ -9,7 +9,6 @@ from wardround.clinical.databases import warn_of_shared_patients
 from wardround.evaluation.settings import EvaluationSettings
 from wardround.files.errors import WardroundError, listed, warn
 from wardround.learning.roster import warn_of_doubtful_overlap
-from wardround.learning.split import checksum
 from wardround.policies.card import ModelCard
 from wardround.policies.model import Model
 from wardround.trajectories.actions import ActionSpace, Doses, Numbered, check_edges_apply
@@ -33,12 +32,15 @@ def agreed_splits(table: Trajectories, models: Mapping[str, Model], settings: Ev
     folded = next((each for each in given if each.folds), settings)
     seed = settings.given_split_seed if "split" in table.rows and not folded.folds else next(iter(seeds.values()), 0)
     own = table.splits(seed, folded.folds, folded.fold)
+    cohort_seed = None if folded.folds else table.cohort.get("split_seed")
     is_met = np.zeros(len(own), bool)
     for name, model in models.items():
         if absent := [column for column in model.card.inputs.table_columns if column not in table.rows]:
             raise WardroundError(f"{table.name} lacks what the model was trained on: {listed(absent)}.")
         warn_of_shared_patients(model.card.cohort.get("database"), table.cohort.get("database"))
-        is_met |= (met := _met_by(name, model, table, own, is_external=settings.external))
+        met = _met_by(name, model, table, is_external=settings.external)
+        met |= model.roster.unlisted_among(table.rows["patient_id"], own, cohort_seed, name)
+        is_met |= met
         if not settings.external and (count := (met & (own == "test"))[table.stays.first].sum()):
             raise WardroundError(
                 f"{name} learnt from another split than that of {table.name}, so it may have seen the test patients: "
@@ -55,24 +57,15 @@ def agreed_splits(table: Trajectories, models: Mapping[str, Model], settings: Ev
     return np.where(is_met, "train", "test")
 
 
-def _met_by(name: str, model: Model, table: Trajectories, splits: Splits, *, is_external: bool) -> Flags:
-    if model.roster:
-        theirs = model.roster_of(table)
-        overlap = model.roster.overlap(theirs)
-        in_doubt = overlap.perhaps & ~overlap.surely
-        # A few stays with known numbers and other values are most likely strangers, and could move no verdict.
-        if is_external and in_doubt.sum() < _FEW and np.isin(theirs.record[in_doubt], model.roster.record).all():
-            warn_of_doubtful_overlap(name, table.name, overlap)
-            return np.repeat(overlap.surely, table.stays.length)
-        return np.repeat(overlap.perhaps, table.stays.length)
-    # Format 1 kept only a checksum of all the training people together.
-    if model.card.split.training_people == checksum(table.rows["patient_id"][splits == "train"]):
-        return np.asarray(splits != "test")
-    seed = table.cohort.get("split_seed") if "split" in table.rows else model.card.split.seed
-    if not is_external and "train" in splits and (seed is None or seed != model.card.split.seed):
-        return np.ones(len(splits), bool)
-    warn_of_doubtful_overlap(name, table.name, None)
-    return np.zeros(len(splits), bool)
+def _met_by(name: str, model: Model, table: Trajectories, *, is_external: bool) -> Flags:
+    theirs = model.roster_of(table)
+    overlap = model.roster.overlap(theirs)
+    in_doubt = overlap.perhaps & ~overlap.surely
+    # A few stays with known numbers and other values are most likely strangers, and could move no verdict.
+    if is_external and in_doubt.sum() < _FEW and np.isin(theirs.record[in_doubt], model.roster.record).all():
+        warn_of_doubtful_overlap(name, table.name, overlap)
+        return np.repeat(overlap.surely, table.stays.length)
+    return np.repeat(overlap.perhaps, table.stays.length)
 
 
 def require_same_treatments(table: Trajectories, cards: Mapping[str, ModelCard]) -> None:

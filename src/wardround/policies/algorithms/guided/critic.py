@@ -1,7 +1,7 @@
 """The critic of the guided policy: each action's value, linear in fixed features of the stay so far."""
 
 import math
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +14,7 @@ from wardround.policies.algorithms.guided.radial_basis import RadialBasis
 from wardround.policies.behaviour_policy import BehaviourPolicy
 from wardround.policies.encoding import Encoding, Steps
 
-STATE_FREQUENCIES, _PAST_FREQUENCIES, _BANDWIDTH = 96, 32, 1.5
+_STATE_FREQUENCIES, _PAST_FREQUENCIES, _BANDWIDTH = 96, 32, 1.5
 _MOST_PRODUCTS, _FARTHEST = 60_000_000, 5
 _PROPENSITY_WEIGHT = 0.01
 # The past is scaled down, so that the behaviour policy leans on it only where the present does not suffice.
@@ -32,12 +32,6 @@ class Judgement(NamedTuple):
     log_propensity: Tensor
     penalty: Tensor
     """Below zero where the logs hold too little like it to judge."""
-
-    @classmethod
-    def of(cls, scaled_values: Tensor, log_propensity: Tensor, penalty: Tensor) -> Self:
-        """Toward better actions, away from those that cannot be judged, and otherwise toward the usual one."""
-        shift = scaled_values + penalty + _PROPENSITY_WEIGHT * log_propensity
-        return cls(shift - shift.amax(dim=1, keepdim=True), log_propensity, penalty)
 
 
 class Features(NamedTuple):
@@ -62,17 +56,19 @@ class Critic(nn.Module):
     inverse_temperature: Tensor
     """What turns an advantage into logits. It falls toward 0 if validation patients contradict the critic."""
 
-    def __init__(self, encoding: Encoding, context: int, centres: int, support: float) -> None:
+    def __init__(
+        self, encoding: Encoding, context: int, centres: int, support: float, frequencies: int = _STATE_FREQUENCIES
+    ) -> None:
         super().__init__()
         width, actions, self._support = encoding.state_width, encoding.action_space.count, support
         self.reader = HistoryReader(encoding.action_space, context)
-        self.radial_basis = RadialBasis(width, affordable(centres, actions))
+        self.radial_basis = RadialBasis(width, _affordable(centres, actions))
         past_width = width + self.reader.dose_width
-        self.present = slice(0, 1 + width + 2 * STATE_FREQUENCIES)
+        self.present = slice(0, 1 + width + 2 * frequencies)
         self.past = slice(self.present.stop, self.present.stop + past_width + 2 * _PAST_FREQUENCIES)
         self.radial = slice(self.past.stop, self.past.stop + len(self.radial_basis.centres))
         self.behaviour_policy = BehaviourPolicy(2 * past_width, actions)
-        for name, size in {"state": (width, STATE_FREQUENCIES), "past": (past_width, _PAST_FREQUENCIES)}.items():
+        for name, size in {"state": (width, frequencies), "past": (past_width, _PAST_FREQUENCIES)}.items():
             self.register_buffer(f"{name}_frequencies", torch.randn(size) / (_BANDWIDTH * math.sqrt(size[0])))
         # The last weight is for the action's propensity: good clinicians' choices are evidence too.
         self.register_buffer("weights", torch.zeros(actions, self.radial.stop + 1))
@@ -88,12 +84,12 @@ class Critic(nn.Module):
         state, past = history.state, torch.cat([history.mean_state, _bounded(history.cumulative_dose)], dim=1)
         fourier = [torch.ones_like(state[:, :1])]
         for inputs, frequencies in ((state, self.state_frequencies), (past, self.past_frequencies)):
-            fourier += [inputs / math.sqrt(inputs.shape[1]), waves(inputs, frequencies)]
+            fourier += [inputs / math.sqrt(inputs.shape[1]), _waves(inputs, frequencies)]
         log_propensity = self.behaviour_policy(self.covariates(history)).log_softmax(dim=1)
         excess = self.reader.excess(history, log_propensity.argmax(dim=1))
-        penalty = action_mask(log_propensity, self._support) - excess
+        penalty = _action_mask(log_propensity, self._support) - excess
         nearest, radial = self.radial_basis(state)
-        relative = relative_propensity(log_propensity)
+        relative = _relative_propensity(log_propensity)
         return Features(torch.cat(fourier, dim=1), nearest, radial, log_propensity, relative, penalty)
 
     def values(self, features: Features) -> Tensor:
@@ -104,29 +100,31 @@ class Critic(nn.Module):
         return values.addcmul(features.relative_propensity, self.weights[:, -1])
 
     def judge(self, features: Features, values: Tensor) -> Judgement:
-        return Judgement.of(self.inverse_temperature * values, features.log_propensity, features.penalty)
+        """Toward better actions, away from those that cannot be judged, and otherwise toward the usual one."""
+        shift = self.inverse_temperature * values + features.penalty + _PROPENSITY_WEIGHT * features.log_propensity
+        return Judgement(shift - shift.amax(dim=1, keepdim=True), features.log_propensity, features.penalty)
 
     def forward(self, steps: Steps, windows: Windows, cache: Cache | None = None) -> Judgement:
         features = self.features(self.reader(steps, windows, cache))
         return self.judge(features, self.values(features))
 
 
-def affordable(features: int, actions: int) -> int:
+def _affordable(features: int, actions: int) -> int:
     """Each action has its own matrix of the features' products."""
     return min(features, math.isqrt(_MOST_PRODUCTS // actions))
 
 
-def waves(inputs: Tensor, frequencies: Tensor) -> Tensor:
+def _waves(inputs: Tensor, frequencies: Tensor) -> Tensor:
     angles = inputs @ frequencies
     return torch.cat([angles.cos(), angles.sin()], dim=1).mul_(angles.shape[1] ** -0.5)
 
 
-def action_mask(log_propensity: Tensor, support: float) -> Tensor:
+def _action_mask(log_propensity: Tensor, support: float) -> Tensor:
     """Zero for an action that is common enough to judge, and further below it the rarer one is."""
     return (log_propensity - log_propensity.amax(dim=1, keepdim=True) - math.log(support)).clamp(max=0)
 
 
-def relative_propensity(log_propensity: Tensor) -> Tensor:
+def _relative_propensity(log_propensity: Tensor) -> Tensor:
     """Each action's propensity as a share of the highest, less its mean under the behaviour policy."""
     shares = (log_propensity - log_propensity.amax(dim=1, keepdim=True)).exp()
     return shares - (shares * log_propensity.exp()).sum(dim=1, keepdim=True)

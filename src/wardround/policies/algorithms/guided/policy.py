@@ -18,7 +18,6 @@ from wardround.learning.training import seeded
 from wardround.learning.transformer import Cache
 from wardround.policies.algorithms.guided.critic import FULL_STRENGTH, LOWEST_LOGIT, Critic, Judgement
 from wardround.policies.algorithms.guided.fitted_q_iteration import Transitions, fit_critic
-from wardround.policies.algorithms.guided.format_1 import StateCritic
 from wardround.policies.algorithms.guided.radial_basis import ROWS_A_CENTRE
 from wardround.policies.algorithms.medt import MeDTSettings, SequencePolicy
 from wardround.policies.encoding import Encoding, Steps, tensors
@@ -67,9 +66,7 @@ class GuidedNetwork(Network):
         super().__init__()
         self.medt = Fused(encoding, settings, predicts_state=False)
         self.outputs, self.context = self.medt.outputs, self.medt.context
-        self.critic: Critic | StateCritic = Critic(
-            encoding, settings.context, settings.critic_features, settings.critic_support
-        )
+        self.critic = Critic(encoding, settings.context, settings.critic_features, settings.critic_support)
         self._strength = _strength(settings.guidance)
         self.temperature = 1 + self._strength * _GOAL_WEIGHT
 
@@ -130,9 +127,11 @@ class Guided(SequencePolicy):
         return GuidedNetwork(self.encoding, self.settings)
 
     def load_arrays(self, arrays: Mapping[str, Tensor]) -> None:
-        if "critic.frequencies" in arrays:
-            sizes = self.encoding.state_width, self.action_space.count, self.settings.critic_features
-            self.network.critic = StateCritic(*sizes, self.settings.critic_support).to(self.device)
+        """The critic takes the size of the one that was fitted."""
+        settings = self.settings
+        frequencies = arrays["critic.state_frequencies"].shape[1]
+        critic = Critic(self.encoding, settings.context, settings.critic_features, settings.critic_support, frequencies)
+        self.network.critic = critic.to(self.device)
         super().load_arrays(arrays)
 
     def fit(self, data: TrainingData, checkpoint: Checkpoint) -> Fit:
@@ -142,7 +141,6 @@ class Guided(SequencePolicy):
     def _fit_critic(self, data: TrainingData) -> str:
         """On the CPU, whose sparse products give the same sums every time."""
         steps, critic = self.steps(data.table).map(Tensor.cpu), self.network.critic.cpu().float()
-        assert isinstance(critic, Critic)
         critic.reader.fit(steps, data.train)
         history, rows = critic.reader(steps, data.table.stays), Rows(data.train.rows, data.validation.rows)
         critic.radial_basis.fit(steps.state[rows.train], data.train.first.repeat(data.train.length), self.settings.seed)
@@ -171,7 +169,7 @@ class Guided(SequencePolicy):
         settings = type(self.settings).gather({"guidance": guidance}, defaults=self.settings.model_dump())
         with seeded(0, self.device):
             other = type(self)(self.card.model_copy(update={"settings": settings}), self.donors, self.device)
-        other.load_arrays(self.arrays())
+            other.load_arrays(self.arrays())
         other.roster, other.warnings = self.roster, self.warnings
         return other
 

@@ -1,0 +1,98 @@
+"""What earlier releases stored, converted to today's format as it is opened. No other code knows a format.
+
+Folders are never rewritten. The sizes and names here are those of the formats, so they do not follow the code.
+"""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+FORMAT_VERSION = 3
+Arrays = dict[str, npt.NDArray[Any]]
+
+_ARRAY_NAMES = {"habits": "behaviour_policy", "wishes": "conditions", "trust": "inverse_temperature"}
+_TREATMENT_COLUMNS = {"fluid": "fluid_ml", "vasopressor": "vasopressor"}
+_USUAL_RARE_SHARE = 0.3
+_COARSE_FREQUENCIES, _PAST_FREQUENCIES = 96, 32
+
+
+def convert_manifest(manifest: dict[str, Any]) -> None:
+    """In place, for a folder of any kind."""
+    if manifest["format_version"] == 1 and manifest["kind"] == "sepsis cohort":
+        manifest["has_shortened_doses"] = True
+
+
+def convert_model(manifest: dict[str, Any], arrays: Arrays) -> None:
+    """In place, so that it gives the answers that it gave."""
+    if manifest["format_version"] >= 3:
+        return
+    if manifest["kind"] == "sepsis model":
+        _convert_policy(manifest["card"], arrays)
+    else:
+        vocabulary = manifest["card"]["vocabulary"]
+        vocabulary.setdefault("rare_shares", {entry["kind"]: _USUAL_RARE_SHARE for entry in vocabulary["entries"]})
+    if "roster.person" not in arrays:
+        arrays |= {f"roster.{part}": np.zeros(0, np.int64) for part in ("person", "record", "content")}
+        arrays["roster.is_high"] = np.zeros(0, bool)
+        manifest["unlisted_people"] = _unlisted_people(manifest["card"])
+
+
+def _unlisted_people(card: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 kept no roster, only one checksum of all the training people.
+
+    Its seed counts only for a table that wardround built. A user's may have been split by stay, and not by person.
+    """
+    if "split" in card:
+        is_hashed = "outcome" in card["cohort"]
+        return {"checksum": card["split"]["training_people"], "seed": card["split"]["seed"] if is_hashed else None}
+    is_hashed = card["data"]["origin"] != "An encounter table" and not card["settings"]["test_sites"]
+    return {"checksum": card["training_people"], "seed": card["data"]["split_seed"] if is_hashed else None}
+
+
+def _convert_policy(card: dict[str, Any], arrays: Arrays) -> None:
+    encoding = card["encoding"]
+    for column in (*encoding["state"], *(organ["column"] for organ in encoding["organs"])):
+        column["cofactor"] = column.pop("knee")
+        column.setdefault("known_at_first", 0.5 if column["is_ever_unknown"] else 1.0)
+    for organ in encoding["organs"]:
+        organ["increment"] = organ.pop("notch")
+    encoding["action_space"] = encoding.pop("treatments")
+    for name, column in _TREATMENT_COLUMNS.items():
+        if name in encoding["action_space"]:
+            encoding["action_space"][name].setdefault("column", column)
+    for name in list(arrays):
+        arrays[re.sub(r"\w+", lambda part: _ARRAY_NAMES.get(part[0], part[0]), name)] = arrays.pop(name)
+    if "critic.frequencies" in arrays:
+        _convert_critic(card, arrays)
+
+
+def _convert_critic(card: dict[str, Any], arrays: Arrays) -> None:
+    """Format 1's read the current state alone. That is today's critic, with zeros for the past and the centres."""
+    frequencies = arrays.pop("critic.frequencies")
+    width, count = frequencies.shape
+    actions = len(arrays["critic.weights"])
+    dose_width = 6 if "fluid" in card["encoding"]["action_space"] else min(actions, 25)
+    past_width = width + dose_width
+    centres = min(card["settings"]["critic_features"], math.isqrt(60_000_000 // actions))
+
+    # It had coarse and fine waves, each set scaled by its own size. Today's has one set: cosines, then sines.
+    linear, coarse, fine, propensity = np.split(
+        arrays["critic.weights"], [1 + width, 1 + width + 2 * _COARSE_FREQUENCIES, -1], axis=1
+    )
+    coarse_cos, coarse_sin = np.hsplit(coarse * math.sqrt(count / _COARSE_FREQUENCIES), 2)
+    fine_cos, fine_sin = np.hsplit(fine * math.sqrt(count / (count - _COARSE_FREQUENCIES)), 2)
+    unread = np.zeros((actions, past_width + 2 * _PAST_FREQUENCIES + centres))
+    first_layer = arrays["critic.behaviour_policy.0.0.weight"]
+    arrays |= {
+        "critic.weights": np.hstack([linear, coarse_cos, fine_cos, coarse_sin, fine_sin, unread, propensity]),
+        "critic.behaviour_policy.0.0.weight": np.pad(first_layer, [(0, 0), (0, 2 * past_width - width)]),
+        "critic.state_frequencies": frequencies,
+        "critic.past_frequencies": np.zeros((past_width, _PAST_FREQUENCIES)),
+        "critic.radial_basis.centres": np.zeros((centres, width)),
+        "critic.radial_basis.is_used": np.zeros(centres, bool),
+        "critic.reader.doses": np.zeros((actions + 1, dose_width)),
+        "critic.reader.usual_distance": np.zeros(()),
+    }
