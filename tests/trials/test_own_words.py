@@ -56,3 +56,17 @@ def test_a_protocol_names_the_tables_treatment():
 def test_a_refusal_gives_the_way_out(table, protocol, advice):
     with pytest.raises(WardroundError, match=advice):
         wardround.sepsis_trial(OwnTable(table, {"died": "Dead"}), protocol=protocol)
+
+
+def test_a_further_table_is_read_as_the_main_one_is(tmp_path):
+    theirs = YES_OR_NO.assign(DIED=1, Later=YES_OR_NO["Dead"])
+    theirs[300:].to_csv(tmp_path / "alike.csv", index=False)
+    YES_OR_NO[300:].rename(columns={"Dead": "died"}).to_csv(tmp_path / "ours.csv", index=False)
+    trial = wardround.sepsis_trial(
+        OwnTable(theirs[:300], ignore=["DIED", "Later"]),
+        treatments=["Heparin"],
+        outcome="Dead",
+        validate_on=[tmp_path / "alike.csv", tmp_path / "ours.csv"],
+    )
+    survival = [further.estimates["value"][0] for further in trial.validations]
+    assert survival == pytest.approx([1 - TABLE["Dead"][300:].mean()] * 2)

@@ -25,12 +25,20 @@ class OwnTable:
     """Columns to leave out, by their own names."""
 
 
+class FurtherTable(OwnTable):
+    """Another source beside a command's main table. It takes that one's options, for the columns that it has too."""
+
+
 TableLike = str | PathLike[str] | Frame | OwnTable
 
 
 def path_of(table: TableLike) -> Path | None:
     source = table.source if isinstance(table, OwnTable) else table
     return Path(source) if isinstance(source, str | PathLike) else None
+
+
+def beside(table: TableLike, path: Path) -> TableLike:
+    return FurtherTable(path, table.columns, table.ignore) if isinstance(table, OwnTable) and path.is_file() else path
 
 
 def at_path(table: TableLike, path: Path) -> TableLike:

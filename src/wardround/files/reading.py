@@ -19,10 +19,10 @@ import pyarrow.parquet as pq
 from python_calamine import CalamineError
 
 from wardround.files.errors import MissingColumnsError, WardroundError, listed, warn
-from wardround.files.frames import OwnTable, TableLike, path_of
+from wardround.files.frames import FurtherTable, OwnTable, TableLike, path_of
 from wardround.files.headers import sheet_rows, text_rows, under_header
 from wardround.files.margins import without_margins
-from wardround.files.renaming import named_headers, under_our_names, with_chosen_values
+from wardround.files.renaming import fitted_to, named_headers, under_our_names, with_chosen_values
 from wardround.files.tables import Table
 
 DAMAGE = (
@@ -166,6 +166,7 @@ def _frame_cells(frame: Any) -> pd.DataFrame:
 
 
 def _checked(name: str, cells: pd.DataFrame, form: Form, own: OwnTable) -> Table:
+    own = fitted_to(own, cells.columns) if isinstance(own, FurtherTable) else own
     table = under_our_names(name, cells, own)
     cells = table.cells
     telling = next((names for names in (form.required, *form.others) if set(names) <= set(cells.columns)), None)

@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from wardround.files.errors import WardroundError, listed
-from wardround.files.frames import OwnTable
+from wardround.files.frames import FurtherTable, OwnTable
 from wardround.files.tables import NO_VALUE, UNKNOWN, Table, bare_name, plain_name
 
 _NO_NAME = r"(unnamed:_\d+)?"
@@ -29,6 +29,19 @@ def find_column(name: str, columns: Collection[str]) -> str | None:
         return plain
     alike = [column for column in columns if bare_name(column) == plain]
     return alike[0] if len(alike) == 1 else None
+
+
+def fitted_to(own: FurtherTable, headers: Iterable[object]) -> OwnTable:
+    """A unit that was stated for the main table need not be this one's."""
+    columns = [plain_name(header) for header in headers]
+    renamed = {
+        bare_name(ours): theirs
+        for ours, theirs in own.columns.items()
+        if find_column(_column_and_values(theirs, columns)[0], columns)
+    }
+    under_our_name = {bare_name(ours) for ours in own.columns} - set(renamed)
+    ignored = [name for name in own.ignore if find_column(name, columns) and plain_name(name) not in under_our_name]
+    return OwnTable(own.source, renamed, ignored)
 
 
 def under_our_names(name: str, cells: pd.DataFrame, own: OwnTable) -> Table:

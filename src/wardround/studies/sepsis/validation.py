@@ -14,6 +14,7 @@ from wardround.evaluation.settings import EvaluationSettings
 from wardround.evaluation.targets.target_policy import TargetPolicy
 from wardround.files.errors import recorded_warnings, warn
 from wardround.files.folders import stored_folder
+from wardround.files.frames import beside
 from wardround.policies.storage import load_policy
 from wardround.report.evaluation.page import write_evaluation
 from wardround.studies.jobs import Done, Jobs, Tables
@@ -26,7 +27,7 @@ _OF_ONE_SOURCE = {"exclude_stays", "infection", "time_zone"}
 def open_further(source: Path, own: SepsisInputs, plan: SepsisPlan, jobs: Jobs) -> SepsisInputs:
     """A raw folder's cohort is built as the study's own was, but by its own infection rule unless one was asked for."""
     if not is_raw_folder(source):
-        return open_inputs(source, replace(plan, cohort=CohortSettings(), protocol=None), jobs)
+        return open_inputs(beside(own.source, source), replace(plan, cohort=CohortSettings(), protocol=None), jobs)
     if "protocol" in own.table.cohort and not plan.protocol:
         warn(
             "The study's cohort was built by a protocol, and this one is not. Give both raw folders, and the protocol."

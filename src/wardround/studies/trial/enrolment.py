@@ -15,7 +15,7 @@ from wardround.evaluation.trials.participants import ends_at_an_unknown_dose
 from wardround.files.errors import WardroundError
 from wardround.files.findings import act_on
 from wardround.files.folders import read_manifest, stored_kind
-from wardround.files.frames import OwnTable, TableLike, at_path, path_of
+from wardround.files.frames import FurtherTable, OwnTable, TableLike, at_path, path_of
 from wardround.files.tables import plain_name
 from wardround.studies.checksums import of_table
 from wardround.studies.jobs import Jobs
@@ -76,7 +76,7 @@ def _outcome(data: TableLike, table: Trajectories) -> str:
     if "died" not in table.rows:
         return "the sum of the table's rewards"
     renamed = {plain_name(ours): theirs for ours, theirs in data.columns.items()} if isinstance(data, OwnTable) else {}
-    if "died" in renamed:
+    if "died" in renamed and not isinstance(data, FurtherTable):
         column, _, values = renamed["died"].partition(":")
         event = f"the value {values.partition(':')[0]}" if values else "the event"
         return f"{event} in the table's column {column}, read as death"

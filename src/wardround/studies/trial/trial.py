@@ -16,7 +16,7 @@ from wardround.evaluation.trials.strategies import Strategy
 from wardround.evaluation.trials.trial import analyse, observed_outcomes
 from wardround.files.errors import recorded_warnings, recording_warnings, warn, warnings_about
 from wardround.files.folders import claim_folder, stored_folder
-from wardround.files.frames import TableLike, path_of
+from wardround.files.frames import TableLike, beside, path_of
 from wardround.files.progress import progress_bar
 from wardround.learning.devices import using_threads
 from wardround.report.trial.page import write_trial
@@ -76,7 +76,7 @@ def _run(data: TableLike, question: Question, out: Path, writes_report: bool) ->
         further, alone = [], replace(question, settings=settings.model_copy(update={"validate_on": ()}))
         for place, source in enumerate(settings.validate_on, start=1):
             with warnings_about(further_source(place)):
-                further.append(_run(source, alone, out / "validation" / str(place), writes_report))
+                further.append(_run(beside(data, Path(source)), alone, out / "validation" / str(place), writes_report))
         description = f"{enrolment.source}: {people.count:,} eligible stays of {people.person.max() + 1:,} people."
         trial = Trial(
             out if writes_report else None,
