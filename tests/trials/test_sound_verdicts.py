@@ -21,6 +21,7 @@ def first_contrast(table, strategies=None, **settings):
 CONFOUNDERS = {
     "words": lambda table: table.rename(columns={"site": "Admission type"}),
     "site": lambda table: table,
+    "bands": lambda table: table.assign(band=table["site"].map({"H0": "<65", "H1": ">=65"})).drop(columns="site"),
     "numbered hospitals": lambda table: table.assign(hospital_id=table["site"].str[1:].astype(int)).drop(
         columns="site"
     ),
@@ -38,7 +39,7 @@ def test_a_confounder_is_adjusted_for_wherever_it_is(where):
     assert abs(found["difference"]) < 0.12
 
 
-@pytest.mark.parametrize("column", ["site", "diagnosis"])
+@pytest.mark.parametrize("column", ["site", "diagnosis", "surgeon_id"])
 def test_so_is_one_with_hundreds_of_values(column):
     table = by_hospital(2500, 1, hospitals=120).rename(columns={"site": column})
     assert -table.groupby("drug")["died"].mean().diff()[1] > 0.1

@@ -29,6 +29,7 @@ _A_DATE = r"\d{1,4}[-/.](?:\d{1,2}|[a-z]{3})[-/.]\d{2,4}\b.*|\d{1,2}:\d\d(?::\d\
 _A_READING = r"[<>~]?-?\d+(?:[.,]\d+)? ?(?:[a-zµμ%°/]\D*|/\d+)"
 """Such as 70 kg, or 120/80."""
 _FEWEST_TO_COUNT, _A_FEW, _STRAY = 20, 12, 0.2
+_A_GROUP = 5  # people, on average
 _HINDSIGHT = ("before onset", "after onset")
 """The `phase` of a cohort in the paper's window."""
 _NO_SEX = (*UNKNOWN, "u", "other", "o", "x")
@@ -47,7 +48,13 @@ class Roles:
 
 
 def column_roles(
-    table: Table, treatments: Sequence[str], people: int, numbers: Collection[str], categories: Collection[str]
+    table: Table,
+    treatments: Sequence[str],
+    people: int,
+    numbers: Collection[str],
+    categories: Collection[str],
+    *,
+    is_for_a_trial: bool,
 ) -> Roles:
     """`numbers` and `categories` are what a model has already taken for such."""
     settled: dict[str, _Kind] = {**dict.fromkeys(numbers, "number"), **dict.fromkeys(categories, "category")}
@@ -62,6 +69,9 @@ def column_roles(
     )
     kinds = {name: settled.get(name) or _kind(table, name, people) for name in others if not name.startswith("acuity_")}
     site = _site(table, kinds, treatments)
+    if is_for_a_trial:
+        # An id that many people share, such as their surgeon's, may be a confounder.
+        kinds |= {name: "group" for name in kinds if kinds[name] == "id" and _is_shared(table, name, people)}
 
     def of_kind(*wanted: _Kind) -> list[str]:
         return [name for name, kind in kinds.items() if kind in wanted]
@@ -99,6 +109,11 @@ def _site(table: Table, kinds: dict[str, _Kind], treatments: Sequence[str]) -> s
     return next((name for name, kind in kinds.items() if kind != "number" and _A_SITE.fullmatch(name)), None)
 
 
+def _is_shared(table: Table, column: str, people: int) -> bool:
+    text = table.text(column)
+    return (text != "").mean() > 0.5 and text.nunique() <= people / _A_GROUP
+
+
 def _kind(table: Table, column: str, people: int) -> _Kind:
     if table.cells[column].dtype.kind in "Mm":
         return "date"
@@ -125,6 +140,9 @@ def _is_meant_as_numbers(table: Table, column: str) -> bool:
     values, _ = table.parse(column, is_measurement=True)
     text = table.text(column).str.lower()
     words, numerals = text[np.isnan(values) & ~text.isin(UNKNOWN)], text[~np.isnan(values) & ~text.isin(TRUTH)]
+    if np.isnan(table.parse(column)[0]).all() and numerals.nunique() + words.nunique() > 1 and not numerals.empty:
+        # Bands, such as <65 and >=65, would read as one limit.
+        return False
     if words.empty or (column in STATE and not np.isnan(values).all()):
         return True
     if numerals.empty:

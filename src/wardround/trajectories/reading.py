@@ -106,7 +106,8 @@ def read_unchecked(
         )
     table = with_previous_doses(table, [] if cohort else other_doses(table, treatments))
     more = _training_columns(table, bool(cohort))
-    roles = column_roles(table, treatments, len(pd.unique(more["patient_id"])), like.numbers, like.categories)
+    people = len(pd.unique(more["patient_id"]))
+    roles = column_roles(table, treatments, people, like.numbers, like.categories, is_for_a_trial=bool(trial))
     arms = arms_in(table, treatments[0]) if trial and trial.compares_arms and len(treatments) == 1 else ()
     words = {treatments[0]: {arm.casefold(): place for place, arm in enumerate(arms)}} if arms else like.treatment_words
     read = replace(_ordered(table, cohort, roles, treatments, more | _beside_the_state(table, roles), words), arms=arms)
