@@ -1,4 +1,8 @@
-"""AdamW, by torch's own kernel. Its optimiser class would import its compiler, which takes seconds in each process."""
+"""AdamW, by torch's own kernel.
+
+`torch.optim.AdamW` takes the same steps, but imports torch's compiler. That costs each process a second and 70 MB,
+and makes a quick training 40% slower.
+"""
 
 import torch
 from torch import Tensor, nn
