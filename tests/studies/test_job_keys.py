@@ -29,4 +29,4 @@ def test_a_job_runs_again_under_another_version_of_a_library(tmp_path, monkeypat
     assert ran() == []
     monkeypatch.setattr(jobs, "installed", lambda *names: code.installed(*names) | {"scikit-learn": "0.1"})
     assert ran() == ["results/job"]
-    assert "What has changed: scikit-learn." in capsys.readouterr().err
+    assert "What has changed: the libraries." in capsys.readouterr().err

@@ -72,7 +72,7 @@ class Jobs:
     def folder(self, name: str, inputs: Mapping[str, Any], write: Callable[[Path], object]) -> Done:
         """`write` makes a stored folder, from nothing but `inputs`. Those name earlier jobs by their checksums."""
         path, record = self.path / name, self.path / "finished" / f"{name}.json"
-        wanted = {"wardround's code": code_checksum(), **installed(*DECIDING_LIBRARIES)}
+        wanted = {"wardround's code": code_checksum(), "the libraries": _checksum(installed(*DECIDING_LIBRARIES))}
         wanted |= {key: _checksum(value) for key, value in inputs.items()}
         if earlier := _read_record(record):
             found = wanted | {"output": _output_checksum(path)}
