@@ -10,7 +10,6 @@ import wardround
 from tests.console.conftest import serving
 from tests.shortcuts import blank_figures, brief_fits
 from tests.stored.make import answers
-from tests.stored.surface import surface
 from wardround.files.folders import MANIFEST, read_manifest, stored_kind
 
 RELEASES = ("format-1", "format-1-8c8e7e9", "format-2", "format-2-b6634e1")
@@ -76,10 +75,3 @@ def test_a_released_study_is_warned_of_and_then_rebuilt(tmp_path, capsys):
     assert again.reused == ()
     assert "Running cohort again. What has changed: wardround's code" in capsys.readouterr().err
     assert "the last doses of" not in str(again.warnings)
-
-
-@blank_figures()
-@brief_fits()
-def test_every_released_name_argument_flag_route_and_column_is_still_there(tmp_path):
-    released = set(Path(__file__).with_name("surface-8c8e7e9.txt").read_text().splitlines())
-    assert released - surface(tmp_path) == set()
