@@ -35,6 +35,9 @@ NOREPINEPHRINE_PER_RATE = {
     "dobutamine": 0.0,
 }
 
+# More than this at once, in mcg or units, is a bag and not a push.
+LARGEST_PUSH = {"norepinephrine": 100.0, "epinephrine": 1000.0, "phenylephrine": 1000.0, "vasopressin": 5.0}
+
 # No drip runs faster than this for long, in the same units.
 HIGHEST_RATE = {
     "norepinephrine": 3.0,

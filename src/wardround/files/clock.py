@@ -11,6 +11,8 @@ _ZONE = r"\d:\d\d(?::[\d.]+)? ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
 _OFFSET = r"\d:\d\d(?::[\d.]+)? ?[+-](?!00:?(?:00)?$)\d\d(?::?\d\d)?$"
 _MIDNIGHT = r"[ T](?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)? ?[Aa][Mm])(?: ?(?:Z|UTC|[+-][\d:]+))?$"
 _FEWEST_AT_MIDNIGHT = 5
+_NEVER = pd.Timestamp("2900-01-01", tz="UTC")
+"""Databases write a later date, such as 9999-12-31, for what has not happened."""
 _DAY_AND_MONTH = r"^(\d\d?)[./-](\d\d?)[./-](\d{4})(.*)"
 
 
@@ -25,6 +27,10 @@ class Clock:
         cells = table.cells[column]
         if pd.api.types.is_datetime64_any_dtype(cells):
             zoned = np.full(len(cells), cells.dt.tz is not None)
+            if zoned.any():
+                self._has_offsets |= bool(
+                    (cells.dt.tz_localize(None) != cells.dt.tz_convert(None))[cells.notna()].any()
+                )
             seconds = self._seconds(table, column, pd.to_datetime(cells, utc=True), zoned)
             return seconds, seconds
         text = table.text(column).str.replace(r" ?UTC$", "Z", regex=True)
@@ -68,7 +74,7 @@ class Clock:
             )
             is_date = at_midnight & ((timed == 0) & (stamped >= _FEWEST_AT_MIDNIGHT))[kinds]
             is_date = is_date | is_written & ((timed == 0)[kinds] | (not table.name.lower().endswith(".xlsx")))
-        self._has_dates = self._has_dates or bool(is_date.any())
+        self._has_dates = self._has_dates or bool((is_date & is_written).any())
         return is_date
 
     def at_midnight(self, table: Table, column: str) -> Flags:
@@ -97,6 +103,7 @@ class Clock:
             )
 
     def _seconds(self, table: Table, column: str, times: "pd.Series[pd.Timestamp]", zoned: Flags) -> Floats:
+        times = times.where(times < _NEVER)
         is_known = times.notna().to_numpy()
         # A date alone, as of a death, has no zone to state.
         self._has_zone |= set(np.unique(zoned[is_known & ~is_date_only(table, column)]).tolist())

@@ -35,7 +35,7 @@ FLUIDS = {
     r"\.45|1/2 ?ns|half.normal": "saline_0.45",
     r"1/4 ?ns|\.2(?:25?)? ?%? ?" + _SALINE: "saline_0.25",
     r"\b(?:d5)?(?:lr|rl)(?![a-z])|ringer|hartmann|normosol|plasma.?lyte": "balanced_crystalloid",
-    r"(?:\b|d5|\.9)nss?(?![a-z])|\.9 ?%|normal saline|^nacl\b": "saline",
+    r"(?:\b|d5|\.9)nss?(?![a-z])|\.9 ?%|normal saline|^nacl\b|^(?:saline|sodium chloride)(?: bolus)?$": "saline",
     r"\bd(?:5|10|20|50)w?\b|dextrose|glucose|water": IGNORED,
     r"^(?:crystalloids?|i\.?v\.?|iv intake amount|intake, iv amount|volume expanders|m?ivf?(?: bolus)?)$": "saline",
 }
@@ -53,5 +53,5 @@ BREATHING = {
 
 
 def concept_of(name: str, patterns: Mapping[str, str], otherwise: str = IGNORED) -> str:
-    plain = name.strip().lower()
+    plain = re.sub(r"(?<=\d),(?=\d+ ?%)", ".", name.strip().lower())
     return next((concept for pattern, concept in patterns.items() if re.search(pattern, plain)), otherwise)

@@ -99,7 +99,8 @@ class Reader:
 
         results, stays, dispositions, labels = zip(*each_group(one_group), strict=True)
         counts = pd.concat(dispositions).replace({"unit": {OUR_UNIT: ""}})
-        counts = counts.fillna(dict.fromkeys(("name", "concept", "unit"), "")).astype({"rows": int, "itemid": "Int64"})
+        counts = counts.fillna({"name": "", "concept": "", "unit": "", "is_dose": False})
+        counts = counts.astype({"rows": int, "itemid": "Int64", "is_dose": bool})
         counts = counts.groupby([*LABEL, "fate"], dropna=False, as_index=False)[["rows"]].sum().query("rows > 0")
         wrong = whole_source.in_wrong_unit(pd.concat(labels), counts)
         return _Pass([result for group in results for result in group], sum(stays), counts, wrong)

@@ -6,21 +6,19 @@ import pandas as pd
 from wardround.clinical.optional import LABORATORY
 from wardround.clinical.units import CONVERSIONS
 from wardround.clinical.variables import STATE
-from wardround.sources.concepts import ANTIBIOTIC, BY_TABLE, CULTURE, OUTSIDE_ICU, STATUSES, UNMAPPED
-from wardround.sources.records import FLUID, VASOPRESSOR, Records
+from wardround.files.errors import WardroundError, listed
+from wardround.sources.concepts import ANTIBIOTIC, BY_TABLE, CULTURE, OUTSIDE_ICU, STATUSES, UNMAPPED, VASOACTIVES
+from wardround.sources.records import DAY, FLUID, VASOPRESSOR, Records
 from wardround.sources.rows import LongTable, Rows
 
 _UNITS = {name: variable.unit for name, variable in (STATE | LABORATORY).items()} | {
     name: "mL" for name, units in CONVERSIONS.items() if "ml" in units
 }
-_LARGEST_URINE = 4999
 
 
 def long_tables(records: Records) -> dict[str, pd.DataFrame]:
     """measurements, infusions and events, with concepts for names."""
     rows = records.measurements.assign(name=records.measurements["signal"].astype(str))
-    is_irrigant = (rows["name"] == "urine") & (rows["value"] > _LARGEST_URINE) & rows["plausible"]
-    rows["name"] = rows["name"].mask(is_irrigant, "irrigant_out")
     statuses = pd.DataFrame([(name, *status) for name, status in STATUSES.items()], columns=["event", "name", "value"])
     measured = rows[~rows["name"].isin(statuses["name"])]
     changes = rows.merge(statuses.astype({"value": float}))
@@ -64,13 +62,20 @@ def _joined(parts: list[pd.DataFrame], columns: str) -> pd.DataFrame:
 
 
 def as_rows(records: Records) -> Rows:
-    ids, tables = pd.Index(records.stays["stay_id"]), {}
+    stays, tables = records.stays, {}
+    ids = pd.Index(stays["stay_id"])
+    if ids.has_duplicates:
+        raise WardroundError(f"Stay {ids[ids.duplicated()][0]} comes twice. Give each stay one row.")
+    if unknown := sorted(set(records.vasoactives["drug"].map(str)) - set(VASOACTIVES)):
+        raise WardroundError(f"The reader has drips of {listed(unknown)}. Name each as one of {listed(VASOACTIVES)}.")
     for name, rows in long_tables(records).items():
+        concepts = [*BY_TABLE[name], *records.orders["treatment"].unique()]
         more = {
             "stay": ids.get_indexer(pd.Index(rows["stay_id"])),
-            "concept": rows["name"].where(rows["name"].isin(BY_TABLE[name]), UNMAPPED),
+            "concept": rows["name"].where(rows["name"].isin(concepts), UNMAPPED),
             "time_is_date": rows.get("date_only", False),
             "charted_after": rows.reindex(columns=["known"])["known"].notna(),
         }
         tables[name] = [LongTable.of(name, rows.assign(**more))]
-    return Rows(records.stays, tables["measurements"], tables["infusions"], tables["events"], records.diagnoses)
+    stays = stays.assign(death_time_is_date=stays["death_time"].astype(float) % DAY == 0)
+    return Rows(stays, tables["measurements"], tables["infusions"], tables["events"], records.diagnoses)

@@ -26,6 +26,7 @@ LABELS: dict[str, Any] = {
     "unit": "",
     "concentration": np.nan,  # of a drug, per mL
     "fault": "",  # why the source itself says not to use the row, such as that it was cancelled
+    "is_dose": False,  # set by the rules: albumin is both a result and a fluid
 }
 """What many rows have in common, with the value for a reader that gives none."""
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ from wardround.sources.rows import Rows
 from wardround.sources.rules.stays import has_follow_up
 
 _SAME_STAY_WITHIN = HOUR
+_BLANKS = ("", "NA", "NULL", "null", "None", "nan", "NaN")
+"""Each site writes its own files, often with R."""
 _FEWEST_STARTS_TO_JUDGE, _LEAST_STOPPED = 20, 0.5
 
 
@@ -81,6 +84,8 @@ class Clif(PartedReader):
             age=admissions["age_at_admission"],
             died_in_hospital=(ending == "expired").astype(float).mask(ending.isin(categories.NO_OUTCOME)),
         ).merge(patients.rename(columns={"death_dttm": "death_time"}), how="left", on="patient_id")
+        # Some sites file a death under Other.
+        admissions.loc[admissions["death_time"].notna() & (ending == "other").to_numpy(), "died_in_hospital"] = np.nan
         in_hospital = (admissions["died_in_hospital"] == 1) | (admissions["death_time"] <= admissions["discharged"])
         self.follows_up = has_follow_up(admissions.assign(died_in_hospital=in_hospital))
 
@@ -159,7 +164,7 @@ class Clif(PartedReader):
             stamps = {name: stored.field(file.columns[name]).type for name in times}
             types |= {name: kind for name, kind in stamps.items() if pa.types.is_timestamp(kind)}
         done = 1
-        for chunk in scan(file, types):
+        for chunk in scan(replace(file, blanks=_BLANKS), types):
             cells = chunk.rows.select(times).to_pandas()
             written = Table(str(file.path), cells.set_axis(cells.index + done))
             columns = {name: chunk.rows[name] for name in types}

@@ -15,6 +15,7 @@ from wardround.sources.rows import CONTINUES, OUR_UNIT, STARTS, STOPS, LongTable
 
 _BEFORE_ENTRY, _LABS_BEFORE_ENTRY, _AFTER_EXIT = 6 * HOUR, 7 * DAY, DAY
 _NOT_INTRAVENOUS = ("enteral", "im", "inhaled", "buccal_sublingual", "intrapleural")
+_GIVEN, _NOT_GIVEN = ("given", "bolus"), ("not_given", "other")
 Tables = Mapping[str, pd.DataFrame]
 
 
@@ -115,7 +116,10 @@ def _infusions(
         )
         yield _medications(CONTINUOUS, rows, fluids, drugs)
     if (rows := tables.get(INTERMITTENT)) is not None:
-        yield _medications(INTERMITTENT, _near(stays, _given(rows), "admin_dttm", DAY), fluids, drugs)
+        action = plain(rows["mar_action_category"])
+        # A dose that may or may not have been given is unknown.
+        rows = rows.assign(med_dose=rows["med_dose"].where(action.isin(_GIVEN)))[~action.isin(_NOT_GIVEN)]
+        yield _medications(INTERMITTENT, _near(stays, rows, "admin_dttm", DAY), fluids, drugs)
     if has_intake and (rows := tables.get("input")) is not None:
         rows = _volumes(_near(stays, rows, "recorded_dttm"), "input")
         is_kind = plain(rows["input_group"]).isin(categories.INTAKE)
@@ -140,14 +144,17 @@ def _medications(source: str, rows: pd.DataFrame, fluids: Mapping[str, str], dru
         vasoactive = free_text.concept_of(name, free_text.VASOACTIVES)
         concepts[name] = vasoactive if vasoactive != IGNORED else asked[0] if asked else fluids.get(name, IGNORED)
     table = _by_category(source, rows, "med_category", concepts)
-    table = _by_wording(table, free_text.FLUIDS, table.labels["name"].isin(fluids))
-    # A site may leave a drug without a category.
-    return _by_wording(table, free_text.VASOACTIVES, table.labels["name"].isin(["", "other"]))
+    # A site may leave a row without a category. A drug that is mixed in saline is then told from it by its unit.
+    has_none = table.labels["name"].isin(["", "other"])
+    is_volume = table.labels["unit"].str.lower().str.startswith("ml") & bool(fluids)
+    table = _by_wording(table, free_text.FLUIDS, table.labels["name"].isin(fluids) | (has_none & is_volume))
+    return _by_wording(table, free_text.VASOACTIVES, has_none)
 
 
 def _events(stays: pd.DataFrame, tables: Tables) -> Iterator[LongTable]:
     if (rows := tables.get(INTERMITTENT)) is not None:
-        rows = _near(stays, _given(rows[plain(rows["med_group"]) == categories.ANTIBIOTICS]), "admin_dttm")
+        rows = rows[plain(rows["med_group"]) == categories.ANTIBIOTICS]
+        rows = _near(stays, rows[plain(rows["mar_action_category"]).isin(_GIVEN)], "admin_dttm")
         yield _by_category(INTERMITTENT, rows, "med_category", {}).labelled(concept=ANTIBIOTIC)
     if (rows := tables.get("microbiology_culture")) is not None:
         rows = _near(stays, rows, "collect_dttm", _LABS_BEFORE_ENTRY)
@@ -161,7 +168,3 @@ def _events(stays: pd.DataFrame, tables: Tables) -> Iterator[LongTable]:
         rows = rows.rename(columns={"code_status_name": "wording"})
         table = _by_category("code_status", rows, "code_status_category", categories.CODE_STATUS)
         yield _by_wording(table, free_text.CODE_STATUS, table.labels["concept"] == IGNORED)
-
-
-def _given(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows[plain(rows["mar_action_category"]).isin(["given", "bolus"])]

@@ -37,6 +37,7 @@ _COSTS = {
 _NOT_EXCLUDED = ("", "0", "0.0", "-", "included", *(word for word, truth in TRUTH.items() if truth == "0"))
 _EXCLUDED = ("1", "1.0", "x", *(word for word, truth in TRUTH.items() if truth == "1"))
 _AT_A_LIMIT = r"(?i)[<>≤≥]|(?:less|greater) than"
+_FEWEST_MISMATCHED_IDS = 5
 WRITTEN, _DAY_FIRST = "long tables", "_day_first"
 
 
@@ -97,6 +98,7 @@ class LongTables(PartedReader):
     def pieces(self, stays: pd.DataFrame) -> Mapping[str, Iterator[pa.Table]]:
         self._stays, self._strangers = stays, Counter[str]()
         self._unmapped = {table: set[str]() for table in BY_TABLE}
+        self._ids_in = {table: set[str]() for table in BY_TABLE}
         return {table: self._pieces_of(table, self.names) for table in BY_TABLE}
 
     def finish_reading(self) -> None:
@@ -110,6 +112,7 @@ class LongTables(PartedReader):
                 "could be a dose, or a change of support. Map each to a concept, or to ignore, in concepts.csv: "
                 f"'wardround check {self.folder}' drafts it."
             )
+        self._require_doses_to_find_their_stays()
         if lost := +self._strangers:
             counts = listed(f"{count:,} of {table}" for table, count in sorted(lost.items()))
             warn(f"Rows of stays that are not in the table of stays are left out: {counts}.")
@@ -124,10 +127,22 @@ class LongTables(PartedReader):
             long[name].append(table.labelled(**self.names.meanings(name, table.labels["name"])))
         return Rows(stays, long["measurements"], long["infusions"], long["events"])
 
+    def _require_doses_to_find_their_stays(self) -> None:
+        """Doses under another spelling of the id would leave their stays with none."""
+        stays, measured, dosed = set(self._ids), self._ids_in["measurements"], self._ids_in["infusions"]
+        strangers, undosed = sorted(dosed - stays - measured), sorted(stays & measured - dosed)
+        if min(len(strangers), len(undosed)) >= _FEWEST_MISMATCHED_IDS:
+            raise WardroundError(
+                f"{self.paths['infusions']} has stays that no other table has ({listed(strangers, most=3)}), and no "
+                f"row of others ({listed(undosed, most=3)}). Write each id alike in every table, or remove those rows."
+            )
+
     def _pieces_of(self, name: str, meanings: Names) -> Iterator[pa.Table]:
         ids, groups, places = pd.Index(self._ids), self._stays[GROUP].to_numpy(), self._stays["stay"].to_numpy()
         for table in files.in_pieces(self.paths[name], name):
-            stay = ids.get_indexer(pd.Index(table.identifiers("stay_id")))
+            their_ids = table.identifiers("stay_id")
+            self._ids_in[name].update(their_ids.unique())
+            stay = ids.get_indexer(pd.Index(their_ids))
             kinds, names = pd.factorize(table.as_written("name"))
             concepts = meanings.meanings(name, pd.Series(names))["concept"].to_numpy()
             self._unmapped[name] |= set(names[np.unique(kinds[(stay >= 0) & (concepts == UNMAPPED)[kinds]])])

@@ -15,6 +15,7 @@ from wardround.sources.reader import open_reader
 from wardround.sources.records import Records, Wanted
 from wardround.sources.reshaping import long_tables
 from wardround.sources.resources import Resources
+from wardround.sources.rules.measurements import MOST_URINE
 
 _TIMES = ["entered", "left", "death_time", "time", "known", "start", "stop"]
 _MORE_OF_STAYS = ["death_time", "readmission", "has_contradiction", "stay_number", "site", "excluded"]
@@ -49,7 +50,11 @@ def _tables(records: Records) -> dict[str, pd.DataFrame]:
         sex=records.stays["female"].map({1: "F", 0: "M"}), died=records.stays["died_in_hospital"]
     )
     tables = {"stays": stays.filter([*files.REQUIRED["stays"], *_MORE_OF_STAYS])}
-    for name, rows in long_tables(records).items():
+    long = long_tables(records)
+    # The records hold irrigant as urine, and only irrigant can be so much.
+    rows = long["measurements"]
+    rows.loc[(rows["name"] == "urine") & (rows["value"] > MOST_URINE) & rows["plausible"], "name"] = "irrigant_out"
+    for name, rows in long.items():
         rows = rows.sort_values(list(rows.columns[:3]), kind="stable")
         # It tells equal rows apart, which would otherwise be taken for one.
         tables[name] = rows.assign(copy=rows.groupby(list(rows.columns), dropna=False, observed=True).cumcount())

@@ -27,6 +27,8 @@ class RawFile:
     path: Path
     columns: Mapping[str, str]
     """Our name for each column to read, and its spelling in the file."""
+    blanks: Sequence[str] = ("",)
+    """How its text writes that there is no value."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def _batches(file: RawFile) -> Generator[tuple[pa.RecordBatch, float], None, Non
     as_text = arrow_csv.ConvertOptions(
         include_columns=columns,
         column_types=dict.fromkeys(columns, pa.string()),
-        null_values=[""],
+        null_values=list(file.blanks),
         strings_can_be_null=True,
         check_utf8=False,  # `_typed` checks the text that is kept
     )

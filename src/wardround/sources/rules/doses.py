@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from wardround.arrays import Floats
-from wardround.clinical.equivalents import HIGHEST_RATE, NOREPINEPHRINE_PER_RATE, SALINE_PER_AMOUNT
+from wardround.clinical.equivalents import HIGHEST_RATE, LARGEST_PUSH, NOREPINEPHRINE_PER_RATE, SALINE_PER_AMOUNT
 from wardround.clinical.units import DoseUnit, dose_unit
 from wardround.sources.concepts import FLUIDS, OTHER_INTAKE, OUTSIDE_ICU, VASOACTIVES
 from wardround.sources.records import DAY, HOUR, MINUTE, Wanted
@@ -27,7 +27,8 @@ UNREADABLE = (
     IMPLAUSIBLE,
 )
 """The dispositions of an unknown dose."""
-_MOST_ML = 30_000
+_DROPS_ML, _MOST_ML = 1, 30_000
+_A_PUMP_IS_READ_WITHIN = 10 * MINUTE
 _A_BURST_LASTS, _A_BURST_EXCEEDS_BY = 30 * MINUTE, 3
 _USUAL_NOREPINEPHRINE = (0.004, 1)
 _A_DOSE_COVERS = 8 * HOUR
@@ -62,10 +63,11 @@ def dose_records(
         "no new rate": rows["sets_rate"] & (rows["action"] == CONTINUES) & rows["value"].isna() & rows["holds"].isna(),
     }
     table = tally.without(table, unusable)
+    table = replace(table, rows=spans.without_placeholders(table.rows, stays))
     is_order = table.has_concept(wanted.drugs)
     orders = _orders(table.only(is_order), stays, tally) if wanted.drugs else _NO_ORDERS
 
-    table = table.only(~is_order)
+    table = _without_pushes(table.only(~is_order), tally)
     table = tally.without(table, {"its rate is charted": spans.is_explained(table.rows)})
     table = replace(table, rows=spans.with_rates_ended(table.rows))
     table = replace(table, rows=spans.with_volumes_started(table, stays, wanted.step_hours if has_gaps else None))
@@ -92,6 +94,7 @@ def _with_units(labels: pd.DataFrame) -> pd.DataFrame:
     minutes = np.array([unit.minutes for unit in units], float)
     is_amount = np.array([bool(unit.kind) for unit in units], bool) & np.isnan(minutes)
     return labels.assign(
+        is_dose=True,
         size=size,
         minutes=minutes,
         # A drip's rate is per kg, but for vasopressin's, and a fluid's volume is not.
@@ -115,6 +118,17 @@ def dose_size(concept: str, unit: str, concentration: float) -> float:
     return size * strength if kind == ("units" if drug == "vasopressin" else "mcg") else np.nan
 
 
+def _without_pushes(table: LongTable, tally: Tally) -> LongTable:
+    """Any other amount of a vasopressor that has no duration is a bag, which ran for a time that nobody charted."""
+    rows, labels = table.rows, table.labels
+    is_amount = rows["is_drip"] & ~(rows["is_rate"] | rows["sets_rate"] | rows["is_mention"] | rows["stop_is_date"])
+    is_at_once = is_amount & (rows["stop"].fillna(rows["start"]) - rows["start"]).between(0, MINUTE)
+    largest = table.each_row(labels["drug_name"].map(LARGEST_PUSH).astype(float) / labels["size"])
+    is_push = is_at_once & rows["value"].between(0, largest)
+    table = table.with_columns(is_rate=rows["is_rate"] | is_at_once, stop=rows["stop"].mask(is_at_once))
+    return tally.without(table, {"a push dose": is_push})
+
+
 def _no_doses(table: LongTable, stays: pd.DataFrame) -> dict[str, "pd.Series[bool]"]:
     rows = table.rows
     entered, left = (stays[name].to_numpy()[rows["stay"]] for name in ("entered", "left"))
@@ -125,7 +139,6 @@ def _no_doses(table: LongTable, stays: pd.DataFrame) -> dict[str, "pd.Series[boo
         "ignored": pd.Series(table.has_concept([OTHER_INTAKE])),
         "not near an ICU stay": is_far & ~table.has_concept([OUTSIDE_ICU]),
         f"{KEPT}, as none": (rows["value"] == 0) | (rows["is_open"] & (lasts == 0)),
-        "a push dose": rows["is_drip"] & ~rows["is_rate"] & ~rows["is_mention"] & (lasts <= MINUTE),
     }
 
 
@@ -147,7 +160,7 @@ def _with_doses(table: LongTable, weights: pd.DataFrame, tally: Tally) -> LongTa
         **{doubt: rows["doubt"] == place for place, doubt in enumerate(spans.DOUBTS) if doubt},
         NO_VALUE: ~(np.isfinite(rows["value"]) & (rows["value"] > 0)),
         NO_EQUIVALENT: np.isnan(size) & table.each_row(np.array(has_no_equivalent, bool)),
-        UNKNOWN_UNIT: np.isnan(size),
+        UNKNOWN_UNIT: ~rows["is_readable"],
         WRONG_UNIT: tally.in_wrong_unit(table),
         NO_WEIGHT: np.isnan(dose),
         IMPLAUSIBLE: dose > highest,
@@ -156,8 +169,11 @@ def _with_doses(table: LongTable, weights: pd.DataFrame, tally: Tally) -> LongTa
     reason = tally.count(table, reasons)
     potency = table.each_row(labels["drug_name"].map(NOREPINEPHRINE_PER_RATE).astype(float))
     low, high = _USUAL_NOREPINEPHRINE
-    is_judged = (reason >= list(reasons).index(IMPLAUSIBLE)) & (potency > 0)
-    tally.count_unusual(table, is_judged, (dose * potency < low) | (dose * potency > high))
+    is_judged = (reason >= list(reasons).index(IMPLAUSIBLE)) & (potency != 0)
+    # A pump that is read every minute gives drops too.
+    is_drops = (dose <= _DROPS_ML) & ((lasts == 0) | (lasts > _A_PUMP_IS_READ_WITHIN))
+    is_unusual = np.where(is_drip, (dose * potency < low) | (dose * potency > high), is_drops | (dose > _MOST_ML))
+    tally.count_unusual(table, is_judged, is_unusual)
     known = np.where(power == 0, rows["start"], np.fmax(rows["start"], weighed))
     return table.with_columns(dose=np.where(reason == len(reasons) - 1, dose, np.nan), known=known)
 

@@ -14,12 +14,13 @@ from wardround.sources.records import HOUR, INTUBATED, LAST_MINUTE
 from wardround.sources.rows import OUR_UNIT, LongTable
 from wardround.sources.rules.tally import IMPLAUSIBLE, KEPT, NO_TIME, NO_VALUE, UNKNOWN_UNIT, WRONG_UNIT, Tally
 
+MOST_URINE = 4999
 _LIMITS = {name: (variable.low, variable.high) for name, variable in (STATE | LABORATORY).items()} | {
     "gcs_eye": (1, 4),
     "gcs_motor": (1, 6),
     "gcs_verbal": (INTUBATED, 5),
     # A table may give bladder irrigant as negative urine.
-    "urine": (-50_000, 4999),
+    "urine": (-50_000, MOST_URINE),
     **dict.fromkeys(("urine_before_icu", "irrigant_out"), (0, 50_000)),
     "irrigant_in": (-50_000, 0),
 }
@@ -53,7 +54,9 @@ def measurement_records(table: LongTable, signals: "pd.Index[str]", tally: Tally
     reason = tally.count(table, unusable | unreadable | usable)
     is_read = reason >= len(unusable) + len(unreadable)
     # Zero and less are how programs write that there is no value.
-    tally.count_unusual(table, is_read & table.each_row(table.labels["unit"] != OUR_UNIT) & (given > 0), ~in_range)
+    is_judged = is_read & table.each_row(table.labels["unit"] != OUR_UNIT) & (given > 0)
+    is_litres = table.has_concept(["urine"]) & (value < 1)
+    tally.count_unusual(table, is_judged, ~in_range | is_litres)
 
     # Urine is summed, so a volume that cannot be read must still be there, to make the sum unknown.
     is_kept = is_read | ((reason >= len(unusable)) & table.has_concept(_URINE))

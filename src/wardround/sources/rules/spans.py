@@ -16,7 +16,18 @@ _CHARTED_WITHIN = 4 * HOUR
 _CHARTED_LATE_BY = 30 * MINUTE
 _A_BOLUS_RUNS = HOUR
 _LONGEST_SHIFT = 13 * HOUR
+_YEAR = 365 * DAY
 _LINE = ["stay", "drug", "order"]
+
+
+def without_placeholders(rows: pd.DataFrame, stays: pd.DataFrame) -> pd.DataFrame:
+    """For an end that they lack, databases write a date such as 1900-01-01 or 2099-12-31."""
+    entered = stays["entered"].to_numpy()[rows["stay"]]
+    is_endless = rows["stop"] - rows["start"] > _YEAR
+    return rows.assign(
+        start=rows["start"].mask(is_endless & (rows["start"] < entered - _YEAR)),
+        stop=rows["stop"].mask(is_endless & (rows["stop"] > entered + _YEAR)),
+    )
 
 
 def is_explained(rows: pd.DataFrame) -> "pd.Series[bool]":
@@ -111,7 +122,7 @@ def with_ends(rows: pd.DataFrame, stays: pd.DataFrame) -> pd.DataFrame:
     """Every row has a start and a stop, in order. An amount with no stop was given at once."""
     entered, left = (stays[name].to_numpy()[rows["stay"]] for name in ("entered", "left"))
     start, stop = rows["start"], rows["stop"]
-    stop = stop.fillna(start.where(~rows["is_rate"] & ~rows["is_mention"]))
+    stop = stop.fillna(start.mask(rows["is_rate"] | rows["sets_rate"] | rows["is_mention"]))
     # A drip whose stop nobody charted, just before the stay ended, ran until then.
     stop = stop.mask(stop.isna() & rows["sets_rate"] & (start >= left - _CHARTED_WITHIN), np.fmax(left, start + MINUTE))
     is_dated = rows["start_is_date"] | rows["stop_is_date"]

@@ -52,12 +52,13 @@ def has_follow_up(stays: pd.DataFrame) -> bool:
 
 
 def _died_in_hospital(stays: pd.DataFrame) -> "pd.Series[float]":
-    """Where the source does not say, a time of death may."""
+    """Where the source does not say, a date of death may. A time within the admission outweighs what it says."""
     death = stays["death_time"]
     latest_discharge = stays["discharged"] + DAY
     died = pd.Series(np.nan, stays.index).mask(death > latest_discharge, 0)
     died = died.mask((death <= stays["discharged"]) | (death <= stays["left"]), 1)
-    return stays["died_in_hospital"].fillna(died)
+    is_within = death.between(stays["entered"], stays["discharged"]) & ~stays["death_time_is_date"]
+    return stays["died_in_hospital"].fillna(died).mask(is_within, 1)
 
 
 def _death_time(stays: pd.DataFrame, died: "pd.Series[float]") -> "pd.Series[float]":

@@ -13,7 +13,7 @@ from wardround.sources.rows import NO_STAY, LongTable
 KEPT, NOT_MAPPED, REPEATED = "kept", "name not mapped", "repeats another row"
 NO_TIME, NO_VALUE, UNKNOWN_UNIT = "no time", "no usable value", "unknown unit"
 IMPLAUSIBLE, WRONG_UNIT = "implausible value", "not in its stated unit"
-LABEL = ["source", "itemid", "name", "concept", "unit"]
+LABEL = ["source", "itemid", "name", "concept", "unit", "is_dose"]
 Label = tuple[str, str, str]
 """source, name and unit"""
 _LARGE_PRIME, _BUCKETS = 2**33 + 17, 1_000_003

@@ -34,7 +34,7 @@ def unrecorded(source: str, dispositions: pd.DataFrame, stays: int) -> dict[str,
     """With the reason for each. Among this many stays, no row at all does not mean that nobody had it."""
     found = {}
     for name, concepts in _CONCEPTS.items() if stays >= FEWEST_STAYS_TO_JUDGE else ():
-        rows = dispositions[dispositions["concept"].isin(concepts)]
+        rows = dispositions[dispositions["concept"].isin(concepts) & (dispositions["is_dose"] | (name == VENTILATED))]
         if not (rows["fate"] == KEPT).any():
             if unreadable := _named(rows[rows["fate"].isin(UNREADABLE)]):
                 raise WardroundError(
@@ -45,13 +45,13 @@ def unrecorded(source: str, dispositions: pd.DataFrame, stays: int) -> dict[str,
 
 
 def unreadable_doses(dispositions: pd.DataFrame) -> str:
-    is_dose = dispositions["concept"].isin(_CONCEPTS[FLUID] | _CONCEPTS[VASOPRESSOR])
+    is_dose = dispositions["is_dose"] & dispositions["concept"].isin(_CONCEPTS[FLUID] | _CONCEPTS[VASOPRESSOR])
     return _named(dispositions[is_dose & dispositions["fate"].isin(UNREADABLE)])
 
 
 def warn_of_lost_measurements(dispositions: pd.DataFrame) -> None:
-    is_dose = dispositions["concept"].isin([*FLUIDS, *VASOACTIVES])
-    if lost := _named(dispositions[~is_dose & dispositions["fate"].isin([NOT_MAPPED, UNKNOWN_UNIT, WRONG_UNIT])]):
+    is_lost = ~dispositions["is_dose"] & dispositions["fate"].isin([NOT_MAPPED, UNKNOWN_UNIT, WRONG_UNIT])
+    if lost := _named(dispositions[is_lost]):
         warn(f"These measurements are left out: {lost}.")
 
 
