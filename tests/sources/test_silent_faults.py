@@ -33,6 +33,12 @@ def test_litres_under_the_label_of_millilitres_are_unknown(tmp_path):
     assert steps["output_total"].count() == 0
 
 
+def test_childrens_sizes_do_not_discredit_a_unit(tmp_path):
+    ward = {str(number): Stay(age=0, kg=3).bolus(2, 0.5).bolus(3, 0.5) for number in range(5)}
+    steps = build(LONG, ward | {"adult": Stay().bolus(4, 500)}, tmp_path).steps
+    assert steps.loc[("adult", 0), ["weight", "fluid_ml"]].tolist() == [50, 500]
+
+
 def test_doses_under_other_ids_are_refused(tmp_path):
     def respelled(tables):
         rows = tables["infusions"]

@@ -10,7 +10,7 @@ from wardround.cohorts.sepsis3 import sepsis3
 from wardround.cohorts.settings import CohortSettings
 from wardround.cohorts.timeline import Timeline, floats
 from wardround.sources.attrition import CONTRADICTORY
-from wardround.sources.records import HOUR, MINUTE
+from wardround.sources.records import ADULT_AGE, HOUR, MINUTE
 
 INCLUDED, NO_VITAL_SIGNS, _BY_THE_READER = "included", "no vital signs", ""
 # In the order in which they are applied.
@@ -51,7 +51,7 @@ def select(timeline: Timeline, settings: CohortSettings) -> pd.DataFrame:
     excluded = (
         stays[["entered", "left", "age", "died_in_hospital"]].isna().any(axis=1),
         stays["has_contradiction"],
-        stays["age"] < 18,
+        stays["age"] < ADULT_AGE,
         stays["stay_id"].astype(str).isin(map(str, settings.exclude_stays)),
         stays["stay_number"] > 1 if settings.first_stay_only else np.zeros(len(stays), bool),
         own_reason != "",

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from wardround.files.discovery import discover
-from wardround.sources.records import Records, Wanted
+from wardround.sources.records import ADULT_AGE, Records, Wanted
 from wardround.sources.reshaping import as_rows
 from wardround.sources.resources import Resources
 from wardround.sources.rows import OUR_UNIT, Rows
@@ -91,7 +92,7 @@ class Reader:
 
     def _pass(self, each_group: EachGroup, work: Callable[[Records], Any], in_wrong_unit: frozenset[Label]) -> _Pass:
         def one_group(rows: Rows) -> tuple[list[Any], int, pd.DataFrame, pd.DataFrame]:
-            tally = Tally(in_wrong_unit)
+            tally = Tally(in_wrong_unit, children=np.flatnonzero(rows.stays["age"] < ADULT_AGE))
             records = records_of(rows, self.wanted, self.unrecorded, tally)
             results = [work(records)] if len(records.stays) else []
             charted = records.measurements["stay_id"].nunique()

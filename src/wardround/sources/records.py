@@ -11,6 +11,8 @@ MINUTE, HOUR, DAY = 60, 3600, 86400
 LAST_MINUTE = DAY - MINUTE
 """Of a day. What has only a date counts from then, so that a decision at midnight has it."""
 
+ADULT_AGE = 18
+
 # Values of the `breathing` signal.
 SUPPORT = {"none": 0, "mask": 1, "invasive": 2}
 # The value of the `gcs_verbal` signal when a tube prevents speech.

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import pandas as pd
 
 from wardround.arrays import Flags
@@ -20,8 +21,9 @@ _LARGE_PRIME, _BUCKETS = 2**33 + 17, 1_000_003
 
 
 class Tally:
-    def __init__(self, in_wrong_unit: frozenset[Label] = frozenset()) -> None:
-        self._in_wrong_unit = in_wrong_unit
+    def __init__(self, in_wrong_unit: frozenset[Label] = frozenset(), children: npt.ArrayLike = ()) -> None:
+        """`children` are places among the stays. What is usual is an adult's, so they show nothing of a unit."""
+        self._in_wrong_unit, self._children = in_wrong_unit, children
         self._counts = [pd.DataFrame(columns=[*LABEL, "fate", "rows"])]
         self._stays = [pd.DataFrame(columns=[*LABEL, "stays", "unusual"])]
 
@@ -77,6 +79,8 @@ class Tally:
         cell = table.rows["label"].to_numpy()[is_judged] * shape[1] + stay
         rows = np.bincount(cell, minlength=shape[0] * shape[1]).reshape(shape)
         unusual = np.bincount(cell[is_unusual[is_judged]], minlength=rows.size).reshape(shape)
+        is_adult = ~np.isin(np.arange(shape[1]), self._children)
+        rows, unusual = rows[:, is_adult], unusual[:, is_adult]
         stays = table.labels[LABEL].assign(stays=(rows > 0).sum(1), unusual=(2 * unusual > rows).sum(1))
         self._stays.append(stays[stays["stays"] > 0])
 
