@@ -100,6 +100,11 @@ def test_a_row_of_units_is_read(early):
     np.testing.assert_array_equal(early.predict(rows)["probability"], early.predict(NEW)["probability"])
 
 
+def test_results_under_another_header_are_missed_aloud(early):
+    assert "has no results in a column value" in said(early.predict, NEW.rename(columns={"value": "result"}))[1]
+    assert "no results" not in said(early.predict, NEW)[1]
+
+
 def with_lactate(change):
     return NEW.assign(value=NEW["value"].mask(NEW["code"] == "lactate", change))
 

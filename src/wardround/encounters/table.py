@@ -238,7 +238,7 @@ class Encounters:
         """With no stay_hours, only a later code shows that an encounter was still under way."""
         has_later_code = self.store.last_hours > hours
         if has_later_code.mean() >= _ENOUGH_WITH_LATER_CODES:
-            return ~has_later_code[self.encounters.index.to_numpy()]
+            return np.asarray(~has_later_code[self.encounters.index])
         warn(
             f"{self.name} has no stay_hours, and few codes after hour {hours:g}, "
             "so nothing shows which encounters were over by then. They are all kept."

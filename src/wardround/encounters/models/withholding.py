@@ -11,7 +11,7 @@ from wardround.encounters.history import is_earlier, is_summary
 from wardround.encounters.table import Encounters
 from wardround.encounters.units import is_on_another_scale
 from wardround.encounters.vocabulary import Vocabulary
-from wardround.files.errors import listed, note
+from wardround.files.errors import listed, note, warn
 
 _MOST_REASONS = 5
 _MOST_STRAYS = 0.2
@@ -66,9 +66,12 @@ def _of_codes(table: Encounters, task: str, vocabulary: Vocabulary) -> list[str]
     ]
     codes["is_routine"] = codes["test"].isin(routine) & ~is_earlier(codes)
     reasons, impossible = [], set()
+    has_tests = has_results = False
     for part in table.parts():
         rows = part.rows.join(codes[["entry", "test", "is_read", "is_clinical", "is_routine"]], "code")
         rows["value"] = recoding.values(rows)
+        has_tests |= bool(rows["is_routine"].any())
+        has_results |= bool((rows["is_routine"] & rows["value"].notna()).any())
         is_impossible = vocabulary.is_impossible(rows["entry"].to_numpy(), rows["value"].to_numpy())
         impossible |= set(codes["description"].iloc[rows["code"][is_impossible]])
         rows["is_usable"] = (rows["entry"] >= 0) & ~is_impossible
@@ -84,6 +87,8 @@ def _of_codes(table: Encounters, task: str, vocabulary: Vocabulary) -> list[str]
         for encounter, code in _lost_tests(rows, codes).items():
             found[encounter] = _unreadable(codes.iloc[code], vocabulary)
         reasons += found.tolist()
+    if has_tests and not has_results:
+        warn(f"{table.name} has no results in a column value, and the model learnt from them. They count as unknown.")
     if impossible:
         note(f"{table.name}: impossible results of {listed(sorted(impossible), most=5)} count as unknown.")
     return reasons
