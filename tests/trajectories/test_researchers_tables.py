@@ -185,9 +185,21 @@ def test_published_trials_are_read_as_they_are(data, name, treatment, outcome, l
     assert (len(rows), rows[treatment.lower()].sum(), rows["died"].sum()) == (people, treated, deaths)
 
 
-def test_a_record_number_keeps_a_person_on_one_side_of_the_split():
+def test_none_is_a_level_and_a_dash_is_no_unit(tmp_path):
+    oxygen = np.resize(["None", "Mask", "NA", "Cánula", "Ca\N{COMBINING ACUTE ACCENT}nula"], len(PEOPLE))
+    table = PEOPLE.assign(Oxygen=oxygen, Creatinine=88.4)
+    units = pd.DataFrame([dict.fromkeys(table, "-") | {"Creatinine": "umol/L"}])
+    pd.concat([units, table]).to_csv(tmp_path / "ward.csv", index=False)
+    rows = read(tmp_path / "ward.csv").rows
+    assert sorted(rows.filter(like="oxygen=").sum()) == [60, 60, 120]
+    assert rows["oxygen=None"].isna().sum() == 60
+    assert (rows["age"].sum(), rows["creatinine"].mean()) == pytest.approx((PEOPLE["Age"].sum(), 1), rel=1e-3)
+
+
+@pytest.mark.parametrize("header", ["MRN", "patient_nbr", "NHS number"])
+def test_a_record_number_keeps_a_person_on_one_side_of_the_split(header):
     table = own_table(60)
-    table["MRN"] = pd.factorize(table["stay_id"])[0] // 2 + 5000
+    table[header] = pd.factorize(table["stay_id"])[0] // 2 + 5000
     rows = read_for_training(table).rows
     assert (rows["patient_id"].nunique(), rows["stay_id"].nunique()) == (30, 60)
 

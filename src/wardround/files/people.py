@@ -15,7 +15,8 @@ SPLIT_SPELLINGS = {name: name for name in SPLITS} | {
 }
 _PERSON_COLUMNS = ("patient_id", "subject_id", "person_id", "uniquepid")
 _LIKE_A_PERSON = re.compile(
-    r"(?:pat(?:ient)?|pt|subj(?:ect)?|person|participant)_?(?:id|no|num|number|key)|patient|subject|person|mrn|pid"
+    r"(?:pat(?:ient)?|pt|subj(?:ect)?|person|participant)_?(?:id|no|nr|nbr|num|number|key|code)"
+    r"|(?:medical_record|nhs|member)_?(?:id|no|number)|patient|subject|person|mrn|pid|empi"
 )
 _MANY_RECORDS = 20
 

@@ -52,6 +52,10 @@ class Table:
         """As `as_written`, and empty where a program wrote NA, NULL or the like for nothing."""
         return self._words(column, NO_VALUE)
 
+    def category(self, column: str) -> "pd.Series[str]":
+        """As `text`, but None is a word like any other, as it is beside Mild and Severe."""
+        return self._words(column, set(NO_VALUE) - {"none"})
+
     def as_written(self, column: str) -> "pd.Series[str]":
         """Trimmed text, empty where there is none. The number 7.0 reads as '7'."""
         return self._words(column, ())

@@ -1,5 +1,6 @@
 """Text columns with few values, as one 0/1 indicator for each level."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -21,7 +22,7 @@ def indicators(categories: Categories) -> list[str]:
 
 def level_key(text: str) -> str:
     """Spellings that differ only in letter case or spaces are one level. So are Y, yes and 1."""
-    plain = " ".join(text.casefold().split()).removesuffix(".0")
+    plain = " ".join(unicodedata.normalize("NFC", text).casefold().split()).removesuffix(".0")
     return TRUTH.get(plain, plain)
 
 

@@ -20,14 +20,15 @@ NEVER_STATE = {"stay_id", "step", "split", "time", *DOSES, "action", "died", "re
 MOST_LEVELS = 50
 _AN_ID = re.compile(
     r"(?:.*[_.])?(?:id|mrn|csn)"
-    r"|.*(?:stay|patient|subject|person|visit|encounter|admission|hospital|ward|row)_?(?:id|no|nr|number|key)"
+    r"|.*(?:stay|patient|subject|person|visit|encounter|admission|hospital|ward|row)_?(?:id|no|nr|nbr|number|key)"
+    r"|(?:medical_record|nhs|member)_?(?:id|no|number)|empi"
     r"|(?:pt|pat|pid|subj|case|record)_?(?:id|no|nr|num|number)"
     r"|patient|subject|person|pid|uniquepid|index|level_0|rownum|__index_level_0__"
 )
 _A_SITE = re.compile(r"(?:hosp(?:ital)?|site|cent(?:re|er)|clinic)_?(?:id|no|nr|num|number|code|name)?")
 _A_DATE = r"\d{1,4}[-/.](?:\d{1,2}|[a-z]{3})[-/.]\d{2,4}\b.*|\d{1,2}:\d\d(?::\d\d)?"
-_A_READING = r"[<>~]?-?\d+(?:[.,]\d+)? ?(?:[a-zµμ%°/]\D*|/\d+)"
-"""Such as 70 kg, or 120/80."""
+_A_READING = r"[<>~]?-?\d+(?:[.,]\d+)? ?(?:[a-zµμ%°/$€£]\D*|/\d+)|[$€£] ?\d[\d.,]*"
+"""Such as 70 kg, $25 or 120/80."""
 _FEWEST_TO_COUNT, _A_FEW, _STRAY = 20, 12, 0.2
 _A_GROUP = 5  # people, on average
 _HINDSIGHT = ("before onset", "after onset")
@@ -89,7 +90,7 @@ def column_roles(
     return Roles(
         numbers=of_kind("number"),
         acuities=[name for name in others if name not in kinds],
-        categories={name: levels_in(table.text(name)) for name in of_kind("category")},
+        categories={name: levels_in(table.category(name)) for name in of_kind("category")},
         groups=[name for name in of_kind("group") if name != site],
         ids=ids,
         site=site,

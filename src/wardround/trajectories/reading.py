@@ -272,7 +272,7 @@ def _ordered(
         table.refuse(is_odd, "action", f"is not a whole number below {MOST_ACTIONS}.")
 
     if roles.categories:
-        coded = (encoded(table.text(name), name, levels) for name, levels in roles.categories.items())
+        coded = (encoded(table.category(name), name, levels) for name, levels in roles.categories.items())
         rows = pd.concat([rows, *(part.set_axis(rows.index) for part in coded)], axis=1)
     rows = rows.sort_values(["stay_id", "step"])
     steps = rows["step"].astype(int) if (rows["step"] % 1 == 0).all() else rows["step"]

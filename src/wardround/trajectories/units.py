@@ -13,7 +13,7 @@ from wardround.clinical.units import CONVERSIONS, Conversion, conversion, dose_u
 from wardround.clinical.variables import STATE
 from wardround.files.errors import listed, note
 from wardround.files.findings import fault
-from wardround.files.tables import UNKNOWN, Table, bare_name, plain_name
+from wardround.files.tables import NO_VALUE, UNKNOWN, Table, bare_name, plain_name
 from wardround.trajectories.columns import NEVER_STATE, measurements
 from wardround.trajectories.sepsis import USUAL_TREATMENTS
 
@@ -105,7 +105,7 @@ def _stated(table: Table, column: str, name: str) -> str:
     given = _in_brackets(column).replace("_", " ") if _in_brackets(column) != _in_brackets(plain_name(header)) else ""
     for words in (given, table.units.get(column, ""), _in_brackets(header)):
         parts = (part.strip() for part in re.split(r"[,;] |[)\]] ?[(\[]", _unwrapped(words)))
-        units = [part for part in parts if plain_name(part) not in (*UNKNOWN, name) and not _is_a_remark(name, part)]
+        units = [part for part in parts if not _says_nothing(name, part) and not _is_a_remark(name, part)]
         if units:
             # The console's template has a label before the unit, and a period after it.
             return next((unit for unit in units if _is_a_unit_of(name, unit)), units[-1])
@@ -115,6 +115,10 @@ def _stated(table: Table, column: str, name: str) -> str:
 def _is_a_unit_of(name: str, words: str) -> bool:
     is_a_dose = name in (*_VOLUMES, *_RATES) and dose_unit(words)
     return bool(is_a_dose or words == OUR_UNITS.get(name) or _conversion(name, words))
+
+
+def _says_nothing(name: str, words: str) -> bool:
+    return words.strip("-\N{EN DASH}\N{EM DASH}").lower() in (*UNKNOWN, *NO_VALUE) or plain_name(words) == name
 
 
 def _is_a_remark(name: str, words: str) -> bool:
