@@ -204,11 +204,6 @@ class Vocabulary(Settings):
     def is_impossible(self, entries: Indices, values: Floats) -> Flags:
         return np.asarray((values < self._possible[entries, 0]) | (values > self._possible[entries, 1]))
 
-    def came_from(self, training: Encounters) -> bool:
-        entry, held = self.entries_of(training := self.shown(training)), training.code_counts()["encounters"]
-        counts = np.bincount(entry[entry >= 0], held[entry >= 0], minlength=len(self.entries))
-        return np.array_equal(counts, [each.encounters for each in self.entries])
-
     def shown(self, table: Encounters) -> Encounters:
         """With any history, and without the codes that are not to be read."""
         codes = (table := table.with_history() if self.reads_history else table).codes

@@ -29,30 +29,27 @@ def convert_model(manifest: dict[str, Any], arrays: Arrays) -> None:
     """In place, so that it gives the answers that it gave."""
     if manifest["format_version"] >= 3:
         return
+    card = manifest["card"]
     if manifest["kind"] == "sepsis model":
-        _convert_policy(manifest["card"], arrays)
+        _convert_policy(card, arrays)
+        checksum = card["split"]["training_people"]
+        seed = card["split_seed"] if "outcome" in card["cohort"] else None
     else:
-        vocabulary = manifest["card"]["vocabulary"]
+        vocabulary = card["vocabulary"]
         vocabulary.setdefault("rare_shares", {entry["kind"]: _USUAL_RARE_SHARE for entry in vocabulary["entries"]})
+        checksum = card.pop("training_people")
+        is_hashed = card["data"]["origin"] != "An encounter table" and not card["settings"]["test_sites"]
+        seed = card["data"]["split_seed"] if is_hashed else None
+    # Format 1 kept no roster, only one checksum of all the training people. Its seed counts only for a table that
+    # wardround built, since a user's may have been split by stay, and not by person.
     if "roster.person" not in arrays:
         arrays |= {f"roster.{part}": np.zeros(0, np.int64) for part in ("person", "record", "content")}
         arrays["roster.is_high"] = np.zeros(0, bool)
-        manifest["unlisted_people"] = _unlisted_people(manifest["card"])
-
-
-def _unlisted_people(card: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 kept no roster, only one checksum of all the training people.
-
-    Its seed counts only for a table that wardround built. A user's may have been split by stay, and not by person.
-    """
-    if "split" in card:
-        is_hashed = "outcome" in card["cohort"]
-        return {"checksum": card["split"]["training_people"], "seed": card["split"]["seed"] if is_hashed else None}
-    is_hashed = card["data"]["origin"] != "An encounter table" and not card["settings"]["test_sites"]
-    return {"checksum": card["training_people"], "seed": card["data"]["split_seed"] if is_hashed else None}
+        manifest["unlisted_people"] = {"checksum": checksum, "seed": seed}
 
 
 def _convert_policy(card: dict[str, Any], arrays: Arrays) -> None:
+    card["split_seed"] = card["split"]["seed"]
     encoding = card["encoding"]
     for column in (*encoding["state"], *(organ["column"] for organ in encoding["organs"])):
         column["cofactor"] = column.pop("knee")

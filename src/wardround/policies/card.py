@@ -11,15 +11,11 @@ from wardround.trajectories.inputs import ModelInputs
 from wardround.trajectories.table import Trajectories
 
 
-class Split(BaseModel, frozen=True):
-    seed: int | None
-    """None where the table's own column decided."""
-
-
 class ModelCard(BaseModel, frozen=True):
     model: str
     settings: SerializeAsAny[ModelSettings]
-    split: Split
+    split_seed: int | None
+    """None where the table's own column decided."""
     cohort: dict[str, Any]
     """Its step length. If it learnt from a cohort: also the database, outcome, window and whether it is synthetic."""
     holds_patient_rows: bool

@@ -14,7 +14,7 @@ from wardround.learning.folders import POLICY_MODEL
 from wardround.learning.split import split_of
 from wardround.learning.training import Training, seeded
 from wardround.policies.algorithms.user_policy import UserPolicy
-from wardround.policies.card import ModelCard, Split
+from wardround.policies.card import ModelCard
 from wardround.policies.encoding import Encoding
 from wardround.policies.model import Model, TrainingData
 from wardround.policies.settings import ModelSettings
@@ -105,7 +105,7 @@ def _card(training: Trajectories, learner: type[Model], settings: ModelSettings)
     return ModelCard(
         model=learner.name,
         settings=settings,
-        split=Split(seed=seed),
+        split_seed=seed,
         cohort=cohort | {name: length for name, length in steps.items() if length},
         holds_patient_rows=settings.imputation == "neighbours",
         encoding=Encoding.fit(training, settings, **reads),

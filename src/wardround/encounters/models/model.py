@@ -37,8 +37,6 @@ class EncounterCard(Settings):
     settings: TrainingSettings
     data: Facts
     """Its `hours` and `split_seed` are the ones that the model was trained with."""
-    training_people: str
-    """A checksum."""
     death_rate: float | None
     """The share of training encounters with the outcome, whatever that is."""
     vocabulary: Vocabulary

@@ -40,7 +40,6 @@ from wardround.files.frames import TableLike
 from wardround.learning.checkpoints import Checkpoint
 from wardround.learning.devices import choose_device
 from wardround.learning.folders import ENCOUNTER_MODEL
-from wardround.learning.split import checksum
 from wardround.learning.training import Training
 
 FEWEST_ENCOUNTERS = 500
@@ -164,7 +163,6 @@ def _card(training: Encounters, job: Job, revealing: pd.DataFrame) -> EncounterC
         task=job.task,
         settings=settings,
         data=training.facts.model_copy(update={"split_seed": training.split_seed(settings.split_seed)}),
-        training_people=checksum(training.encounters["patient_id"]),
         death_rate=outcomes.mean() if outcomes.notna().any() else None,
         vocabulary=(
             job.pretrained.vocabulary.without(revealing)

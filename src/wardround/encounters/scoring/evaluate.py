@@ -185,13 +185,11 @@ def _divide(table: Encounters, rivals: Mapping[str, Model], external: bool) -> _
         warn_of_shared_patients(model.card.data.origin, timely.facts.origin)
         shares_patients |= share_patients(model.card.data.origin, timely.facts.origin)
         splits[name] = own = _splits(timely, model.card)
-        is_its_data = checksum(timely.encounters["patient_id"][own == "train"]) == model.card.training_people
-        # Other data may number its people in the same way.
-        if external and is_its_data and model.vocabulary.came_from(timely.take(own == "train")):
+        found = overlap_with(model.roster, timely)
+        if external and "train" in own and found.surely[own == "train"].all():
             raise WardroundError(
                 f"{name} learnt from the people of {table.name}, so it is not external. Drop --external."
             )
-        found = overlap_with(model.roster, timely)
         unlisted = unlisted_in(model.roster, timely, own, model.card.hash_seed, name)
         shares_patients |= bool((found.perhaps | unlisted).any())
         met = (found.surely if external else found.perhaps) | unlisted

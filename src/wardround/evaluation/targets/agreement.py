@@ -21,7 +21,7 @@ _IF_NUMBERED_ALIKE = "If they are other people who are only numbered alike, give
 
 def agreed_splits(table: Trajectories, models: Mapping[str, Model], settings: EvaluationSettings) -> Splits:
     """Each row's split, such that no model has learnt from a test patient."""
-    seeds = {name: each.card.split.seed for name, each in models.items() if each.card.split.seed is not None}
+    seeds = {name: each.card.split_seed for name, each in models.items() if each.card.split_seed is not None}
     if settings.given_split_seed is not None:
         seeds["--split-seed"] = settings.split_seed
     if len(set(seeds.values())) > 1 and not settings.external:

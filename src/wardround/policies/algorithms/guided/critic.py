@@ -62,7 +62,8 @@ class Critic(nn.Module):
         super().__init__()
         width, actions, self._support = encoding.state_width, encoding.action_space.count, support
         self.reader = HistoryReader(encoding.action_space, context)
-        self.radial_basis = RadialBasis(width, _affordable(centres, actions))
+        # Each action has its own matrix of the features' products.
+        self.radial_basis = RadialBasis(width, min(centres, math.isqrt(_MOST_PRODUCTS // actions)))
         past_width = width + self.reader.dose_width
         self.present = slice(0, 1 + width + 2 * frequencies)
         self.past = slice(self.present.stop, self.present.stop + past_width + 2 * _PAST_FREQUENCIES)
@@ -107,11 +108,6 @@ class Critic(nn.Module):
     def forward(self, steps: Steps, windows: Windows, cache: Cache | None = None) -> Judgement:
         features = self.features(self.reader(steps, windows, cache))
         return self.judge(features, self.values(features))
-
-
-def _affordable(features: int, actions: int) -> int:
-    """Each action has its own matrix of the features' products."""
-    return min(features, math.isqrt(_MOST_PRODUCTS // actions))
 
 
 def _waves(inputs: Tensor, frequencies: Tensor) -> Tensor:
