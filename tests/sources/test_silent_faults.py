@@ -39,6 +39,34 @@ def test_childrens_sizes_do_not_discredit_a_unit(tmp_path):
     assert steps.loc[("adult", 0), ["weight", "fluid_ml"]].tolist() == [50, 500]
 
 
+@pytest.mark.parametrize("source", ["MIMIC", "CLIF"])
+def test_many_stays_with_no_row_of_fluid_have_lost_their_rows(source, tmp_path):
+    ward = {f"{number:02}": Stay().drip(3, 8, 0.1) for number in range(20)}
+    for stay in list(ward.values())[:4]:
+        stay.boluses.clear()
+    assert build(source, ward, tmp_path).reasons.tolist() == ["fluid of unknown volume"] * 4 + ["included"] * 16
+
+
+@pytest.mark.parametrize("source", ["MIMIC", "CLIF"])
+def test_a_death_in_a_later_admission_shows_no_follow_up(source, tmp_path):
+    ward = {str(number): Stay(died=1, death=100) for number in range(5)}
+    ward |= {"first": Stay(death=900), "on a ward": Stay(died=1, death=900, discharged=900, person="first")}
+
+    def change(tables):
+        people, stays = ("patients", "icustays") if source == "MIMIC" else ("patient", "adt")
+        return tables | {people: tables[people][:-1], stays: tables[stays][:-1]}
+
+    with pytest.raises(wardround.WardroundError, match="no deaths after discharge"):
+        build(source, ward, tmp_path, change, outcome="90d")
+
+
+def test_a_mimic_fluid_with_no_rate_runs_until_its_end(tmp_path):
+    def slowly(tables):
+        return tables | {"inputevents": tables["inputevents"].assign(endtime=at(11))}
+
+    assert build("MIMIC", {"a": Stay()}, tmp_path, slowly).steps["fluid_ml"].iloc[0] == 40
+
+
 def test_doses_under_other_ids_are_refused(tmp_path):
     def respelled(tables):
         rows = tables["infusions"]

@@ -78,7 +78,8 @@ def build_cohort(
             pd.concat(tables).sort_values("stay_id", kind="stable", ignore_index=True)
             for tables in zip(*parts, strict=True)
         )
-        if not (source.follows_up or source.is_synthetic or has_follow_up(charted)):
+        follows_up = has_follow_up(charted) if source.follows_up is None else source.follows_up
+        if not (follows_up or source.is_synthetic):
             require_follow_up(source.name, settings.outcome)
         unknown = unknown_treatments(source, protocol)
         steps, stays = without_uncharted_sites(source, steps, stays, charted)

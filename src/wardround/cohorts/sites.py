@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from wardround.cohorts.selection import UNKNOWN_FLUID
 from wardround.files.errors import WardroundError
 from wardround.sources.reader import Reader
 from wardround.sources.records import FLUID, VASOPRESSOR, Records
 from wardround.sources.rules.whole_source import FEWEST_STAYS_TO_JUDGE, LEAST_WITH_FLUIDS, NO_FLUIDS, NO_INFUSIONS
 
-_LEAST_WITH_DRIPS = 0.01
+_LEAST_WITH_DRIPS, _MOST_WITHOUT_FLUID = 0.01, 0.15
 
 
 def what_is_charted(records: Records) -> pd.DataFrame:
@@ -30,6 +31,7 @@ def without_uncharted_sites(
     lacks = {
         NO_FLUIDS: (shares[FLUID] < LEAST_WITH_FLUIDS) & (FLUID not in source.unrecorded),
         NO_INFUSIONS: (shares[VASOPRESSOR] < _LEAST_WITH_DRIPS) & (VASOPRESSOR not in source.unrecorded),
+        UNKNOWN_FLUID: _lacks_its_chart(source, charted, stays["included"]),
     }
     reason = pd.Series(np.select(list(lacks.values()), list(lacks), "")).where(stays["included"], "")
     if (reason == "").all():
@@ -41,3 +43,11 @@ def without_uncharted_sites(
         )
     steps = steps[steps["stay_id"].isin(stays["stay_id"][included])].reset_index(drop=True)
     return steps, stays.assign(included=included, reason=stays["reason"].mask(reason != "", reason))
+
+
+def _lacks_its_chart(source: Reader, charted: pd.DataFrame, is_septic: "pd.Series[bool]") -> "pd.Series[bool]":
+    """Few septic stays have no fluid at all. Where many have no row of it, their rows are missing."""
+    is_dry = is_septic & ~charted[FLUID]
+    septic, dry = (flags.groupby(charted["site"]).transform("sum") for flags in (is_septic, is_dry))
+    is_judged = not (source.has_every_dose or source.is_synthetic or FLUID in source.unrecorded)
+    return is_dry & (septic >= FEWEST_STAYS_TO_JUDGE) & (dry > _MOST_WITHOUT_FLUID * septic) & is_judged

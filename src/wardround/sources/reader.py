@@ -41,6 +41,8 @@ class Reader:
     """Its usual rule for suspected infection."""
     follows_up: bool | None = None
     """Whether it has deaths after discharge, where its stays alone would not show that."""
+    has_every_dose: ClassVar[bool] = True
+    """Whether its format promises that a stay with no row of fluid had none, or shows where it cannot tell."""
 
     def __init__(
         self, folder: Path, *, reads_storetime: bool = False, wanted: Wanted | None = None, time_zone: str | None = None

@@ -34,6 +34,7 @@ _FEWEST_STARTS_TO_JUDGE, _LEAST_STOPPED = 20, 0.5
 
 class Clif(PartedReader):
     name = "CLIF"
+    has_every_dose = False
 
     def __init__(self, folder: Path, **options: Any) -> None:
         super().__init__(folder, **options)

@@ -18,13 +18,15 @@ from wardround.sources.raw.scratch import Connection, Scratch, scratch_database
 from wardround.sources.reader import EachGroup, Reader
 from wardround.sources.resources import Resources
 from wardround.sources.rows import Rows
+from wardround.sources.rules.stays import has_follow_up
 
 _KEYS = {"icustays": "stay_id", "patients": "subject_id", "admissions": "hadm_id"}
-_FEWEST_DEATHS_TO_JUDGE = 20
+_FEWEST_DEATHS_TO_JUDGE = 5
 
 
 class MimicReader(Reader):
     is_fallback = True
+    has_every_dose = False
 
     def __init__(self, folder: Path, **options: Any) -> None:
         super().__init__(folder, **options)
@@ -73,10 +75,11 @@ def _check_keys(database: Scratch) -> None:
 
 def _follows_up(connection: Connection) -> bool:
     """MIMIC-IV had no deaths after discharge before version 2."""
-    in_hospital = "select subject_id from admissions where hospital_expire_flag = 1"
-    query = f"select count(*), count(*) filter (subject_id not in ({in_hospital})) from patients where dod is not null"
-    ((deaths, outside),) = connection.execute(query).fetchall()
-    return bool(outside or deaths < _FEWEST_DEATHS_TO_JUDGE)
+    admissions = connection.execute(
+        "select subject_id as patient_id, coalesce(hospital_expire_flag, 0) as died_in_hospital, "
+        "epoch(dod) as death_time from admissions join patients using (subject_id)"
+    ).df()
+    return bool(admissions["died_in_hospital"].sum() < _FEWEST_DEATHS_TO_JUDGE) or has_follow_up(admissions)
 
 
 def _check_storetimes(connection: Connection, source: Source) -> None:

@@ -1,13 +1,15 @@
 -- Intravenous fluids, drips and urine. Plain dextrose, water, starch, feeds and theatre's output are not read.
 
--- A drip is read by its rate, and a fluid by its amount. A fluid without a rate is given at its start.
+-- A drip is read by its rate, and a fluid by its amount.
+-- A bolus has no rate, is charted as lasting a minute, and is given at its start.
 create view metavision_rows as
 with named as (
-    select *, concept is not null as is_drip, if(is_drip, rate is not null, amount is null) as by_rate
+    select *, concept is not null as is_drip, if(is_drip, rate is not null, amount is null) as by_rate,
+        not is_drip and rate is null and coalesce(endtime <= starttime + interval 1 minute, true) as is_bolus
     from inputevents left join vasoactives_items using (itemid)
 )
 select coalesce(stay, -1) as stay, itemid, coalesce(orderid, 0) as identity, patientweight as kg,
-    epoch(starttime) as start, epoch(if(is_drip or rate is not null, endtime, starttime)) as stop,
+    epoch(starttime) as start, epoch(if(is_bolus, starttime, endtime)) as stop,
     if(by_rate, rate, amount) as value, if(by_rate, rateuom, amountuom) as unit,
     if(trim(statusdescription) = 'Rewritten' or cancelreason != 0, 'rewritten or cancelled', '') as fault
 from named left join places using (stay_id);
