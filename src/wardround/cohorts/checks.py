@@ -63,10 +63,9 @@ def report_unknown_doses(stays: pd.DataFrame, cut_short: int, unreadable: str) -
     if left_out and not stays["included"].any():
         raise WardroundError(f"The first dose is unknown in each of the {left_out:,} stays that qualify.{rows}")
     if left_out or cut_short:
-        warn(
-            f"A dose is unknown where the chart has a gap, or a row that cannot be read. That leaves out {left_out:,} "
-            f"stays at their first decision, and ends {cut_short:,} others early, whose outcomes still count.{rows}"
-        )
+        counts = {"left out at their first decision": left_out, "ended early, whose outcomes still count": cut_short}
+        costs = " ".join(f"Stays {cost}: {count:,}." for cost, count in counts.items() if count)
+        warn(f"A dose is unknown where the chart has a gap, or a row that cannot be read. {costs}{rows}")
 
 
 def warn_of_limits(steps: pd.DataFrame, stays: pd.DataFrame, coverage: pd.DataFrame, protocol: Protocol | None) -> None:
