@@ -27,13 +27,13 @@ def records_of(folder):
         return open_reader(folder).map(lambda records: records, Path(scratch) / "rows", Resources())[0][0]
 
 
-def paired_steps(records, guessed):
-    truth, guess = (cohort_tables(version, CohortSettings())[0] for version in (records, guessed))
+def paired_steps(records, guessed, **settings):
+    truth, guess = (cohort_tables(version, CohortSettings(**settings))[0] for version in (records, guessed))
     return truth.merge(guess, on=["stay_id", "time"], suffixes=("", "_guessed"))
 
 
-def level_changes(records, guessed, dose, among=lambda truth, guess: (truth > 0) | (guess > 0)):
-    steps = paired_steps(records, guessed).dropna(subset=[dose, f"{dose}_guessed"])
+def level_changes(records, guessed, dose, among=lambda truth, guess: (truth > 0) | (guess > 0), **settings):
+    steps = paired_steps(records, guessed, **settings).dropna(subset=[dose, f"{dose}_guessed"])
     truth, guess = steps[dose], steps[f"{dose}_guessed"]
     differs = (np.digitize(truth, EDGES[dose]) != np.digitize(guess, EDGES[dose]))[among(truth, guess)]
     return f"{differs.sum()} of {len(differs)} steps change level; the total is {guess.sum() / truth.sum():.2f} times"
@@ -107,12 +107,21 @@ def other_guesses(demos, records):
     yield "a dose covers 8 hours", f"orders of hydrocortisone by doses a day: {daily}"
 
 
+def without_order_ids(demos):
+    with tempfile.TemporaryDirectory() as scratch:
+        for path in (demos / "mimic-iv-demo-clif").glob("*.parquet"):
+            pd.read_parquet(path).drop(columns="med_order_id", errors="ignore").to_parquet(Path(scratch) / path.name)
+        records, guessed = records_of(demos / "mimic-iv-demo-clif"), records_of(Path(scratch))
+    for dose in EDGES:
+        yield f"a stop ends the fastest bag, {dose}", level_changes(records, guessed, dose, infection="antibiotics")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("demos", type=Path)
     demos = parser.parse_args().demos
     records = records_of(demos / "mimic-iv-demo")
-    for guess, cost in (*dose_guesses(demos, records), *other_guesses(demos, records)):
+    for guess, cost in (*dose_guesses(demos, records), *without_order_ids(demos), *other_guesses(demos, records)):
         print(f"{guess}: {cost}")
 
 

@@ -72,12 +72,13 @@ def test_a_drip_runs_from_its_start_to_its_stop(tmp_path, order):
     assert steps["vasopressor"].dropna().tolist() == [0.1, 0.1, 0.2] + [0.3] * 8
 
 
-def test_two_bags_at_once_need_their_order_ids(tmp_path):
-    rows = [(3, "start", 100, 1), (7, "start", 10, 2), (8, "stop", 0, 1), (10, "stop", 0, 2)]
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_two_bags_at_once(tmp_path, has_ids):
+    rows = [(3, "start", 100, 1), (7, "start", 10, 2), (8, "stop", 0, 1), (9, "dose_change", 20, 2), (10, "stop", 0, 2)]
+    rows += [(15, "start", 50, 3), (19, "start", 50, 4), (20, "stop", 0, 4)]
     bags = drips(*rows, drug="sodium_chloride", unit="mL/hour")
-    assert steps_with(tmp_path, **{CONTINUOUS: bags})["fluid_ml"][:3].tolist() == pytest.approx([301.67, 228.33, 0])
-    unnamed = steps_with(tmp_path, **{CONTINUOUS: bags.assign(med_order_id=None)})
-    assert unnamed["fluid_ml"].tolist() == pytest.approx([301.67, np.nan], nan_ok=True)
+    steps = steps_with(tmp_path, **{CONTINUOUS: bags if has_ids else bags.assign(med_order_id=None)})
+    assert steps["fluid_ml"].tolist() == pytest.approx([301.67, 238.33, 0, np.nan], nan_ok=True)
 
 
 def test_a_site_that_charts_no_stops_is_refused(tmp_path):

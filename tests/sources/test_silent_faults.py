@@ -104,7 +104,7 @@ def test_clif_as_r_writes_it(tmp_path):
     tables = tables_of("CLIF", {"a": Stay().drip(3, 12, 0.1).drip(7, 8, 0.2)})
     tables[CONTINUOUS]["med_order_id"] = None
     raw = write("CLIF", {name: table.fillna("NA") for name, table in tables.items()}, tmp_path / "raw")
-    assert steps_of(raw, tmp_path / "out")["vasopressor"].tolist() == pytest.approx([0.1, np.nan], nan_ok=True)
+    assert steps_of(raw, tmp_path / "out")["vasopressor"][:4].tolist() == [0.1, 0.3, 0.1, 0]
 
 
 def test_clif_rows_that_lack_a_category(tmp_path):

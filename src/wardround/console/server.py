@@ -33,7 +33,7 @@ from wardround.studies.review.ratings import ConflictError
 from wardround.studies.review.review import open_review
 
 _STATIC = Path(__file__).with_name("static")
-_ADVICE_FOR_A_COMMAND = re.compile(r"[;.] [Oo]r [^;.]*give --column .*")
+_ADVICE_FOR_A_COMMAND = re.compile(r"[;.] [Oo]r [^;.]*give --\w+ .*")
 
 
 class Overview(Schema):

@@ -5,7 +5,8 @@ import pandas as pd
 
 from wardround.sources.concepts import FLUIDS, OTHER_INTAKE, OUTSIDE_ICU
 from wardround.sources.records import DAY, HOUR, MINUTE
-from wardround.sources.rows import NO_ORDER, STARTS, STOPS, LongTable
+from wardround.sources.rows import NO_ORDER, STOPS, LongTable
+from wardround.sources.rules.bags import bag_numbers
 from wardround.sources.rules.tally import NO_TIME
 
 NO_END, ONLY_A_DATE, BACKWARDS = "no end", "only a date", "ends before it starts"
@@ -41,14 +42,20 @@ def with_rates_ended(rows: pd.DataFrame) -> pd.DataFrame:
     is_change = rows["sets_rate"] & rows["start"].notna()
     if not is_change.any():
         return rows
-    changes = rows.assign(value=rows["value"].mask(rows["action"] == STOPS, 0))[is_change]
+    changes = rows[is_change]
+    is_unnamed = (changes["order"] == NO_ORDER) & changes["holds"].isna()
+    bags = bag_numbers(changes[is_unnamed].sort_values(["stay", "drug", "start", "action", "value", "label"]))
     changes = changes.assign(
-        has_rate=changes["value"].notna() & changes["is_rate"], is_readable=changes["is_readable"] & changes["is_rate"]
+        # Below any number that an order id has.
+        order=changes["order"].mask(is_unnamed, NO_ORDER - 1 - bags["order"]),
+        value=changes["value"].mask(changes["action"] == STOPS, 0),
+        has_rate=changes["value"].notna() & changes["is_rate"],
+        is_readable=changes["is_readable"] & changes["is_rate"],
     ).sort_values([*_LINE, "start", "action", "is_readable", "has_rate", "value", "label"])
     line = changes.groupby(_LINE, sort=False).ngroup()
     following = changes["start"].groupby(line).shift(-1)
     is_superseded = following == changes["start"]
-    is_unclear = _overlap_unnamed(changes, line) & ~is_superseded
+    is_unclear = bags["is_unclear"].reindex(changes.index, fill_value=False) & (changes["value"] != 0) & ~is_superseded
     lapses = changes["start"] + changes["holds"]
     changes = changes.assign(
         stop=np.fmin(following, lapses),
@@ -60,16 +67,6 @@ def with_rates_ended(rows: pd.DataFrame) -> pd.DataFrame:
     has_lapsed = (changes["value"] != 0) & lapses.notna() & ~(following <= lapses)
     lapsed = changes.assign(start=lapses, stop=following, doubt=DOUBTS.index(NOT_CHARTED), again=True)[has_lapsed]
     return pd.concat([rows[~is_change], changes[rows.columns], lapsed[rows.columns]], ignore_index=True)
-
-
-def _overlap_unnamed(changes: pd.DataFrame, line: "pd.Series[int]") -> "pd.Series[bool]":
-    """Where two bags run with no order ids, nothing shows which of them a later row changes or stops."""
-    is_counted = (changes["order"] == NO_ORDER) & changes["holds"].isna()
-    step = (changes["action"] == STARTS).astype(int) - (changes["action"] == STOPS)
-    # A stop with no start before it leaves none running, and not fewer.
-    total = step.groupby(line).cumsum()
-    running = total - total.groupby(line).cummin().clip(upper=0)
-    return is_counted & ((running > 1) | ((running == 1) & (changes["action"] == STOPS)))
 
 
 def with_volumes_started(table: LongTable, stays: pd.DataFrame, step_hours: float | None) -> pd.DataFrame:
