@@ -26,7 +26,7 @@ def bag_numbers(changes: pd.DataFrame) -> pd.DataFrame:
     for places in changes.groupby(["stay", "drug"]).indices.values():
         running: list[_Bag] = []
         first, has_overlap = places[0], False
-        for place in places.tolist():
+        for place in map(int, places):
             action, rate = actions[place], rates[place]
             if not running:
                 first, has_overlap = place, False
