@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -109,20 +108,27 @@ class LongTable:
         """With more columns for the labels, as `DataFrame.assign` takes them."""
         return replace(self, labels=self.labels.assign(**columns))
 
+    def completed(self, columns: Mapping[str, Any]) -> Self:
+        """With just these columns. One that it lacks has its value there."""
+        return replace(self, rows=_completed(self.rows, columns), labels=_completed(self.labels, LABELS))
+
     @classmethod
     def joined(cls, parts: Iterable[Self], columns: Mapping[str, Any]) -> Self:
-        """With just these columns. One that a part lacks has its value there."""
-        tables = list(parts)
+        """Each of them `completed`."""
+        tables = [part.completed(columns) for part in (cls(pd.DataFrame(), pd.DataFrame()), *parts)]
         firsts = np.cumsum([0, *(len(table.labels) for table in tables)])
-        renumbered = [
+        rows = [
             table.rows.assign(label=table.rows["label"] + first) for table, first in zip(tables, firsts, strict=False)
         ]
-        rows = _stacked(renumbered, columns)
-        return cls(rows, _stacked([table.labels for table in tables], LABELS))
+        return cls(pd.concat(rows, ignore_index=True), pd.concat([table.labels for table in tables], ignore_index=True))
 
     def each_row(self, of_labels: Any) -> Any:
         """A value for each label, as one for each row."""
-        return np.asarray(of_labels)[self.rows["label"].to_numpy()]
+        values = np.asarray(of_labels)
+        # Most reasons to drop a row apply to no label.
+        if values.dtype == bool and not values.any():
+            return np.zeros(len(self.rows), bool)
+        return values.take(self.rows["label"].to_numpy())
 
     def has_concept(self, concepts: Iterable[str]) -> Flags:
         flags: Flags = self.each_row(self.labels["concept"].isin(list(concepts)))
@@ -135,16 +141,17 @@ class LongTable:
         return replace(self, rows=self.rows.assign(**columns))
 
 
-def _stacked(frames: list[pd.DataFrame], columns: Mapping[str, Any]) -> pd.DataFrame:
-    stacked, ends = {}, np.cumsum([0, *map(len, frames)])
+def _completed(frame: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
+    completed = {}
     for name, default in columns.items():
         kind = object if isinstance(default, str) else type(default)
-        stacked[name] = np.empty(ends[-1], kind)
-        for frame, (first, end) in zip(frames, pairwise(ends), strict=True):
-            is_ready = name not in frame or (kind is not object and frame[name].dtype == kind)
-            column = frame.get(name, default) if is_ready else frame[name].to_numpy(dtype=kind, na_value=default)
-            stacked[name][first:end] = column
-    return pd.DataFrame(stacked, copy=False)
+        if name not in frame:
+            completed[name] = np.broadcast_to(np.array(default, kind), len(frame))
+        elif kind is not object and frame[name].dtype == kind:
+            completed[name] = frame[name].to_numpy()
+        else:
+            completed[name] = frame[name].to_numpy(dtype=kind, na_value=default)
+    return pd.DataFrame(completed, copy=False)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,8 @@ from wardround.sources.resources import Resources
 from wardround.sources.rows import Rows
 from wardround.sources.rules.stays import has_follow_up
 
+# Someone who was never in the ICU has about a tenth of the rows.
+_PEOPLE_BY_ROWS = "(from icustays union by name from patients where hash(subject_id) % 10 = 0)"
 _KEYS = {"icustays": "stay_id", "patients": "subject_id", "admissions": "hadm_id"}
 _FEWEST_DEATHS_TO_JUDGE = 5
 
@@ -58,7 +60,7 @@ class MimicReader(Reader):
                     more = [unused.pop().assign(fate="item not used")] if unused else []
                     return work(replace(rows, left_out=pd.concat([rows.left_out, *more])))
 
-                return list(database.each_group("Building steps", one_group))
+                return list(database.each_group("Building steps", one_group, listing=_PEOPLE_BY_ROWS))
 
             yield each_group
 

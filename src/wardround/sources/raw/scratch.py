@@ -37,13 +37,16 @@ class Scratch:
     """How many rows of each table were of items that are not used."""
     at_once: int
 
-    def each_group(self, title: str, work: Callable[[Connection], Result], most_rows: float = inf) -> Iterator[Result]:
+    def each_group(
+        self, title: str, work: Callable[[Connection], Result], most_rows: float = inf, listing: str = ""
+    ) -> Iterator[Result]:
         """`work` sees the raw tables of some people only, and every raw row is in one group.
 
         The macro `in_group` tells who they are. Groups are smaller where they would have over `most_rows` raw rows.
         The files are in order of person, so a group reads little but its own rows, and its work fits in memory.
+        Only the people of the table `listing` count towards a group's size.
         """
-        groups, waiting = self._groups(most_rows), deque[Future[Result]]()
+        groups, waiting = self._groups(most_rows, listing or self.source.database.listing), deque[Future[Result]]()
         with progress_bar(title, len(groups)) as advance, ThreadPoolExecutor(self.at_once) as threads:
             for number in range(len(groups) + self.at_once):
                 if number < len(groups):
@@ -52,9 +55,9 @@ class Scratch:
                     yield waiting.popleft().result()
                     advance(number - self.at_once + 1, "")
 
-    def _groups(self, most_rows: float) -> list[str]:
+    def _groups(self, most_rows: float, listing: str) -> list[str]:
         """Each one's condition on a `person`."""
-        key, listing = self.source.database.key, self.source.database.listing
+        key = self.source.database.key
         query = f"select distinct {key} from {listing} where {key} is not null order by 1"
         people = self.connection.execute(query).fetchall()
         rows = sum(self.connection.execute(f"select count(*) from {name}").fetchall()[0][0] for name in self._divided)

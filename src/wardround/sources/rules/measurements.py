@@ -55,17 +55,19 @@ def measurement_records(table: LongTable, signals: "pd.Index[str]", tally: Tally
     is_read = reason >= len(unusable) + len(unreadable)
     # Zero and less are how programs write that there is no value.
     is_judged = is_read & table.each_row(table.labels["unit"] != OUR_UNIT) & (given > 0)
-    is_litres = table.has_concept(["urine"]) & (value < 1)
-    tally.count_unusual(table, is_judged, ~in_range | is_litres)
+    if is_judged.any():
+        is_litres = table.has_concept(["urine"]) & (value < 1)
+        tally.count_unusual(table, is_judged, ~in_range | is_litres)
 
     # Urine is summed, so a volume that cannot be read must still be there, to make the sum unknown.
     is_kept = is_read | ((reason >= len(unusable)) & table.has_concept(_URINE))
+    value[~is_read] = np.nan
     columns = {
         "stay": rows["stay"].to_numpy(),
         "signal": table.each_row(places_of(concepts.mask(concepts.isin(_URINE), "urine"), signals)),
         "time": time,
         "known": known,
-        "value": np.where(is_read, value, np.nan),
+        "value": value,
         "plausible": reason > len(unusable) + len(unreadable),
         "same_admission": rows["same_admission"].to_numpy(),
         "time_is_date": rows["time_is_date"].to_numpy(),
@@ -90,7 +92,10 @@ def _in_our_units(table: LongTable, given: Floats) -> Floats:
 
 def _times(rows: pd.DataFrame) -> tuple[Floats, Floats]:
     """When each was taken, and when it was known. What has only a date is surely known only when that day is over."""
-    taken, reported = rows["time"].to_numpy(), rows["known"].to_numpy(copy=True)
+    taken = rows["time"].to_numpy()
+    if rows["known"].isna().all() and not rows["time_is_date"].any():
+        return taken, taken
+    reported = rows["known"].to_numpy(copy=True)
     reported[rows["known_is_date"]] += LAST_MINUTE
     is_vague = np.flatnonzero(rows["time_is_date"].to_numpy() | np.isnan(taken))
     time = taken.copy()
@@ -101,10 +106,14 @@ def _times(rows: pd.DataFrame) -> tuple[Floats, Floats]:
     return time, np.fmax(time, reported)
 
 
-def oxygenation(measured: pd.DataFrame, signals: "pd.Index[str]") -> pd.DataFrame:
+def rows_of(signal: str, measured: Iterable[pd.DataFrame], signals: "pd.Index[str]") -> pd.DataFrame:
+    place = signals.get_loc(signal)
+    return pd.concat([table.take(np.flatnonzero(table["signal"].to_numpy() == place)) for table in measured])
+
+
+def oxygenation(measured: Collection[pd.DataFrame], signals: "pd.Index[str]") -> pd.DataFrame:
     """For each PaO2 that has no ratio: over its own specimen's FiO2, or else the last one charted in 4 hours."""
-    signal = measured["signal"].to_numpy()
-    gases, oxygen, ratios = (measured[signal == signals.get_loc(name)] for name in ("pao2", "fio2", "pao2_fio2"))
+    gases, oxygen, ratios = (rows_of(name, measured, signals) for name in ("pao2", "fio2", "pao2_fio2"))
     moment = ["stay", "time"]
     has_ratio = pd.MultiIndex.from_frame(gases[moment]).isin(pd.MultiIndex.from_frame(ratios[moment]))
     gases = gases[~has_ratio & ~gases["time_is_date"]]
