@@ -186,7 +186,8 @@ def _divide(table: Encounters, rivals: Mapping[str, Model], external: bool) -> _
         shares_patients |= share_patients(model.card.data.origin, timely.facts.origin)
         splits[name] = own = _splits(timely, model.card)
         found = overlap_with(model.roster, timely)
-        if external and "train" in own and found.surely[own == "train"].all():
+        is_its_own_table = found.surely[own == "train"].all() and found.surely.sum() >= len(model.roster.record)
+        if external and "train" in own and is_its_own_table:
             raise WardroundError(
                 f"{name} learnt from the people of {table.name}, so it is not external. Drop --external."
             )
