@@ -58,4 +58,8 @@ def warn_of_lost_measurements(dispositions: pd.DataFrame) -> None:
 def _named(dispositions: pd.DataFrame) -> str:
     counts = dispositions.groupby(["name", "unit", "fate"])["rows"].sum().sort_values(ascending=False, kind="stable")
     rows = counts.reset_index().itertuples(index=False)
-    return listed((f"{name} in '{unit}' ({count:,}: {fate})" for name, unit, fate, count in rows), most=6)
+    return listed((f"{_with_unit(name, unit)} ({count:,}: {fate})" for name, unit, fate, count in rows), most=6)
+
+
+def _with_unit(name: str, unit: str) -> str:
+    return name if not unit or f"({unit})" in name else f"{name} in '{unit}'"
