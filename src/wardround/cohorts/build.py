@@ -97,9 +97,8 @@ def build_cohort(
             description += f" Eligible at time zero: {'; '.join(protocol.rules)}."
         rules = rules_applied(stays["reason"], protocol.exclusions if protocol else ())
         removed = attrition(stays["reason"], "all ICU stays", rules)
-        dispositions = (
-            dispositions.rename(columns={"name": "label"}).groupby(_ROWS, dropna=False, as_index=False)[["rows"]].sum()
-        )
+        dispositions = dispositions.rename(columns={"name": "label", "disposition": "fate"})
+        dispositions = dispositions.groupby(_ROWS, dropna=False, as_index=False)[["rows"]].sum()
         cohort = Cohort(out, description, removed, coverage, dispositions)
 
         steps.to_parquet(draft.path / "steps.parquet", index=False)

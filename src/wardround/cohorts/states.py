@@ -11,7 +11,8 @@ from wardround.cohorts.coma_scale import coma_scale
 from wardround.cohorts.organ_failure import breathing_support, sofa_known_at
 from wardround.cohorts.series import Series
 from wardround.cohorts.settings import CohortSettings
-from wardround.cohorts.timeline import EVER, VASOPRESSORS, Timeline, floats
+from wardround.cohorts.timeline import EVER, Timeline, floats
+from wardround.sources.concepts import VASOPRESSORS
 from wardround.sources.records import DAY, HOUR, SUPPORT, VENTILATED
 
 # Under this, a day's urine cannot be told from what has been collected.

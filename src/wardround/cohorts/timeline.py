@@ -13,14 +13,13 @@ import pandas as pd
 from wardround.arrays import Flags, Floats, Indices
 from wardround.clinical.equivalents import NOREPINEPHRINE_PER_RATE
 from wardround.cohorts.series import Drips, Series, overlap
-from wardround.sources.concepts import VASOACTIVES
+from wardround.sources.concepts import VASOPRESSORS
 from wardround.sources.records import DAY, FLUID, VASOPRESSOR, Records
 
 # Whole days, so that clock hours and dates survive the shift.
 _SPACING = 2_000_000 * DAY
 EVER = _SPACING // 4
 """Longer than any person's records, and too short to reach the next stay."""
-VASOPRESSORS = {drug for drug, _ in VASOACTIVES.values() if NOREPINEPHRINE_PER_RATE.get(drug) != 0}
 
 
 class Timeline:

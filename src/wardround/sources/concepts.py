@@ -20,6 +20,8 @@ VASOACTIVES = {name: (name, 1.0) for name in NOREPINEPHRINE_PER_RATE} | {
     OTHER_VASOPRESSOR: (OTHER_VASOPRESSOR, float("nan")),
 }
 """The drug, and how much of it a unit holds. Plain norepinephrine is the base."""
+VASOPRESSORS = {name for name in VASOACTIVES if NOREPINEPHRINE_PER_RATE.get(name) != 0}
+"""Those that count towards a dose, which an inotrope does not."""
 STATUSES = {
     "no_ventilation": ("breathing", SUPPORT["none"]),
     "noninvasive_ventilation": ("breathing", SUPPORT["mask"]),

@@ -80,7 +80,7 @@ class Reader:
     def map(
         self, work: Callable[[Records], Result], scratch: Path, resources: Resources
     ) -> tuple[list[Result], pd.DataFrame]:
-        """What `work` makes of each group's records; and the disposition of every raw row, by `LABEL` and `fate`."""
+        """What `work` makes of each group's records; and how many raw rows had each `LABEL` and disposition."""
         with self.opened(scratch, resources) as each_group:
             done = self._pass(each_group, work, frozenset())
             if done.in_wrong_unit:
@@ -104,7 +104,7 @@ class Reader:
         counts = pd.concat(dispositions).replace({"unit": {OUR_UNIT: ""}})
         counts = counts.fillna({"name": "", "concept": "", "unit": "", "is_dose": False})
         counts = counts.astype({"rows": int, "itemid": "Int64", "is_dose": bool})
-        counts = counts.groupby([*LABEL, "fate"], dropna=False, as_index=False)[["rows"]].sum().query("rows > 0")
+        counts = counts.groupby([*LABEL, "disposition"], dropna=False, as_index=False)[["rows"]].sum().query("rows > 0")
         wrong = whole_source.in_wrong_unit(pd.concat(labels), counts)
         return _Pass([result for group in results for result in group], sum(stays), counts, wrong)
 

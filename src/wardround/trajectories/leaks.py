@@ -107,7 +107,7 @@ def _about_the_end(table: Trajectories) -> Callable[[str], str]:
         for told, how in ((raw, "it alone"), (np.isnan(raw) * 1.0, "whether it is filled in")):
             if can_tell and _separation(told, returns) >= limit:
                 return f"{how} gives away the outcome"
-            # By the last decision, vital signs may truly foretell death. A flag that does is the outcome itself.
+            # By the last decision, vital signs may truly predict death. A flag that does is the outcome itself.
             if can_tell and len(np.unique(told)) <= 2 and _separation(told[last], returns[last]) >= limit:
                 return f"{how} gives away the outcome, at a stay's last decision"
         tells_the_end = max(_agreement(values, steps_left), _agreement(values, lengths)) >= _TELLS_THE_OUTCOME

@@ -14,7 +14,7 @@ from typing import Any, NoReturn, Self, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from wardround.cohorts.protocol import sections
-from wardround.cohorts.protocol.syntax import thousands_doubt
+from wardround.cohorts.protocol.syntax import thousands_ambiguity
 from wardround.files.errors import WardroundError, listed, nearest
 from wardround.files.headers import decoded
 from wardround.files.settings import as_toml
@@ -100,9 +100,9 @@ class ProtocolFile:
         raise WardroundError(f"{self.name}, {place}: {problem}") from None
 
     def _decimal(self, number: str) -> float:
-        if doubt := thousands_doubt(number):
+        if ambiguity := thousands_ambiguity(number):
             line = next(place for place, text in enumerate(self.text.split("\n"), start=1) if number in text)
-            raise WardroundError(f"{self.name}, line {line}: {doubt}")
+            raise WardroundError(f"{self.name}, line {line}: {ambiguity}")
         return float(number)
 
     def _folded(self, table: Mapping[str, Any], within: list[str]) -> dict[str, Any]:

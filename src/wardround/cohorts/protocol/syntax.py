@@ -85,7 +85,7 @@ def conditions(tree: ast.expr) -> Iterator[ast.expr]:
                 yield node.test
 
 
-def thousands_doubt(number: str) -> str:
+def thousands_ambiguity(number: str) -> str:
     """1.000 is a thousand in much of the world. A needless last zero is the sign."""
     if not re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d\d0", number):
         return ""
@@ -119,8 +119,8 @@ def _is_fixed(node: ast.AST) -> bool:
 def _ambiguities(node: ast.AST, text: str) -> Iterator[str]:
     written = ast.get_source_segment(text, node) or ""
     match node:
-        case ast.Constant() if doubt := thousands_doubt(written):
-            yield doubt
+        case ast.Constant() if ambiguity := thousands_ambiguity(written):
+            yield ambiguity
         case ast.Call():
             yield from _of_a_call(node, text)
         case ast.BinOp(left=ast.Constant(), op=ast.Sub(), right=ast.Constant()):

@@ -12,7 +12,7 @@ from wardround.sources.mimic.rows import chart_rows
 from wardround.sources.raw.layout import Source
 from wardround.sources.raw.scratch import Connection, run_script
 from wardround.sources.records import Wanted
-from wardround.sources.rows import EVENTS, MEASUREMENTS, LongTable
+from wardround.sources.rows import EVENTS, MEASUREMENTS
 from wardround.sources.rules.events import status_records, usable_events
 from wardround.sources.rules.measurements import COLUMNS, measurement_records, signal_names
 from wardround.sources.rules.tally import Tally
@@ -75,8 +75,8 @@ def _chart_records(group: Connection) -> pd.DataFrame:
     measured, changes = chart_rows(group, item_labels(item_lists(Wanted())))
     signals, tally = signal_names(()), Tally()
     parts = [
-        measurement_records(LongTable.joined([measured], MEASUREMENTS), signals, tally),
-        status_records(usable_events(LongTable.joined([changes], EVENTS), tally), signals),
+        measurement_records(measured.completed(MEASUREMENTS), signals, tally),
+        status_records(usable_events(changes.completed(EVENTS), tally), signals),
     ]
     records = pd.concat([part[COLUMNS] for part in parts])
     return records.assign(signal=pd.Categorical.from_codes(records["signal"], signals))

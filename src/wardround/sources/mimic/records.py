@@ -57,7 +57,7 @@ class MimicReader(Reader):
                 def one_group(group: Connection) -> Any:
                     rows = mimic_rows(group, source, labels, self.wanted)
                     # The rows of other items are in no group, so the first to ask counts them.
-                    more = [unused.pop().assign(fate="item not used")] if unused else []
+                    more = [unused.pop().assign(disposition="item not used")] if unused else []
                     return work(replace(rows, left_out=pd.concat([rows.left_out, *more])))
 
                 return list(database.each_group("Building steps", one_group, listing=_PEOPLE_BY_ROWS))

@@ -17,7 +17,7 @@ from wardround.sources.rules.tally import IMPLAUSIBLE, KEPT, NO_VALUE, UNKNOWN_U
 
 NO_WEIGHT, NO_EQUIVALENT, ONLY_MENTIONED = "no weight", "no known strength or equivalent", "ran, with no rate charted"
 UNREADABLE = (
-    *spans.DOUBTS[1:],
+    *spans.TIME_FAULTS[1:],
     ONLY_MENTIONED,
     NO_VALUE,
     NO_EQUIVALENT,
@@ -54,7 +54,8 @@ def dose_records(
     """`weights` has stay, known and value."""
     table = replace(table, labels=_with_units(table.labels))
     table = table.with_columns(
-        doubt=0, **{name: table.each_row(table.labels[name]) for name in ("drug", "is_drip", "is_rate", "is_readable")}
+        time_fault=0,
+        **{name: table.each_row(table.labels[name]) for name in ("drug", "is_drip", "is_rate", "is_readable")},
     )
     rows = table.rows
     unusable = tally.unusable(table, "start", "stop", "value", "order", "action") | {
@@ -157,7 +158,7 @@ def _with_doses(table: LongTable, weights: pd.DataFrame, tally: Tally) -> LongTa
     has_no_equivalent = [np.isnan(FLUIDS.get(name, VASOACTIVES.get(name, ("", 1))[1])) for name in labels["concept"]]
     reasons = {
         ONLY_MENTIONED: rows["is_mention"],
-        **{doubt: rows["doubt"] == place for place, doubt in enumerate(spans.DOUBTS) if doubt},
+        **{time_fault: rows["time_fault"] == place for place, time_fault in enumerate(spans.TIME_FAULTS) if time_fault},
         NO_VALUE: ~(np.isfinite(rows["value"]) & (rows["value"] > 0)),
         NO_EQUIVALENT: np.isnan(size) & table.each_row(np.array(has_no_equivalent, bool)),
         UNKNOWN_UNIT: ~rows["is_readable"],

@@ -11,8 +11,8 @@ from wardround.sources.rules.tally import NO_TIME
 
 NO_END, ONLY_A_DATE, BACKWARDS = "no end", "only a date", "ends before it starts"
 OVERLAPS, NOT_CHARTED = "overlaps another drip, with no order id", "after a gap in the chart"
-DOUBTS = ("", NO_TIME, BACKWARDS, ONLY_A_DATE, OVERLAPS, NO_END, NOT_CHARTED)
-"""The column `doubt` is a place among these."""
+TIME_FAULTS = ("", NO_TIME, BACKWARDS, ONLY_A_DATE, OVERLAPS, NO_END, NOT_CHARTED)
+"""The column `time_fault` is a place among these."""
 _CHARTED_WITHIN = 4 * HOUR
 _CHARTED_LATE_BY = 30 * MINUTE
 _A_BOLUS_RUNS = HOUR
@@ -61,11 +61,13 @@ def with_rates_ended(rows: pd.DataFrame) -> pd.DataFrame:
         stop=np.fmin(following, lapses),
         stop_is_date=changes["start_is_date"].groupby(line).shift(-1, fill_value=False),
         value=changes["value"].mask(is_superseded, 0).mask(is_unclear, np.nan),
-        doubt=np.where(is_unclear, DOUBTS.index(OVERLAPS), 0),
+        time_fault=np.where(is_unclear, TIME_FAULTS.index(OVERLAPS), 0),
     )
     # That nobody charted it does not show that it had stopped.
     has_lapsed = (changes["value"] != 0) & lapses.notna() & ~(following <= lapses)
-    lapsed = changes.assign(start=lapses, stop=following, doubt=DOUBTS.index(NOT_CHARTED), again=True)[has_lapsed]
+    lapsed = changes.assign(start=lapses, stop=following, time_fault=TIME_FAULTS.index(NOT_CHARTED), again=True)[
+        has_lapsed
+    ]
     return pd.concat([rows[~is_change], changes[rows.columns], lapsed[rows.columns]], ignore_index=True)
 
 
@@ -89,7 +91,7 @@ def with_volumes_started(table: LongTable, stays: pd.DataFrame, step_hours: floa
     since = volumes["stop"] - charted
     rows = rows.assign(start=rows["start"].fillna(start.mask(since > _CHARTED_WITHIN, charted)))
     longest = max(step_hours * HOUR, _CHARTED_WITHIN) + _CHARTED_LATE_BY
-    rows.loc[is_volume, "doubt"] = (since > longest) * DOUBTS.index(NOT_CHARTED)
+    rows.loc[is_volume, "time_fault"] = (since > longest) * TIME_FAULTS.index(NOT_CHARTED)
     return rows
 
 
@@ -111,7 +113,7 @@ def gaps_in_intake(table: LongTable, stays: pd.DataFrame) -> pd.DataFrame:
     shown = shown.where(first_fluid - stays["entered"] > _LONGEST_SHIFT).mask(first_fluid.isna(), stays["left"])
     ends = [(stays["entered"], shown), (last, stays["left"])]
     gaps = [pd.DataFrame({"stay": stays.index, "start": start, "stop": stop}) for start, stop in ends]
-    gaps.append(volumes.loc[volumes["doubt"] == DOUBTS.index(NOT_CHARTED), ["stay", "start", "stop"]])
+    gaps.append(volumes.loc[volumes["time_fault"] == TIME_FAULTS.index(NOT_CHARTED), ["stay", "start", "stop"]])
     return pd.concat(gaps).query("start < stop").drop_duplicates()
 
 
@@ -124,8 +126,8 @@ def with_ends(rows: pd.DataFrame, stays: pd.DataFrame) -> pd.DataFrame:
     stop = stop.mask(stop.isna() & rows["sets_rate"] & (start >= left - _CHARTED_WITHIN), np.fmax(left, start + MINUTE))
     is_dated = rows["start_is_date"] | rows["stop_is_date"]
     is_open = stop.isna() | ((stop == start) & rows["is_rate"] & ~is_dated)
-    doubts = {NO_TIME: start.isna(), ONLY_A_DATE: is_dated, BACKWARDS: stop < start, NO_END: is_open}
-    doubt = np.select(list(doubts.values()), [DOUBTS.index(name) for name in doubts], 0)
+    time_faults = {NO_TIME: start.isna(), ONLY_A_DATE: is_dated, BACKWARDS: stop < start, NO_END: is_open}
+    time_fault = np.select(list(time_faults.values()), [TIME_FAULTS.index(name) for name in time_faults], 0)
 
     start_end = start + DAY * rows["start_is_date"]
     open_until = np.fmax(np.fmin(_next_drip(rows.assign(stop=stop), is_open), left), start)
@@ -134,7 +136,7 @@ def with_ends(rows: pd.DataFrame, stays: pd.DataFrame) -> pd.DataFrame:
         start=np.fmin(start.fillna(pd.Series(entered, rows.index)), stop),
         stop=np.fmax(stop_end, start_end),
         is_open=is_open,
-        doubt=rows["doubt"].where(rows["doubt"] > 0, doubt),
+        time_fault=rows["time_fault"].where(rows["time_fault"] > 0, time_fault),
     )
 
 

@@ -24,12 +24,12 @@ class Tally:
     def __init__(self, in_wrong_unit: frozenset[Label] = frozenset(), children: npt.ArrayLike = ()) -> None:
         """`children` are places among the stays. What is usual is an adult's, so they show nothing of a unit."""
         self._in_wrong_unit, self._children = in_wrong_unit, children
-        self._counts = [pd.DataFrame(columns=[*LABEL, "fate", "rows"])]
+        self._counts = [pd.DataFrame(columns=[*LABEL, "disposition", "rows"])]
         self._stays = [pd.DataFrame(columns=[*LABEL, "stays", "unusual"])]
 
     @property
     def dispositions(self) -> pd.DataFrame:
-        """`LABEL`, fate and rows."""
+        """`LABEL`, disposition and rows."""
         return pd.concat(self._counts[1:] or self._counts)
 
     @property
@@ -64,8 +64,8 @@ class Tally:
             return first
         counts = np.bincount((table.rows["label"].to_numpy() * len(masks) + first)[is_counted])
         label, reason = np.divmod(np.flatnonzero(counts), len(masks))
-        fates = np.array(list(reasons))[reason]
-        self._counts.append(table.labels[LABEL].iloc[label].assign(fate=fates, rows=counts[counts > 0]))
+        dispositions = np.array(list(reasons))[reason]
+        self._counts.append(table.labels[LABEL].iloc[label].assign(disposition=dispositions, rows=counts[counts > 0]))
         return first
 
     def without(self, table: LongTable, reasons: Mapping[str, Any]) -> LongTable:

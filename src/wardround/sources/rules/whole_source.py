@@ -3,7 +3,7 @@
 import pandas as pd
 
 from wardround.files.errors import WardroundError, listed, warn
-from wardround.sources.concepts import FLUIDS, OUTSIDE_ICU, STATUSES, VASOACTIVES
+from wardround.sources.concepts import FLUIDS, OUTSIDE_ICU, STATUSES, VASOPRESSORS
 from wardround.sources.records import FLUID, VASOPRESSOR, VENTILATED
 from wardround.sources.rules.doses import UNREADABLE
 from wardround.sources.rules.tally import KEPT, NOT_MAPPED, UNKNOWN_UNIT, WRONG_UNIT, Label
@@ -15,7 +15,7 @@ NO_FLUIDS, NO_INFUSIONS = "hospital charts no fluids", "hospital charts no infus
 _FEWEST_UNUSUAL_STAYS, _MOST_UNUSUAL = 5, 0.25
 _CONCEPTS = {
     FLUID: set(FLUIDS) - {OUTSIDE_ICU},
-    VASOPRESSOR: set(VASOACTIVES) - {"dobutamine"},
+    VASOPRESSOR: VASOPRESSORS,
     VENTILATED: {name for name, (signal, _) in STATUSES.items() if signal == "breathing"},
 }
 _WORDS = {FLUID: "intravenous fluid", VASOPRESSOR: "vasopressor", VENTILATED: "breathing support"}
@@ -26,7 +26,7 @@ def in_wrong_unit(stays: pd.DataFrame, dispositions: pd.DataFrame) -> frozenset[
     """Labels that are implausible in many stays. Their other values are then no more to be trusted."""
     counts = stays.groupby(_NAME)[["stays", "unusual"]].sum()
     is_wrong = (counts["unusual"] >= _FEWEST_UNUSUAL_STAYS) & (counts["unusual"] > _MOST_UNUSUAL * counts["stays"])
-    in_use = dispositions.loc[dispositions["fate"] == KEPT, _NAME].itertuples(index=False, name=None)
+    in_use = dispositions.loc[dispositions["disposition"] == KEPT, _NAME].itertuples(index=False, name=None)
     return frozenset(counts.index[is_wrong]) & frozenset(in_use)
 
 
@@ -35,8 +35,8 @@ def unrecorded(source: str, dispositions: pd.DataFrame, stays: int) -> dict[str,
     found = {}
     for name, concepts in _CONCEPTS.items() if stays >= FEWEST_STAYS_TO_JUDGE else ():
         rows = dispositions[dispositions["concept"].isin(concepts) & (dispositions["is_dose"] | (name == VENTILATED))]
-        if not (rows["fate"] == KEPT).any():
-            if unreadable := _named(rows[rows["fate"].isin(UNREADABLE)]):
+        if not (rows["disposition"] == KEPT).any():
+            if unreadable := _named(rows[rows["disposition"].isin(UNREADABLE)]):
                 raise WardroundError(
                     f"{source} has no {_WORDS[name]} that can be read: {unreadable}. Correct those rows."
                 )
@@ -46,19 +46,23 @@ def unrecorded(source: str, dispositions: pd.DataFrame, stays: int) -> dict[str,
 
 def unreadable_doses(dispositions: pd.DataFrame) -> str:
     is_dose = dispositions["is_dose"] & dispositions["concept"].isin(_CONCEPTS[FLUID] | _CONCEPTS[VASOPRESSOR])
-    return _named(dispositions[is_dose & dispositions["fate"].isin(UNREADABLE)])
+    return _named(dispositions[is_dose & dispositions["disposition"].isin(UNREADABLE)])
 
 
 def warn_of_lost_measurements(dispositions: pd.DataFrame) -> None:
-    is_lost = ~dispositions["is_dose"] & dispositions["fate"].isin([NOT_MAPPED, UNKNOWN_UNIT, WRONG_UNIT])
+    is_lost = ~dispositions["is_dose"] & dispositions["disposition"].isin([NOT_MAPPED, UNKNOWN_UNIT, WRONG_UNIT])
     if lost := _named(dispositions[is_lost]):
         warn(f"These measurements are left out: {lost}.")
 
 
 def _named(dispositions: pd.DataFrame) -> str:
-    counts = dispositions.groupby(["name", "unit", "fate"])["rows"].sum().sort_values(ascending=False, kind="stable")
+    counts = (
+        dispositions.groupby(["name", "unit", "disposition"])["rows"].sum().sort_values(ascending=False, kind="stable")
+    )
     rows = counts.reset_index().itertuples(index=False)
-    return listed((f"{_with_unit(name, unit)} ({count:,}: {fate})" for name, unit, fate, count in rows), most=6)
+    return listed(
+        (f"{_with_unit(name, unit)} ({count:,}: {disposition})" for name, unit, disposition, count in rows), most=6
+    )
 
 
 def _with_unit(name: str, unit: str) -> str:

@@ -18,7 +18,7 @@ select hadm_id, starttime,
 from prescriptions;
 
 create view prescriptions_left_out as
-select 'prescriptions' as source, fault as fate, count(*) as "rows" from prescription_rows where fault is not null group by all;
+select 'prescriptions' as source, fault as disposition, count(*) as "rows" from prescription_rows where fault is not null group by all;
 
 create view antibiotic_rows as
 select coalesce(stay, -1) as stay, epoch(starttime) as time, orders_are_dates() as time_is_date, p.rowid as identity,

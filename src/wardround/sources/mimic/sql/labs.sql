@@ -34,9 +34,9 @@ with every_row as (
 ), near as (
     select itemid, count(*) as near, any_value(is_specimen) as is_specimen from near_labs where not again group by all
 )
-select 'labevents' as source, itemid, label as name, unnest(['no time', 'not near an ICU stay', 'kept']) as fate,
+select 'labevents' as source, itemid, label as name, unnest(['no time', 'not near an ICU stay', 'kept']) as disposition,
     unnest(["rows" - timed, timed - coalesce(near, 0), if(is_specimen, near, 0)]) as "rows"
 from every_row join labs_items using (itemid) left join near using (itemid)
 union all by name
-select 'labevents' as source, 'item not used' as fate, coalesce(sum("rows"), 0)::bigint as "rows"
+select 'labevents' as source, 'item not used' as disposition, coalesce(sum("rows"), 0)::bigint as "rows"
 from every_row anti join labs_items using (itemid);

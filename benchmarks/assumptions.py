@@ -1,6 +1,6 @@
 """What does each guess about a missing fact cost? It is made on the open demos, where the fact is known.
 
-python -m benchmarks.guesses DEMOS
+python -m benchmarks.assumptions DEMOS
 """
 
 import argparse
